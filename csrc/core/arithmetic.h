@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "core/inline.h"
+
+namespace fastsparse {
+
+// By value and callable on a GPU, unlike std::min and std::max.
+template <class T>
+FS_INLINE constexpr T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+FS_INLINE constexpr T greater(T a, T b) {
+  return a < b ? b : a;
+}
+
+template <class T>
+FS_INLINE constexpr T clamped(T value, T lowest, T highest) {
+  return lesser(greater(value, lowest), highest);
+}
+
+FS_INLINE constexpr int64_t ceil_div(int64_t dividend, int64_t divisor) {
+  return (dividend + divisor - 1) / divisor;
+}
+
+// 0 <= index < bound, in one comparison.
+FS_INLINE constexpr bool in_range(int64_t index, int64_t bound) {
+  return static_cast<uint64_t>(index) < static_cast<uint64_t>(bound);
+}
+
+// Integer data wraps on overflow, as it does in torch.
+template <class T>
+FS_INLINE T plus(T a, T b) {
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<T>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
+  } else {
+    return a + b;
+  }
+}
+
+template <class T>
+FS_INLINE T times(T a, T b) {
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<T>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
+  } else {
+    return a * b;
+  }
+}
+
+template <class T>
+FS_INLINE bool is_nan(T value) {
+  return value != value;  // NOLINT(misc-redundant-expression)
+}
+
+template <class To, class From>
+FS_INLINE To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  __builtin_memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+}  // namespace fastsparse

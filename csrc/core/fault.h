@@ -1,0 +1,50 @@
+// What a kernel records when it meets a bad index. Kernels never throw or trap.
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+
+namespace fastsparse {
+
+struct Fault {
+  enum class Kind : uint8_t {
+    kIndex,     // an index outside [lowest, highest]
+    kPointer,   // a pointer that decreases, overruns, or misses an end of the entries
+    kUnsorted,  // an index below its predecessor, which is `lowest`
+  };
+
+  Kind kind;
+  const char* argument;
+  int64_t position;
+  int64_t value;
+  int64_t lowest;
+  int64_t highest;
+};
+
+inline std::string describe(const Fault& fault) {
+  const std::string lowest = std::to_string(fault.lowest);
+  const std::string range = "[" + lowest + ", " + std::to_string(fault.highest) + "]";
+  const std::string found = std::string(fault.argument) + "[" + std::to_string(fault.position) +
+                            "] is " + std::to_string(fault.value);
+  if (fault.kind == Fault::Kind::kUnsorted) {
+    return found + " after " + lowest + ", but it must be sorted in ascending order";
+  }
+  if (fault.kind == Fault::Kind::kPointer) {
+    return found +
+           (fault.lowest == fault.highest ? ", but it must be " + lowest
+                                          : ", outside the valid range " + range) +
+           " (pointers never decrease and stay within the entries)";
+  }
+  return found + (fault.highest < fault.lowest ? ", but the axis it indexes is empty"
+                                               : ", outside the valid range " + range);
+}
+
+// torch turns these two exceptions into IndexError and ValueError.
+[[noreturn]] inline void raise(const std::string& operator_name, const Fault& fault) {
+  const std::string message = "fastsparse::" + operator_name + ": " + describe(fault);
+  if (fault.kind == Fault::Kind::kIndex) throw std::out_of_range(message);
+  throw std::invalid_argument(message);
+}
+
+}  // namespace fastsparse

@@ -1,0 +1,24 @@
+// Everything that a device can be asked to do. A problem is plain data: views, sizes and options.
+// Each device has one `run(Context&, const P&)` for each, so a missing kernel fails to compile.
+//
+// Shapes have been checked by the time a problem is run; the contents of index arrays have not.
+// Any size may be zero, and outputs arrive uninitialised.
+#pragma once
+
+#include <variant>
+
+#include "core/problems/diagonal.h"
+#include "core/problems/gather.h"
+#include "core/problems/indices.h"
+#include "core/problems/reduce.h"
+#include "core/problems/sddmm.h"
+#include "core/problems/softmax.h"
+#include "core/problems/sort.h"
+
+namespace fastsparse {
+
+using Problem = std::variant<GatherReduce, Scatter, Sddmm, Gather, SoftmaxStep, IndexSort,
+                             Transpose, CompressIndex, ExpandPointers, InspectPattern, FlattenIndex,
+                             CountDiagonalEdit, ApplyDiagonalEdit, GetDiagonal>;
+
+}  // namespace fastsparse
