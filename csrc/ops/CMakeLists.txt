@@ -1,0 +1,15 @@
+# Compiled once, and linked into each native library beside that library's backend.
+add_library(fastsparse_ops OBJECT
+  call.cpp
+  dense_operand.cpp
+  diagonal.cpp
+  gather.cpp
+  groups.cpp
+  indices.cpp
+  operators.cpp
+  scatter.cpp
+  sddmm.cpp
+  softmax.cpp
+  sort.cpp
+  spmm.cpp)
+target_link_libraries(fastsparse_ops PUBLIC fastsparse_core fastsparse_torch)

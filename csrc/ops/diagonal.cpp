@@ -1,0 +1,159 @@
+// Edits return rowptr, col and value. Without values the third tensor is empty.
+#include "ops/call.h"
+#include "ops/operators.h"
+
+namespace fastsparse::ops {
+namespace {
+
+using Edited = std::tuple<Tensor, Tensor, Tensor>;
+
+// The shape of `value` with another number of entries.
+Shape resized(const Tensor& value, int64_t count) {
+  Shape shape = shape_of(value);
+  shape.front() = count;
+  return shape;
+}
+
+int64_t bytes_per_entry(const Call& call, const Tensor& value, const Csr& csr) {
+  const Shape shape = shape_of(value);
+  call.require(!shape.empty() && shape.front() == csr.num_entries, "value has shape ", shape,
+               ", but there are ", csr.num_entries, " entries");
+  auto bytes = static_cast<int64_t>(value.element_size());
+  for (size_t axis = 1; axis < shape.size(); ++axis) bytes *= shape[axis];
+  return bytes;
+}
+
+class DiagonalEditor {
+ public:
+  DiagonalEditor(const char* name, const Tensor& rowptr, const Tensor& col, int64_t num_cols,
+                 int64_t offset, bool inserts)
+      : call_(name, col, "col"), index_type_(col.scalar_type()) {
+    const Csr csr = call_.csr(rowptr, col, num_cols);
+    edit_.counted = {.csr = csr, .diagonal = Diagonal::of(csr, offset), .inserts = inserts};
+  }
+
+  void carry_values(const Tensor& value) {
+    edit_.value_bytes = bytes_per_entry(call_, value, edit_.counted.csr);
+    edit_.values = call_.contiguous(value, "value");
+    value_ = value;
+  }
+
+  void insert_values(const Tensor& value, const Tensor& diagonal) {
+    carry_values(value);
+    call_.require_same_dtype(diagonal, "diagonal", value, "value");
+    const Shape shape = shape_of(diagonal);
+    const Shape expected = resized(value, num_inserted());
+    call_.require(shape == expected, "the diagonal's values have shape ", shape, ", but ", expected,
+                  " is needed");
+    edit_.diagonal_values = call_.contiguous(diagonal, "diagonal");
+  }
+
+  void insert_constant(const Tensor& value, double constant) {
+    carry_values(value);
+    constants_ = call_.empty(resized(value, num_inserted()), value.scalar_type());
+    edit_.diagonal_values = torch::stable::fill_(*constants_, constant).const_data_ptr();
+  }
+
+  Edited apply() {
+    Tensor rowptr = count();
+    edit_.new_num_entries = call_.read(edit_.counted.new_num_entries);
+    const Diagonal& diagonal = edit_.counted.diagonal;
+    Tensor col = call_.empty_indices(edit_.new_num_entries, index_type_,
+                                     diagonal.first_col + num_inserted() - 1);
+    Tensor value = value_
+                       ? call_.empty(resized(*value_, edit_.new_num_entries), value_->scalar_type())
+                       : call_.empty({0}, ScalarType::Float);
+    edit_.new_col = index_output(col);
+    edit_.new_values = value.mutable_data_ptr();
+    call_.run(edit_);
+    return {rowptr, col, value};
+  }
+
+  Tensor destinations() {
+    const Tensor rowptr = count();
+    edit_.new_num_entries = most_entries();
+    Tensor destinations = call_.empty({most_entries()}, ScalarType::Long);
+    edit_.destinations = index_output(destinations);
+    call_.run(edit_);
+    return destinations;
+  }
+
+ private:
+  int64_t num_inserted() const { return edit_.counted.inserts ? edit_.counted.diagonal.length : 0; }
+  int64_t most_entries() const { return edit_.counted.csr.num_entries + num_inserted(); }
+
+  Tensor count() {
+    Tensor rowptr =
+        call_.empty_indices(edit_.counted.csr.num_rows + 1, index_type_, most_entries());
+    edit_.counted.new_rowptr = index_output(rowptr);
+    edit_.counted.new_num_entries = call_.allocate<int64_t>(1);
+    call_.run(edit_.counted);
+    return rowptr;
+  }
+
+  Call call_;
+  ScalarType index_type_;
+  ApplyDiagonalEdit edit_;
+  OptionalTensor value_;
+  OptionalTensor constants_;
+};
+
+Edited remove_diag(const Tensor& rowptr, const Tensor& col, const OptionalTensor& value,
+                   int64_t num_cols, int64_t offset) {
+  DiagonalEditor editor("remove_diag", rowptr, col, num_cols, offset, false);
+  if (value) editor.carry_values(*value);
+  return editor.apply();
+}
+
+Edited fill_diag(const Tensor& rowptr, const Tensor& col, const OptionalTensor& value,
+                 int64_t num_cols, int64_t offset, double fill_value) {
+  DiagonalEditor editor("fill_diag", rowptr, col, num_cols, offset, true);
+  if (value) editor.insert_constant(*value, fill_value);
+  return editor.apply();
+}
+
+Edited set_diag(const Tensor& rowptr, const Tensor& col, const OptionalTensor& value,
+                int64_t num_cols, int64_t offset, const OptionalTensor& diagonal) {
+  DiagonalEditor editor("set_diag", rowptr, col, num_cols, offset, true);
+  if (value && diagonal) editor.insert_values(*value, *diagonal);
+  if (value && !diagonal) editor.insert_constant(*value, 1.0);
+  return editor.apply();
+}
+
+// For the gradients of the edits: see ApplyDiagonalEdit::destinations.
+Tensor diag_destinations(const Tensor& rowptr, const Tensor& col, int64_t num_cols, int64_t offset,
+                         bool inserts) {
+  return DiagonalEditor("set_diag", rowptr, col, num_cols, offset, inserts).destinations();
+}
+
+Tensor get_diag(const Tensor& rowptr, const Tensor& col, const Tensor& value, int64_t num_cols,
+                int64_t offset) {
+  Call call("get_diag", col, "col");
+  const Csr csr = call.csr(rowptr, col, num_cols);
+  const Diagonal diagonal = Diagonal::of(csr, offset);
+  const int64_t value_bytes = bytes_per_entry(call, value, csr);
+  Tensor out = call.empty(resized(value, diagonal.length), value.scalar_type());
+  call.run(GetDiagonal{csr, diagonal, value_bytes, call.contiguous(value, "value"),
+                       out.mutable_data_ptr()});
+  return out;
+}
+
+}  // namespace
+
+void add_diagonal_operators(Registry& registry) {
+  const auto edit = [](const std::string& more) {
+    return "(Tensor rowptr, Tensor col, Tensor? value, SymInt num_cols, int offset=0" + more +
+           ") -> (Tensor, Tensor, Tensor)";
+  };
+  registry.add("remove_diag", edit("").c_str(), TORCH_BOX(&remove_diag));
+  registry.add("fill_diag", edit(", float fill_value=1.0").c_str(), TORCH_BOX(&fill_diag));
+  registry.add("set_diag", edit(", Tensor? diagonal=None").c_str(), TORCH_BOX(&set_diag));
+  registry.add("get_diag",
+               "(Tensor rowptr, Tensor col, Tensor value, SymInt num_cols, int offset=0) -> Tensor",
+               TORCH_BOX(&get_diag));
+  registry.add("_diag_destinations",
+               "(Tensor rowptr, Tensor col, SymInt num_cols, int offset, bool inserts) -> Tensor",
+               TORCH_BOX(&diag_destinations));
+}
+
+}  // namespace fastsparse::ops

@@ -1,0 +1,64 @@
+// Reductions over groups: scatter and segment operations alike.
+#include "ops/groups.h"
+#include "ops/operators.h"
+
+namespace fastsparse::ops {
+namespace {
+
+using Optional = const OptionalTensor&;
+
+ReduceResult scatter(const char* name, Reduction reduction, const Tensor& src, int64_t dim,
+                     int64_t size, Optional index, Optional ptr, Optional order) {
+  Call call(name, src, "src");
+  const Layout layout = Layout::around(call, src, "src", dim);
+  return Groups(call, layout.num_rows, size, index, ptr, order).reduce(reduction, src, layout);
+}
+
+Tensor scatter_sum(const Tensor& src, int64_t dim, int64_t size, Optional index, Optional ptr,
+                   Optional order) {
+  return scatter("scatter_sum", Reduction::kSum, src, dim, size, index, ptr, order).values;
+}
+
+Tensor scatter_mul(const Tensor& src, int64_t dim, int64_t size, Optional index, Optional ptr,
+                   Optional order) {
+  return scatter("scatter_mul", Reduction::kProduct, src, dim, size, index, ptr, order).values;
+}
+
+Tensor scatter_mean(const Tensor& src, int64_t dim, int64_t size, Optional index, Optional ptr,
+                    Optional order, bool floor) {
+  const Reduction reduction = floor ? Reduction::kFloorMean : Reduction::kMean;
+  return scatter("scatter_mean", reduction, src, dim, size, index, ptr, order).values;
+}
+
+Tensor scatter_std(const Tensor& src, int64_t dim, int64_t size, Optional index, Optional ptr,
+                   Optional order, bool unbiased) {
+  const Reduction reduction = unbiased ? Reduction::kStd : Reduction::kBiasedStd;
+  return scatter("scatter_std", reduction, src, dim, size, index, ptr, order).values;
+}
+
+std::tuple<Tensor, Tensor> scatter_min(const Tensor& src, int64_t dim, int64_t size, Optional index,
+                                       Optional ptr, Optional order) {
+  return scatter("scatter_min", Reduction::kMin, src, dim, size, index, ptr, order).with_arg();
+}
+
+std::tuple<Tensor, Tensor> scatter_max(const Tensor& src, int64_t dim, int64_t size, Optional index,
+                                       Optional ptr, Optional order) {
+  return scatter("scatter_max", Reduction::kMax, src, dim, size, index, ptr, order).with_arg();
+}
+
+}  // namespace
+
+void add_scatter_operators(Registry& registry) {
+  const char* plain = "(" FS_GROUP_ARGUMENTS ") -> Tensor";
+  const char* extremum = "(" FS_GROUP_ARGUMENTS ") -> (Tensor, Tensor)";
+  registry.add("scatter_sum", plain, TORCH_BOX(&scatter_sum));
+  registry.add("scatter_mul", plain, TORCH_BOX(&scatter_mul));
+  registry.add("scatter_mean", "(" FS_GROUP_ARGUMENTS ", bool floor=False) -> Tensor",
+               TORCH_BOX(&scatter_mean));
+  registry.add("scatter_std", "(" FS_GROUP_ARGUMENTS ", bool unbiased=True) -> Tensor",
+               TORCH_BOX(&scatter_std));
+  registry.add("scatter_min", extremum, TORCH_BOX(&scatter_min));
+  registry.add("scatter_max", extremum, TORCH_BOX(&scatter_max));
+}
+
+}  // namespace fastsparse::ops

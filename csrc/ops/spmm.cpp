@@ -1,0 +1,87 @@
+// Sparse times dense. The `cache` argument belongs to the gradient, which lives in Python.
+#include "ops/call.h"
+#include "ops/dense_operand.h"
+#include "ops/operators.h"
+#include "ops/reduce_result.h"
+
+namespace fastsparse::ops {
+namespace {
+
+Weights weights_of(Call& call, const Tensor& value, const Tensor& x, const Layout& layout,
+                   int64_t num_entries) {
+  call.require_same_dtype(value, "value", x, "x");
+  const Shape expected =
+      layout.slices_are_heads ? Shape{num_entries, layout.num_slices} : Shape{num_entries};
+  const Shape shape = shape_of(value);
+  call.require(shape == expected, "value has shape ", shape, ", but col and x call for ", expected);
+  return {.data = call.contiguous(value, "value"),
+          .entry_stride = layout.slices_are_heads ? layout.num_slices : 1,
+          .slice_stride = layout.slices_are_heads ? 1 : 0,
+          .index = {}};
+}
+
+ReduceResult spmm(const char* name, Reduction reduction, const Tensor& rowptr, const Tensor& col,
+                  const OptionalTensor& value, const Tensor& x,
+                  const OptionalTensor& value_order = std::nullopt) {
+  Call call(name, x, "x");
+  const Layout layout = Layout::of_features(call, x, "x", value && value->dim() == 2);
+  GatherReduce problem{.dtype = call.dtype(x, "x"),
+                       .csr = call.csr(rowptr, col, layout.num_rows),
+                       .x = dense_input(call, x, "x", layout),
+                       .num_slices = layout.num_slices,
+                       .width = layout.width};
+  const int64_t num_entries = problem.csr.num_entries;
+  if (value) problem.weights = weights_of(call, *value, x, layout, num_entries);
+  if (value && value_order) {
+    problem.weights.index = call.indices(*value_order, "order");
+    call.require(problem.weights.index.size == num_entries, "order and col differ in length");
+  }
+  ReduceResult result(call, reduction, layout.with_rows(problem.csr.num_rows), x.scalar_type(),
+                      num_entries);
+  problem.output = result.output;
+  call.run(problem);
+  return result;
+}
+
+Tensor spmm_sum(const Tensor& rowptr, const Tensor& col, const OptionalTensor& value,
+                const Tensor& x, const OptionalTensor& /*cache*/) {
+  return spmm("spmm_sum", Reduction::kSum, rowptr, col, value, x).values;
+}
+
+Tensor spmm_mean(const Tensor& rowptr, const Tensor& col, const OptionalTensor& value,
+                 const Tensor& x, const OptionalTensor& /*cache*/) {
+  return spmm("spmm_mean", Reduction::kMean, rowptr, col, value, x).values;
+}
+
+std::tuple<Tensor, Tensor> spmm_min(const Tensor& rowptr, const Tensor& col,
+                                    const OptionalTensor& value, const Tensor& x) {
+  return spmm("spmm_min", Reduction::kMin, rowptr, col, value, x).with_arg();
+}
+
+std::tuple<Tensor, Tensor> spmm_max(const Tensor& rowptr, const Tensor& col,
+                                    const OptionalTensor& value, const Tensor& x) {
+  return spmm("spmm_max", Reduction::kMax, rowptr, col, value, x).with_arg();
+}
+
+// The sum over a transposed pattern, whose values are still in the original order.
+Tensor spmm_reordered(const Tensor& colptr, const Tensor& row, const Tensor& order,
+                      const OptionalTensor& value, const Tensor& x) {
+  return spmm("spmm_transposed", Reduction::kSum, colptr, row, value, x, order).values;
+}
+
+}  // namespace
+
+void add_spmm_operators(Registry& registry) {
+  const char* linear =
+      "(Tensor rowptr, Tensor col, Tensor? value, Tensor x, Tensor? cache=None) -> Tensor";
+  const char* extremum = "(Tensor rowptr, Tensor col, Tensor? value, Tensor x) -> (Tensor, Tensor)";
+  registry.add("spmm_sum", linear, TORCH_BOX(&spmm_sum));
+  registry.add("spmm_mean", linear, TORCH_BOX(&spmm_mean));
+  registry.add("spmm_min", extremum, TORCH_BOX(&spmm_min));
+  registry.add("spmm_max", extremum, TORCH_BOX(&spmm_max));
+  registry.add("_spmm_reordered",
+               "(Tensor colptr, Tensor row, Tensor order, Tensor? value, Tensor x) -> Tensor",
+               TORCH_BOX(&spmm_reordered));
+}
+
+}  // namespace fastsparse::ops
