@@ -1,10 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
 
-file(STRINGS pyproject.toml FASTSPARSE_VERSION REGEX "^version = " LIMIT_COUNT 1)
+file(STRINGS python/fastsparse/_native/version.py FASTSPARSE_VERSION REGEX "^VERSION = ")
 string(REGEX MATCH "[0-9.]+" FASTSPARSE_VERSION "${FASTSPARSE_VERSION}")
 project(fastsparse VERSION ${FASTSPARSE_VERSION} LANGUAGES CXX)
 
 option(FASTSPARSE_OPERATORS "Build the libraries that PyTorch loads" ON)
+option(FASTSPARSE_SANITIZE "Build everything with AddressSanitizer and UBSan" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -16,6 +17,11 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+if(FASTSPARSE_SANITIZE)
+  include(cmake/Sanitize.cmake)
+endif()
 
 add_library(fastsparse_core INTERFACE)
 target_include_directories(fastsparse_core INTERFACE csrc)
@@ -24,5 +30,11 @@ target_compile_options(fastsparse_core INTERFACE
 
 if(FASTSPARSE_OPERATORS)
   include(cmake/Torch.cmake)
+  include(cmake/Stamp.cmake)
   add_subdirectory(csrc/ops)
+endif()
+
+# Last, because the stamp records what the lines above decided.
+if(FASTSPARSE_OPERATORS)
+  add_subdirectory(csrc/stamp)
 endif()

@@ -6,8 +6,19 @@ execute_process(
   COMMAND ${Python_EXECUTABLE} -c
           "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
   OUTPUT_VARIABLE TORCH_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-find_path(TORCH_INCLUDE_DIR torch/csrc/stable/library.h HINTS ${TORCH_ROOT}/include REQUIRED)
-find_library(TORCH_CPU_LIBRARY torch_cpu HINTS ${TORCH_ROOT}/lib REQUIRED)
+
+file(STRINGS ${TORCH_ROOT}/version.py FASTSPARSE_TORCH_VERSION REGEX "^__version__ = ")
+string(REGEX MATCH "[0-9][^'\"]*" FASTSPARSE_TORCH_VERSION "${FASTSPARSE_TORCH_VERSION}")
+string(REGEX MATCH "^[0-9]+\\.[0-9]+" torch_release "${FASTSPARSE_TORCH_VERSION}")
+if(torch_release VERSION_LESS FASTSPARSE_OLDEST_TORCH)
+  message(FATAL_ERROR
+    "fastsparse needs PyTorch ${FASTSPARSE_OLDEST_TORCH} or newer, but this is PyTorch "
+    "${FASTSPARSE_TORCH_VERSION}.\nFix: pip install --upgrade \"torch>=${FASTSPARSE_OLDEST_TORCH}\"")
+endif()
+
+find_path(TORCH_INCLUDE_DIR torch/csrc/stable/library.h HINTS ${TORCH_ROOT}/include
+  NO_CACHE REQUIRED)
+find_library(TORCH_CPU_LIBRARY torch_cpu HINTS ${TORCH_ROOT}/lib NO_CACHE REQUIRED)
 
 string(REPLACE "." ";" oldest ${FASTSPARSE_OLDEST_TORCH})
 list(POP_FRONT oldest major minor)
