@@ -1,0 +1,31 @@
+add_library(fastsparse_cpu_kernels STATIC
+  context.cpp
+  diagonal.cpp
+  direct_scatter.cpp
+  gather.cpp
+  gather_reduce.cpp
+  indices.cpp
+  instruction_set.cpp
+  plain_reducer.cpp
+  scatter.cpp
+  sddmm.cpp
+  softmax.cpp
+  sort.cpp
+  staging.cpp)
+target_link_libraries(fastsparse_cpu_kernels PUBLIC fastsparse_core)
+
+function(add_instruction_set name)
+  set(target fastsparse_simd_${name})
+  add_library(${target} OBJECT simd/kernels.cpp)
+  target_link_libraries(${target} PRIVATE fastsparse_core)
+  target_compile_definitions(${target} PRIVATE FS_ISA=${name})
+  target_compile_options(${target} PRIVATE -ffp-contract=fast ${ARGN})
+  target_sources(fastsparse_cpu_kernels PRIVATE $<TARGET_OBJECTS:${target}>)
+endfunction()
+
+# The baseline is SSE2 on x86-64 and NEON on AArch64.
+add_instruction_set(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_instruction_set(avx2 -mavx2 -mfma -mf16c)
+  add_instruction_set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
+endif()

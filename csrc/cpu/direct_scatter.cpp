@@ -1,0 +1,183 @@
+#include "cpu/direct_scatter.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "cpu/plain_reducer.h"
+#include "cpu/staging.h"
+
+namespace fastsparse::cpu {
+namespace {
+
+// Depends on the sizes alone, so that the order of additions does not depend on the threads. More
+// chunks mean more tables to clear and merge, so they need long groups to pay.
+int64_t num_chunks_for(const Scatter& problem) {
+  const int64_t length = problem.index.size;
+  const int64_t mean_length = length / greater<int64_t>(problem.num_groups, 1);
+  const int64_t affordable = mean_length < 2 ? 1 : greater<int64_t>(mean_length / 16, 2);
+  const int64_t wanted = length * (problem.width + 1) / Context::kGrain;
+  return static_cast<int64_t>(
+      std::bit_floor<uint64_t>(clamped<int64_t>(lesser(affordable, wanted), 1, 1024)));
+}
+
+struct Tables {
+  int64_t num_chunks;
+  void* states;     // (slices, chunks, groups, width)
+  int64_t* counts;  // (slices, chunks, groups), for the reductions that divide
+};
+
+// The entries of a window that one task adds.
+struct Batch {
+  const int64_t* groups;     // with lookahead
+  const int32_t* positions;  // from `first`; null if they are consecutive
+  int64_t first;
+  int64_t count;
+};
+
+template <class Reducer, int64_t kWidth>
+void add_batch(const Scatter& problem, int64_t slice, const Batch batch, void* table) {
+  using T = typename Reducer::Element;
+  const int64_t width = kWidth > 0 ? kWidth : problem.width;
+  const int64_t stride = problem.x.row_stride;
+  const T* x = static_cast<const T*>(problem.x.data) + problem.x.offset(slice, 0);
+  auto* states = static_cast<typename Reducer::State*>(table);
+  for (int64_t i = 0; i < batch.count; ++i) {
+    prefetch(states + batch.groups[i + kLookahead] * width);
+    const int64_t position = batch.first + (batch.positions != nullptr ? batch.positions[i] : i);
+    auto* __restrict row = states + batch.groups[i] * width;
+    const T* __restrict source = x + position * stride;
+#pragma GCC ivdep
+    for (int64_t k = 0; k < width; ++k) Reducer::add(row[k], widen(source[k]), position);
+  }
+}
+
+// Merges the chunks' tables for the groups [begin, end) of one slice, and writes the results.
+template <class Reducer>
+void finish_groups(const Scatter& problem, const Tables& tables, int64_t slice, int64_t begin,
+                   int64_t end) {
+  const int64_t width = problem.width;
+  const int64_t first_row = slice * tables.num_chunks * problem.num_groups;
+  auto* states = static_cast<typename Reducer::State*>(tables.states) + first_row * width;
+  int64_t* counts = tables.counts != nullptr ? tables.counts + first_row : nullptr;
+  for (int64_t chunk = 1; chunk < tables.num_chunks; ++chunk) {
+    const int64_t shift = chunk * problem.num_groups;
+    for (int64_t i = begin * width; i < end * width; ++i) {
+      Reducer::merge(states[i], states[shift * width + i]);
+    }
+    for (int64_t i = begin; counts != nullptr && i < end; ++i) counts[i] += counts[shift + i];
+  }
+  const ReduceOutput output = problem.output;
+  const int64_t offset = output.values.offset(slice, 0);
+  if (counts == nullptr && output.values.row_stride == width) {
+    for (int64_t i = begin * width; i < end * width; ++i) Reducer::store(states[i], 1, output, offset + i);
+    return;
+  }
+  for (int64_t group = begin; group < end; ++group) {
+    for (int64_t k = 0; k < width; ++k) {
+      Reducer::store(states[group * width + k], counts != nullptr ? counts[group] : 1, output,
+                     offset + group * output.values.row_stride + k);
+    }
+  }
+}
+
+class DirectScatter {
+ public:
+  DirectScatter(Context& context, const Scatter& problem)
+      : context_(context),
+        problem_(problem),
+        plain_(PlainReducer::of(problem.dtype, problem.output.reduction)),
+        tables_{num_chunks_for(problem), nullptr, nullptr} {
+    visit_reducer(problem.dtype, problem.output.reduction, [&]<class Reducer>() {
+      add_ = problem.width == 1 ? add_batch<Reducer, 1> : add_batch<Reducer, 0>;
+      finish_ = finish_groups<Reducer>;
+    });
+    const int64_t num_rows = problem.num_slices * tables_.num_chunks * problem.num_groups;
+    tables_.states = context.scratch().allocate_bytes(num_rows * row_bytes());
+    const Reduction reduction = problem.output.reduction;
+    if (reduction == Reduction::kMean || reduction == Reduction::kFloorMean ||
+        reduction >= Reduction::kStd) {
+      tables_.counts = context.scratch().allocate<int64_t>(num_rows);
+    }
+  }
+
+  void run() {
+    // Threads beyond the number of tables share a table, each taking a range of its groups. That
+    // leaves the order of additions as it was.
+    const int64_t num_tables = problem_.num_slices * tables_.num_chunks;
+    const int64_t table_work = problem_.index.size / tables_.num_chunks * problem_.width;
+    const int64_t sharers =
+        clamped<int64_t>(context_.num_threads() / num_tables, 1, 1 + table_work / Context::kGrain);
+    const int64_t share = ceil_div(problem_.num_groups, sharers);
+    context_.for_each_range(num_tables * sharers, table_work, [&](int64_t begin, int64_t end) {
+      for (int64_t task = begin; task < end; ++task) {
+        const int64_t first_group = lesser(task % sharers * share, problem_.num_groups);
+        fill_table(task / sharers, first_group, lesser(first_group + share, problem_.num_groups));
+      }
+    });
+    const auto finish_part = [&](int64_t slice, int64_t first, int64_t last) {
+      finish_(problem_, tables_, slice, first, last);
+      return true;
+    };
+    context_.for_each_range(problem_.num_slices * problem_.num_groups,
+                            tables_.num_chunks * problem_.width, [&](int64_t begin, int64_t end) {
+                              for_each_slice_part(begin, end, problem_.num_groups, finish_part);
+                            });
+  }
+
+ private:
+  int64_t row_bytes() const { return problem_.width * plain_.state_bytes; }
+
+  void fill_table(int64_t table, int64_t first_group, int64_t end_group) const {
+    const int64_t first_row = table * problem_.num_groups;
+    const int64_t num_owned = end_group - first_group;
+    auto* states = static_cast<std::byte*>(tables_.states) + first_row * row_bytes();
+    int64_t* counts = tables_.counts != nullptr ? tables_.counts + first_row : nullptr;
+    plain_.clear(states + first_group * row_bytes(), num_owned * problem_.width);
+    if (counts != nullptr) std::fill_n(counts + first_group, num_owned, 0);
+
+    const int64_t chunk_length = ceil_div(problem_.index.size, tables_.num_chunks);
+    const int64_t begin = table % tables_.num_chunks * chunk_length;
+    const int64_t end = lesser(begin + chunk_length, problem_.index.size);
+    StagedIndices groups;
+    std::array<int32_t, kWindowEntries> positions;
+    for (int64_t first = begin; first < end; first += kWindowEntries) {
+      Batch batch{groups.data(), nullptr, first, lesser(kWindowEntries, end - first)};
+      if (!stage_indices(problem_.index, first, batch.count, problem_.num_groups, context_.faults(),
+                         groups)) {
+        return;
+      }
+      if (num_owned < problem_.num_groups) {
+        int64_t kept = 0;
+        for (int32_t i = 0; i < batch.count; ++i) {
+          groups[kept] = groups[i];
+          positions[kept] = i;
+          kept += in_range(groups[i] - first_group, num_owned) ? 1 : 0;
+        }
+        batch = {groups.data(), positions.data(), first, kept};
+      }
+      add_(problem_, table / tables_.num_chunks, batch, states);
+      for (int64_t i = 0; counts != nullptr && i < batch.count; ++i) ++counts[groups[i]];
+    }
+  }
+
+  Context& context_;
+  const Scatter& problem_;
+  PlainReducer plain_;
+  Tables tables_;
+  void (*add_)(const Scatter&, int64_t, Batch, void*) = nullptr;
+  void (*finish_)(const Scatter&, const Tables&, int64_t, int64_t, int64_t) = nullptr;
+};
+
+}  // namespace
+
+bool suits_direct_scatter(const Scatter& problem) {
+  // Only sums are cheap enough per feature to do without the vector kernels.
+  const int64_t widest = problem.output.reduction <= Reduction::kProduct ? 8 : 1;
+  return problem.width > 0 && problem.width <= widest && problem.num_slices > 0;
+}
+
+void scatter_directly(Context& context, const Scatter& problem) {
+  DirectScatter(context, problem).run();
+}
+
+}  // namespace fastsparse::cpu

@@ -1,0 +1,275 @@
+// Walks a pattern window by window. Rows too long for a window are reduced to states, and rows too
+// long for one thread are cut into pieces whose states are merged in order afterwards.
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <vector>
+
+#include "cpu/instruction_set.h"
+#include "cpu/kernels.h"
+#include "cpu/plain_reducer.h"
+#include "cpu/row_tasks.h"
+#include "cpu/staging.h"
+
+namespace fastsparse::cpu {
+namespace {
+
+ReduceWindowFn simd_kernel_for(const GatherReduce& problem) {
+  if (!is_floating(problem.dtype)) return nullptr;
+  const FloatingKernels& kernels = simd_kernels().of(problem.dtype);
+  const bool tags_fit_lanes = !needs_64_bits(problem.output.empty_tag);
+  switch (problem.output.reduction) {
+    case Reduction::kSum:
+    case Reduction::kMean:
+    case Reduction::kFloorMean:
+      return kernels.sum;
+    case Reduction::kMin:
+      return tags_fit_lanes ? kernels.min : nullptr;
+    case Reduction::kMax:
+      return tags_fit_lanes ? kernels.max : nullptr;
+    case Reduction::kSoftmaxStats:
+      return kernels.softmax_stats;
+    default:
+      return nullptr;
+  }
+}
+
+// Depends on the pattern's size alone, and keeps the number of pieces, and so the scratch, small.
+int64_t piece_length_for(int64_t num_entries) {
+  constexpr int64_t kMostPieces = 512;
+  return static_cast<int64_t>(
+      std::bit_ceil<uint64_t>(greater(4 * kWindowEntries, num_entries / kMostPieces)));
+}
+
+// Heads share a row of x, so a task takes them all. Batch elements are taken until there is enough
+// work.
+int64_t slices_per_task_for(const GatherReduce& problem, int64_t work_per_slice) {
+  if (problem.x.slice_stride < problem.x.row_stride) return problem.num_slices;
+  return lesser(ceil_div(Context::kGrain, work_per_slice), problem.num_slices);
+}
+
+class Plan {
+ public:
+  Plan(Context& context, const GatherReduce& problem)
+      : problem(problem),
+        plain(PlainReducer::of(problem.dtype, problem.output.reduction)),
+        simd(simd_kernel_for(problem)),
+        piece_length(piece_length_for(problem.csr.num_entries)),
+        row_bytes(ceil_div(problem.width * plain.state_bytes, kCacheLine) * kCacheLine) {
+    if (problem.csr.num_entries > kWindowEntries) {
+      worker_states_ = context.scratch().allocate<std::byte>(2 * row_bytes * context.num_threads());
+    }
+    if (problem.csr.num_entries > piece_length) {
+      split_rows_.assign(ceil_div(problem.csr.num_entries, piece_length), kNoIndex);
+      piece_states_ = context.scratch().allocate<std::byte>(2 * std::ssize(split_rows_) *
+                                                            problem.num_slices * row_bytes);
+    }
+  }
+
+  // Two rows of states.
+  std::byte* worker_states(int worker) const { return worker_states_ + 2 * row_bytes * worker; }
+
+  // At most two pieces start in any aligned stretch of piece_length entries: the first piece of one
+  // split row and a later piece of another.
+  std::byte* piece_states(int64_t first_entry, bool starts_row, int64_t slice) const {
+    const int64_t slot = first_entry / piece_length * 2 + (starts_row ? 1 : 0);
+    return piece_states_ + (slot * problem.num_slices + slice) * row_bytes;
+  }
+
+  void note_split_row(int64_t row, const Span& span) { split_rows_[span.begin / piece_length] = row; }
+
+  void finish_split_rows(Context& context) {
+    std::erase(split_rows_, kNoIndex);
+    const int64_t num_slices = problem.num_slices;
+    const int64_t count = std::ssize(split_rows_) * num_slices;
+    context.for_each_range(count, problem.width, [&](int64_t begin, int64_t end) {
+      for (int64_t item = begin; item < end; ++item) {
+        const int64_t row = split_rows_[item / num_slices];
+        finish_split_row(row, checked_span(problem.csr, row, context.faults()), item % num_slices);
+      }
+    });
+  }
+
+  const GatherReduce& problem;
+  const PlainReducer plain;
+  const ReduceWindowFn simd;
+  const int64_t piece_length;
+  const int64_t row_bytes;
+
+ private:
+  void finish_split_row(int64_t row, const Span& span, int64_t slice) const {
+    std::byte* total = piece_states(span.begin, true, slice);
+    for (int64_t entry = span.begin + piece_length; entry < span.end; entry += piece_length) {
+      plain.merge(total, piece_states(entry, false, slice), problem.width);
+    }
+    plain.store(total, problem.width, span.size(), problem.output,
+                problem.output.values.offset(slice, row));
+  }
+
+  std::byte* worker_states_ = nullptr;
+  std::byte* piece_states_ = nullptr;
+  std::vector<int64_t> split_rows_;
+};
+
+// Every step returns false once it has reported a fault, which ends the task.
+class Task {
+ public:
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): the buffers are filled as needed
+  Task(Plan& plan, FaultLog& faults, int worker, int64_t first_slice, int64_t end_slice)
+      : plan_(plan),
+        problem_(plan.problem),
+        faults_(faults),
+        worker_(worker),
+        first_slice_(first_slice),
+        end_slice_(end_slice),
+        element_bytes_(element_bytes(problem_.dtype)) {
+    const int64_t x_bytes = problem_.csr.num_cols * problem_.width * element_bytes_;
+    window_ = {.bounds = bounds_.data(),
+               .col = col_.data(),
+               .tag_by_column = problem_.tag_by_column,
+               .x_stride = problem_.x.row_stride,
+               .width = problem_.width,
+               .prefetches = outgrows_l2_cache(x_bytes),
+               .output = problem_.output};
+  }
+
+  void run(RowTasks::Cursor begin, RowTasks::Cursor end) {
+    int64_t row = begin.row;
+    if (begin.skipped > 0) {
+      if (!reduce_long_row(row, begin.skipped, row == end.row ? end.skipped : kAll)) return;
+      if (row++ == end.row) return;
+    }
+    while (row < end.row) {
+      const int64_t num_rows = stage_bounds(row, end.row);
+      const bool succeeded =
+          num_rows > 0 ? reduce_short_rows(row, num_rows) : reduce_long_row(row, 0, kAll);
+      if (!succeeded) return;
+      row += greater<int64_t>(num_rows, 1);
+    }
+    if (end.skipped > 0) reduce_long_row(end.row, 0, end.skipped);
+  }
+
+ private:
+  static constexpr int64_t kAll = INT64_MAX;
+
+  // Returns how many rows from `first_row` on are valid and fit in one window together.
+  int64_t stage_bounds(int64_t first_row, int64_t end_row) {
+    const Csr& csr = problem_.csr;
+    const int64_t first = csr.rowptr[first_row];
+    const bool misses_start = csr.covers_entries && first_row == 0 && first != 0;
+    if (!in_range(first, csr.num_entries + 1) || misses_start) return 0;
+    const bool misses_end = csr.covers_entries && csr.rowptr[csr.num_rows] != csr.num_entries;
+    const int64_t most_rows =
+        lesser(kWindowRows, lesser(end_row, csr.num_rows - (misses_end ? 1 : 0)) - first_row);
+    const int64_t limit = lesser(first + kWindowEntries, csr.num_entries);
+    bounds_[0] = 0;
+    return csr.rowptr.visit([&](const auto* rowptr) {
+      int64_t count = 0;
+      for (int64_t previous = first; count < most_rows; ++count) {
+        const int64_t next = rowptr[first_row + count + 1];
+        if (next < previous || next > limit) break;
+        bounds_[count + 1] = static_cast<int32_t>(next - first);
+        previous = next;
+      }
+      return count;
+    });
+  }
+
+  bool stage_entries(int64_t first_entry, int64_t num_rows) {
+    const Csr& csr = problem_.csr;
+    const IndexArray& order = problem_.weights.index;
+    const int64_t count = bounds_[num_rows];
+    window_.num_rows = num_rows;
+    window_.first_entry = first_entry;
+    return stage_indices(csr.col, first_entry, count, csr.num_cols, faults_, col_) &&
+           (!order.present() ||
+            stage_indices(order, first_entry, count, csr.num_entries, faults_, order_));
+  }
+
+  void reduce_window(int64_t slice) {
+    window_.weights = stage_weights(problem_.dtype, problem_.weights, slice, window_.first_entry,
+                                    bounds_[window_.num_rows], order_, weights_.data());
+    window_.x = static_cast<const std::byte*>(problem_.x.data) +
+                problem_.x.offset(slice, 0) * element_bytes_;
+    if (plan_.simd == nullptr || !plan_.simd(window_)) plan_.plain.reduce_window(window_);
+  }
+
+  bool reduce_short_rows(int64_t first_row, int64_t num_rows) {
+    if (!stage_entries(problem_.csr.rowptr[first_row], num_rows)) return false;
+    window_.states = nullptr;
+    for (int64_t slice = first_slice_; slice < end_slice_; ++slice) {
+      window_.output_offset = problem_.output.values.offset(slice, first_row);
+      reduce_window(slice);
+    }
+    return true;
+  }
+
+  // Takes the entries from `from` to `to` of a row that did not fit in a window, or is invalid.
+  bool reduce_long_row(int64_t row, int64_t from, int64_t to) {
+    const Span span = checked_span(problem_.csr, row, faults_);
+    if (!span.valid) return false;
+    const int64_t piece = plan_.piece_length;
+    const bool is_split = span.size() > piece;
+    if (is_split && from == 0 && first_slice_ == 0) plan_.note_split_row(row, span);
+    for (int64_t slice = first_slice_; slice < end_slice_; ++slice) {
+      for (int64_t skipped = from; skipped < lesser(to, span.size()); skipped += piece) {
+        const int64_t begin = span.begin + skipped;
+        std::byte* states = is_split ? plan_.piece_states(begin, skipped == 0, slice)
+                                     : plan_.worker_states(worker_) + plan_.row_bytes;
+        if (!reduce_to_states(begin, lesser(begin + piece, span.end), slice, states)) return false;
+        if (is_split) continue;
+        plan_.plain.store(states, problem_.width, span.size(), problem_.output,
+                          problem_.output.values.offset(slice, row));
+      }
+    }
+    return true;
+  }
+
+  bool reduce_to_states(int64_t begin, int64_t end, int64_t slice, std::byte* states) {
+    for (int64_t entry = begin; entry < end; entry += kWindowEntries) {
+      bounds_[0] = 0;
+      bounds_[1] = static_cast<int32_t>(lesser(kWindowEntries, end - entry));
+      if (!stage_entries(entry, 1)) return false;
+      window_.states = entry == begin ? states : plan_.worker_states(worker_);
+      reduce_window(slice);
+      if (entry != begin) plan_.plain.merge(states, window_.states, problem_.width);
+    }
+    return true;
+  }
+
+  Plan& plan_;
+  const GatherReduce& problem_;
+  FaultLog& faults_;
+  int worker_;
+  int64_t first_slice_;
+  int64_t end_slice_;
+  int64_t element_bytes_;
+  ReduceWindow window_;
+  std::array<int32_t, kWindowRows + 1> bounds_;
+  alignas(kCacheLine) StagedIndices col_;
+  alignas(kCacheLine) StagedIndices order_;
+  alignas(kCacheLine) std::array<std::byte, kWindowEntries * sizeof(int64_t)> weights_;
+};
+
+}  // namespace
+
+void run(Context& context, const GatherReduce& problem) {
+  const Csr& csr = problem.csr;
+  if (csr.num_rows == 0 || problem.width == 0 || problem.num_slices == 0) return;
+  Plan plan(context, problem);
+  // An entry costs about four features' worth before any feature is read.
+  const int64_t work_per_slice = (csr.num_rows + csr.num_entries) * (problem.width + 4) / 4;
+  const int64_t slices_per_task = slices_per_task_for(problem, work_per_slice);
+  const RowTasks rows(csr, context.num_tasks_for(work_per_slice * slices_per_task),
+                      plan.piece_length);
+  const int64_t num_tasks = rows.size() * ceil_div(problem.num_slices, slices_per_task);
+  context.for_each_task(num_tasks, [&](int64_t task, int worker) {
+    const int64_t first_slice = task / rows.size() * slices_per_task;
+    const int64_t end_slice = lesser(first_slice + slices_per_task, problem.num_slices);
+    Task(plan, context.faults(), worker, first_slice, end_slice)
+        .run(rows.begin_of(task % rows.size()), rows.end_of(task % rows.size()));
+  });
+  plan.finish_split_rows(context);
+}
+
+}  // namespace fastsparse::cpu

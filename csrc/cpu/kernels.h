@@ -1,0 +1,24 @@
+// The CPU's kernel for each problem. A fault is thrown before the kernel returns.
+#pragma once
+
+#include "core/problem.h"
+#include "cpu/context.h"
+
+namespace fastsparse::cpu {
+
+void run(Context& context, const GatherReduce& problem);
+void run(Context& context, const Scatter& problem);
+void run(Context& context, const Sddmm& problem);
+void run(Context& context, const Gather& problem);
+void run(Context& context, const SoftmaxStep& problem);
+void run(Context& context, const IndexSort& problem);
+void run(Context& context, const Transpose& problem);
+void run(Context& context, const CompressIndex& problem);
+void run(Context& context, const ExpandPointers& problem);
+void run(Context& context, const InspectPattern& problem);
+void run(Context& context, const FlattenIndex& problem);
+void run(Context& context, const CountDiagonalEdit& problem);
+void run(Context& context, const ApplyDiagonalEdit& problem);
+void run(Context& context, const GetDiagonal& problem);
+
+}  // namespace fastsparse::cpu

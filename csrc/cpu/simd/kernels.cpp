@@ -1,0 +1,27 @@
+#include "cpu/simd/dot.h"
+#include "cpu/simd/elementwise.h"
+#include "cpu/simd/reduce.h"
+
+namespace fastsparse::cpu::FS_ISA {
+namespace {
+
+template <class T>
+constexpr FloatingKernels kFloatingKernels{
+    .sum = reduce_window<T, PackedSum>,
+    .min = reduce_window<T, PackedMin>,
+    .max = reduce_window<T, PackedMax>,
+    .softmax_stats = reduce_window<T, PackedSoftmaxStats>,
+    .dot = dot_window<T>,
+    .softmax = softmax_run<T>,
+    .widen = widen_run<T>,
+};
+
+}  // namespace
+
+// In the order of DType.
+extern constinit const SimdKernels kKernels{
+    copy_indices,
+    {kFloatingKernels<float>, kFloatingKernels<double>, kFloatingKernels<Half>,
+     kFloatingKernels<BFloat16>}};
+
+}  // namespace fastsparse::cpu::FS_ISA

@@ -1,0 +1,95 @@
+// The interface of the inner loops. They see a window: at most kWindowEntries consecutive entries,
+// whose columns have been checked and whose weights are accumulators. Staging a window in L1 takes
+// index width, absent values and permuted values out of the inner loops' template parameters.
+#pragma once
+
+#include <cstdint>
+
+#include "core/problems/reduce.h"
+#include "core/problems/softmax.h"
+
+namespace fastsparse::cpu {
+
+inline constexpr int64_t kWindowEntries = 1024;
+inline constexpr int64_t kWindowRows = 512;
+// Staged columns go on for this many entries past the window, for the sake of prefetching.
+inline constexpr int64_t kLookahead = 32;
+inline constexpr int64_t kCacheLine = 64;
+
+struct ReduceWindow {
+  int64_t num_rows = 0;
+  const int32_t* bounds = nullptr;  // num_rows + 1 offsets into `col` and `weights`
+  const int64_t* col = nullptr;
+  const void* weights = nullptr;
+  int64_t first_entry = 0;
+  bool tag_by_column = false;
+
+  const void* x = nullptr;
+  int64_t x_stride = 0;
+  int64_t width = 0;
+  bool prefetches = false;
+
+  ReduceOutput output;
+  int64_t output_offset = 0;  // of the first row
+  void* states = nullptr;     // if set, the only row is left here as `width` reducer states
+
+  FS_INLINE int64_t tag(int64_t entry) const {
+    return tag_by_column ? col[entry] : first_entry + entry;
+  }
+};
+
+// Returns false to hand the window over to the plain kernel.
+using ReduceWindowFn = bool (*)(const ReduceWindow&);
+
+// sums[e] += dot(a[row[e], :], b[col[e], :]), in accumulators.
+struct DotWindow {
+  int64_t num_entries = 0;
+  const int64_t* row = nullptr;
+  const int64_t* col = nullptr;
+  const void* a = nullptr;
+  int64_t a_stride = 0;
+  const void* b = nullptr;
+  int64_t b_stride = 0;
+  int64_t width = 0;
+  bool prefetches = false;
+  void* sums = nullptr;
+};
+
+// A run of elements beside their groups' statistics. For kLogSoftmax, `sum` holds its logarithm.
+struct SoftmaxRun {
+  SoftmaxStep::Formula formula{};
+  int64_t size = 0;
+  const void* x = nullptr;
+  const void* y = nullptr;
+  const void* value = nullptr;
+  const void* sum = nullptr;
+  void* out = nullptr;
+};
+
+// The loops of one floating type in one instruction set.
+struct FloatingKernels {
+  ReduceWindowFn sum;
+  ReduceWindowFn min;
+  ReduceWindowFn max;
+  ReduceWindowFn softmax_stats;
+  void (*dot)(const DotWindow&);
+  void (*softmax)(const SoftmaxRun&);
+  void (*widen)(const void* values, int64_t count, void* accumulators);
+};
+
+struct SimdKernels {
+  // Copies `count` indices from `first` on, and returns whether all lie in [0, bound).
+  bool (*copy_indices)(const IndexArray& indices, int64_t first, int64_t count, int64_t bound,
+                       int64_t* out);
+  FloatingKernels by_dtype[4];
+
+  const FloatingKernels& of(DType dtype) const { return by_dtype[static_cast<int>(dtype)]; }
+};
+
+// A prefetch never faults, so the address need not be valid.
+FS_INLINE void prefetch(const void* data, int64_t byte_offset = 0) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(data) + byte_offset));
+}
+
+}  // namespace fastsparse::cpu
