@@ -1,0 +1,23 @@
+include(FetchContent)
+set(INSTALL_GTEST OFF)
+FetchContent_Declare(GTest
+  GIT_REPOSITORY https://github.com/google/googletest GIT_TAG v1.15.2 FIND_PACKAGE_ARGS CONFIG)
+FetchContent_MakeAvailable(GTest)
+find_package(Threads REQUIRED)
+
+# The tests that hold on any device; see test_device.h.
+add_library(fastsparse_kernel_tests OBJECT
+  diagonal_test.cpp
+  entrywise_test.cpp
+  index_test.cpp
+  kernel_test.cpp
+  reduce_test.cpp
+  reference.cpp)
+target_include_directories(fastsparse_kernel_tests PUBLIC .)
+target_link_libraries(fastsparse_kernel_tests PUBLIC fastsparse_core GTest::gmock GTest::gtest_main)
+target_compile_options(fastsparse_kernel_tests PRIVATE -O1)
+
+add_executable(fastsparse_cpu_tests cpu_device.cpp half_test.cpp)
+target_link_libraries(fastsparse_cpu_tests PRIVATE
+  fastsparse_kernel_tests fastsparse_cpu_kernels Threads::Threads)
+add_test(NAME cpu_kernels COMMAND fastsparse_cpu_tests)
