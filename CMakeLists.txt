@@ -5,6 +5,7 @@ string(REGEX MATCH "[0-9.]+" FASTSPARSE_VERSION "${FASTSPARSE_VERSION}")
 project(fastsparse VERSION ${FASTSPARSE_VERSION} LANGUAGES CXX)
 
 option(FASTSPARSE_OPERATORS "Build the libraries that PyTorch loads" ON)
+option(FASTSPARSE_TESTS "Build the C++ tests" OFF)
 option(FASTSPARSE_SANITIZE "Build everything with AddressSanitizer and UBSan" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -28,10 +29,17 @@ target_include_directories(fastsparse_core INTERFACE csrc)
 target_compile_options(fastsparse_core INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
 
+add_subdirectory(csrc/cpu)
+
 if(FASTSPARSE_OPERATORS)
   include(cmake/Torch.cmake)
   include(cmake/Stamp.cmake)
   add_subdirectory(csrc/ops)
+endif()
+
+if(FASTSPARSE_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
 endif()
 
 # Last, because the stamp records what the lines above decided.

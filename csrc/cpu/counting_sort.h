@@ -51,7 +51,9 @@ class CountingSort {
   }
 
  private:
-  static int64_t bucket(int64_t key, const Digit& digit) { return (key >> digit.shift) & digit.mask; }
+  static int64_t bucket(int64_t key, const Digit& digit) {
+    return (key >> digit.shift) & digit.mask;
+  }
 
   Counter* counters_of(int64_t chunk) const { return counters_ + chunk * stride_; }
 
@@ -71,7 +73,8 @@ class CountingSort {
   }
 
   void count(const IndexArray& keys, Digit digit) {
-    const auto count_window = [digit](Counter* counts, int64_t, int64_t count, const int64_t* staged) {
+    const auto count_window = [digit](Counter* counts, int64_t, int64_t count,
+                                      const int64_t* staged) {
       const Digit local = digit;
       for (int64_t i = 0; i < count; ++i) {
         prefetch(counts + bucket(staged[i + kLookahead], local));

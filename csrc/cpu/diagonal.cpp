@@ -15,12 +15,13 @@ RowTasks whole_row_tasks(const Context& context, const Csr& csr) {
 
 // Returns how many entries of the span lie in `column`, or kNoIndex after reporting a fault.
 template <class Index>
-FS_INLINE int64_t count_in_column(const Csr& csr, const Index* col, const Span& span, int64_t column,
-                                  FaultLog& faults) {
+FS_INLINE int64_t count_in_column(const Csr& csr, const Index* col, const Span& span,
+                                  int64_t column, FaultLog& faults) {
   if (!span.valid) return kNoIndex;
   int64_t count = 0;
   for (int64_t entry = span.begin; entry < span.end; ++entry) {
-    if (!in_range(col[entry], csr.num_cols)) return checked_index(csr.col, entry, csr.num_cols, faults);
+    if (!in_range(col[entry], csr.num_cols))
+      return checked_index(csr.col, entry, csr.num_cols, faults);
     count += col[entry] == column ? 1 : 0;
   }
   return count;

@@ -69,7 +69,8 @@ void finish_groups(const Scatter& problem, const Tables& tables, int64_t slice, 
   const ReduceOutput output = problem.output;
   const int64_t offset = output.values.offset(slice, 0);
   if (counts == nullptr && output.values.row_stride == width) {
-    for (int64_t i = begin * width; i < end * width; ++i) Reducer::store(states[i], 1, output, offset + i);
+    for (int64_t i = begin * width; i < end * width; ++i)
+      Reducer::store(states[i], 1, output, offset + i);
     return;
   }
   for (int64_t group = begin; group < end; ++group) {

@@ -23,7 +23,8 @@ bool gather_rows(const Gather& problem, int64_t slice, int64_t begin, int64_t en
       auto* to = static_cast<std::byte*>(out);
       for (int64_t position = begin; position < end; ++position, to += out_stride) {
         const int64_t ahead = times<int64_t>(index[lesser(position + 16, last)], x_stride);
-        for (int64_t byte = 0; byte < prefetched; byte += kCacheLine) prefetch(x, plus(ahead, byte));
+        for (int64_t byte = 0; byte < prefetched; byte += kCacheLine)
+          prefetch(x, plus(ahead, byte));
         const int64_t row = index[position];
         if (in_range(row, num_rows)) [[likely]] {
           bytes.copy(to, x + row * x_stride);
@@ -46,10 +47,9 @@ void run(Context& context, const Gather& problem) {
                 problem.out.offset(slice, first) * problem.element_bytes;
     return gather_rows(problem, slice, first, last, out, context.faults());
   };
-  context.for_each_range(problem.num_slices * length, 1 + problem.width / 4,
-                         [&](int64_t begin, int64_t end) {
-                           for_each_slice_part(begin, end, length, gather_part);
-                         });
+  context.for_each_range(
+      problem.num_slices * length, 1 + problem.width / 4,
+      [&](int64_t begin, int64_t end) { for_each_slice_part(begin, end, length, gather_part); });
 }
 
 }  // namespace fastsparse::cpu

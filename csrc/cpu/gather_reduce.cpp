@@ -76,7 +76,9 @@ class Plan {
     return piece_states_ + (slot * problem.num_slices + slice) * row_bytes;
   }
 
-  void note_split_row(int64_t row, const Span& span) { split_rows_[span.begin / piece_length] = row; }
+  void note_split_row(int64_t row, const Span& span) {
+    split_rows_[span.begin / piece_length] = row;
+  }
 
   void finish_split_rows(Context& context) {
     std::erase(split_rows_, kNoIndex);

@@ -24,7 +24,8 @@ bool check_sorted(const IndexArray index, int64_t begin, int64_t end, int64_t bo
 
 // Writes the pointers of the rows that start in [begin, end). Going backwards, every entry writes
 // its row's pointer and the first one's stays, so no branch depends on where a row ends.
-void compress_range(const IndexArray index, int64_t begin, int64_t end, const IndexOutput pointers) {
+void compress_range(const IndexArray index, int64_t begin, int64_t end,
+                    const IndexOutput pointers) {
   const int64_t taken = begin == 0 ? -1 : greater<int64_t>(index[begin - 1], -1);
   int64_t later = index[end - 1];
   int64_t position = end - 1;
@@ -108,7 +109,8 @@ void run(Context& context, const FlattenIndex& problem) {
     for (int64_t row = first; row < last; ++row) {
       for (int64_t k = 0; k < problem.width; ++k) {
         const int64_t position = (slice * problem.length + row) * problem.width + k;
-        const int64_t index = checked_index(problem.index, position, problem.bound, context.faults());
+        const int64_t index =
+            checked_index(problem.index, position, problem.bound, context.faults());
         if (index == kNoIndex) return false;
         problem.offsets.set(position, (slice * problem.bound + index) * problem.width + k);
       }

@@ -15,7 +15,8 @@ bool is_sorted(Context& context, const IndexArray& index) {
     if (!std::is_sorted(keys, keys + lesser<int64_t>(index.size, 64))) return false;
     std::atomic<bool> sorted = true;
     context.for_each_range(index.size, 1, [&](int64_t begin, int64_t end) {
-      if (sorted && !std::is_sorted(keys + begin, keys + lesser(end + 1, index.size))) sorted = false;
+      if (sorted && !std::is_sorted(keys + begin, keys + lesser(end + 1, index.size)))
+        sorted = false;
     });
     return sorted.load();
   });

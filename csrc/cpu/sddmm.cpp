@@ -32,7 +32,8 @@ void sample_products(const Sddmm& problem, int64_t begin, int64_t end, FaultLog&
     expand_rows(csr, first, first + count, row.data());
     for (int64_t output = 0; output < num_outputs; ++output) {
       std::fill_n(sums.begin(), count, 0);
-      for (int64_t slice = output; slice < output + slices_per_output && problem.width > 0; ++slice) {
+      for (int64_t slice = output; slice < output + slices_per_output && problem.width > 0;
+           ++slice) {
         window.a = static_cast<const T*>(problem.a.data) + problem.a.offset(slice, 0);
         window.b = static_cast<const T*>(problem.b.data) + problem.b.offset(slice, 0);
         dot(window);

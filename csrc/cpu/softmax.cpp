@@ -67,8 +67,8 @@ class Step {
   }
 
   template <class Statistic>
-  bool gather(const Statistic* statistics, int64_t slice, int64_t first, int64_t last, int64_t width,
-              Statistic* out) const {
+  bool gather(const Statistic* statistics, int64_t slice, int64_t first, int64_t last,
+              int64_t width, Statistic* out) const {
     const Gather problem{.index = step_.index,
                          .num_rows = step_.num_groups,
                          .allows_gaps = step_.allows_gaps,
@@ -92,9 +92,10 @@ class Step {
     const int64_t offset = (slice * step_.num_entries + first) * step_.width + feature;
     T* out = static_cast<T*>(step_.out) + offset;
     const T* y = step_.y == nullptr ? nullptr : static_cast<const T*>(step_.y) + offset;
-    simd_kernels().of(step_.dtype).softmax({step_.formula, (last - first) * width,
-                                            static_cast<const T*>(step_.x) + offset, y,
-                                            values.data(), sums.data(), out});
+    simd_kernels()
+        .of(step_.dtype)
+        .softmax({step_.formula, (last - first) * width, static_cast<const T*>(step_.x) + offset, y,
+                  values.data(), sums.data(), out});
     for (int64_t entry = first; step_.allows_gaps && entry < last; ++entry) {
       if (step_.index[entry] == kNoIndex) std::fill_n(out + (entry - first) * width, width, T{});
     }

@@ -15,7 +15,8 @@ void sort_in_one_pass(Context& context, const IndexSort& problem) {
   with_counting_sort(context, length, problem.bound, problem.bound, [&](auto sort) {
     sort.sort(problem.keys, {problem.bound}, pointers,
               [&](int64_t first, int64_t count, const int64_t*, const int64_t* destinations) {
-                place_window(problem.order, count, destinations, [=](int64_t i) { return first + i; });
+                place_window(problem.order, count, destinations,
+                             [=](int64_t i) { return first + i; });
               });
   });
   if (problem.sorted_keys.wanted()) {
@@ -36,21 +37,23 @@ void sort_by_digits(Context& context, const IndexSort& problem) {
 
   Scratch& scratch = context.scratch();
   // The last pass writes to the first of each pair.
-  const std::array keys{problem.sorted_keys.wanted() ? problem.sorted_keys
-                                                     : scratch.allocate_indices(length, problem.bound),
+  const std::array keys{problem.sorted_keys.wanted()
+                            ? problem.sorted_keys
+                            : scratch.allocate_indices(length, problem.bound),
                         scratch.allocate_indices(length, problem.bound)};
   const std::array orders{problem.order, scratch.allocate_indices(length, length)};
   with_counting_sort(context, length, problem.bound, num_buckets, [&](auto sort) {
     for (int pass = 0; pass < num_passes; ++pass) {
       const int to = (num_passes - 1 - pass) % 2;
       const IndexArray order = orders[1 - to].as_input("order");
-      sort.sort(pass == 0 ? problem.keys : keys[1 - to].as_input("keys"),
-                {num_buckets, pass * bits, num_buckets - 1}, {},
-                [&](int64_t first, int64_t count, const int64_t* staged, const int64_t* destinations) {
-                  place_window(keys[to], count, destinations, [=](int64_t i) { return staged[i]; });
-                  place_window(orders[to], count, destinations,
-                               [=](int64_t i) { return pass == 0 ? first + i : order[first + i]; });
-                });
+      sort.sort(
+          pass == 0 ? problem.keys : keys[1 - to].as_input("keys"),
+          {num_buckets, pass * bits, num_buckets - 1}, {},
+          [&](int64_t first, int64_t count, const int64_t* staged, const int64_t* destinations) {
+            place_window(keys[to], count, destinations, [=](int64_t i) { return staged[i]; });
+            place_window(orders[to], count, destinations,
+                         [=](int64_t i) { return pass == 0 ? first + i : order[first + i]; });
+          });
     }
   });
 }
@@ -74,7 +77,8 @@ void run(Context& context, const Transpose& problem) {
                 StagedIndices rows;
                 expand_rows(csr, first, first + count, rows.data());
                 place_window(problem.row, count, destinations, [&](int64_t i) { return rows[i]; });
-                place_window(problem.order, count, destinations, [=](int64_t i) { return first + i; });
+                place_window(problem.order, count, destinations,
+                             [=](int64_t i) { return first + i; });
               });
   });
 }

@@ -35,7 +35,8 @@ void expand_rows(const Csr& csr, int64_t begin, int64_t end, Index* out) {
   for (int64_t row = row_of_entry(csr, begin); entry < end; ++row) {
     const int64_t row_end = lesser(rowptr[row + 1], end);
     for (; entry + kBurst <= end; entry += kBurst) {
-      for (int64_t copy = 0; copy < kBurst; ++copy) out[entry - begin + copy] = static_cast<Index>(row);
+      for (int64_t copy = 0; copy < kBurst; ++copy)
+        out[entry - begin + copy] = static_cast<Index>(row);
       if (entry + kBurst >= row_end) {
         entry = row_end;
         break;

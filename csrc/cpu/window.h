@@ -89,7 +89,8 @@ struct SimdKernels {
 // A prefetch never faults, so the address need not be valid.
 FS_INLINE void prefetch(const void* data, int64_t byte_offset = 0) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(data) + byte_offset));
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(data) + byte_offset));
 }
 
 }  // namespace fastsparse::cpu

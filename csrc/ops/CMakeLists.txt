@@ -13,3 +13,6 @@ add_library(fastsparse_ops OBJECT
   sort.cpp
   spmm.cpp)
 target_link_libraries(fastsparse_ops PUBLIC fastsparse_core fastsparse_torch)
+
+fastsparse_add_native_library(fastsparse_cpu cpu_backend.cpp)
+target_link_libraries(fastsparse_cpu PRIVATE fastsparse_ops fastsparse_cpu_kernels)

@@ -2,8 +2,8 @@
 #include "cpu/huge_pages.h"
 #include "cpu/kernels.h"
 #include "ops/backend.h"
-#include "ops/torch_threads.h"
 #include "ops/operators.h"
+#include "ops/torch_threads.h"
 
 namespace fastsparse::ops {
 namespace {

@@ -48,7 +48,8 @@ class DiagonalTest : public KernelTest {
   // Each value is `width` copies of a number.
   static Numbers repeated(const Indices& numbers, int64_t width) {
     Numbers values;
-    for (const int64_t number : numbers) values.insert(values.end(), width, static_cast<double>(number));
+    for (const int64_t number : numbers)
+      values.insert(values.end(), width, static_cast<double>(number));
     return values;
   }
 
@@ -68,10 +69,13 @@ class DiagonalTest : public KernelTest {
 
     const int64_t cells = inserts ? counted.diagonal.length : 0;
     const Array values = empty(DType::kFloat32, size * width);
-    const ApplyDiagonalEdit edit{counted, size, 4 * width,
+    const ApplyDiagonalEdit edit{counted,
+                                 size,
+                                 4 * width,
                                  counting_from(0, pattern.num_entries(), width).data,
                                  counting_from(pattern.num_entries(), cells, width).data,
-                                 empty_indices(size), values.data,
+                                 empty_indices(size),
+                                 values.data,
                                  empty_indices(pattern.num_entries() + cells)};
     run(edit);
     EXPECT_EQ(contents(edit.new_col), expected.pattern.col);
@@ -98,7 +102,8 @@ class DiagonalTest : public KernelTest {
 };
 
 TEST_P(DiagonalTest, EveryOffsetOfRectangles) {
-  for (const Pattern& pattern : {random_pattern({3, 0, 6}, 5), random_pattern({0, 2, 4, 1, 3}, 3), Pattern{}}) {
+  for (const Pattern& pattern :
+       {random_pattern({3, 0, 6}, 5), random_pattern({0, 2, 4, 1, 3}, 3), Pattern{}}) {
     for (int64_t offset = -6; offset <= 6; ++offset) {
       check_edit(pattern, offset, true, 3);
       check_edit(pattern, offset, false, 1);

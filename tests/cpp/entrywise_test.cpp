@@ -18,11 +18,18 @@ class EntrywiseTest : public KernelTest {
     const Numbers b = random_numbers(pattern.num_cols * slices * width);
     const auto view = [&](const Numbers& numbers, int64_t num_rows) {
       const void* data = upload(dtype, numbers).data;
-      return heads ? DenseInput{data, width, slices * width} : DenseInput{data, num_rows * width, width};
+      return heads ? DenseInput{data, width, slices * width}
+                   : DenseInput{data, num_rows * width, width};
     };
     const Array out = empty(dtype, pattern.num_entries() * (heads ? slices : 1));
-    const Sddmm problem{dtype, upload(pattern), view(a, pattern.num_rows()), view(b, pattern.num_cols),
-                        slices, width, !heads, out.data};
+    const Sddmm problem{dtype,
+                        upload(pattern),
+                        view(a, pattern.num_rows()),
+                        view(b, pattern.num_cols),
+                        slices,
+                        width,
+                        !heads,
+                        out.data};
     run(problem);
     Numbers expected(out.size);
     const Indices rows = pattern.rows();
@@ -75,16 +82,18 @@ class EntrywiseTest : public KernelTest {
     const Numbers values = random_numbers(2 * groups * width, 0, 3);
     const Numbers sums = random_numbers(2 * groups * width, 1, 9);
     const Array out = empty(dtype, std::ssize(x));
-    run(SoftmaxStep{formula, dtype, grouped ? upload(index, "index") : IndexArray{}, grouped, 2, length,
-                    groups, width, upload(dtype, x).data, upload(dtype, y).data, upload(dtype, values).data,
-                    upload(dtype == DType::kFloat64 ? dtype : DType::kFloat32, sums).data, out.data});
+    run(SoftmaxStep{
+        formula, dtype, grouped ? upload(index, "index") : IndexArray{}, grouped, 2, length, groups,
+        width, upload(dtype, x).data, upload(dtype, y).data, upload(dtype, values).data,
+        upload(dtype == DType::kFloat64 ? dtype : DType::kFloat32, sums).data, out.data});
     Numbers expected(out.size);
     for (int64_t i = 0; i < out.size; ++i) {
       const int64_t group = index[i / width % length];
       const int64_t at = (i / width / length * groups + group) * width + i % width;
       if (group != kNoIndex) expected[i] = apply(formula, x[i], y[i], values[at], sums[at]);
     }
-    EXPECT_TRUE(matches(out, expected)) << "formula " << static_cast<int>(formula) << ", width " << width;
+    EXPECT_TRUE(matches(out, expected))
+        << "formula " << static_cast<int>(formula) << ", width " << width;
   }
 };
 
@@ -144,8 +153,9 @@ TEST_P(EntrywiseTest, GatherReportsBadIndices) {
 }
 
 TEST_P(EntrywiseTest, SoftmaxSteps) {
-  for (const Formula formula : {Formula::kSoftmax, Formula::kLogSoftmax, Formula::kLogSumExp,
-                                Formula::kProduct, Formula::kSoftmaxGrad, Formula::kLogSoftmaxGrad}) {
+  for (const Formula formula :
+       {Formula::kSoftmax, Formula::kLogSoftmax, Formula::kLogSumExp, Formula::kProduct,
+        Formula::kSoftmaxGrad, Formula::kLogSoftmaxGrad}) {
     for (const DType dtype : kFloatingTypes) check_softmax_step(formula, dtype, 7, 30);
     check_softmax_step(formula, DType::kFloat32, 1, 1100);
     check_softmax_step(formula, DType::kFloat32, 1030, 3);

@@ -24,8 +24,8 @@ class IndexTest : public KernelTest {
   }
 
   Transpose transpose_of(const Pattern& pattern) {
-    return {upload(pattern), empty_indices(pattern.num_cols + 1), empty_indices(pattern.num_entries()),
-            empty_indices(pattern.num_entries())};
+    return {upload(pattern), empty_indices(pattern.num_cols + 1),
+            empty_indices(pattern.num_entries()), empty_indices(pattern.num_entries())};
   }
 
   InspectPattern inspection_of(const Pattern& pattern, const Indices* row = nullptr) {
@@ -69,8 +69,9 @@ TEST_P(IndexTest, SortNeedsNoMemoryTheSizeOfItsBound) {
 TEST_P(IndexTest, SortReportsBadKeys) {
   for (const int64_t bound : {int64_t{4}, int64_t{1} << 40}) {
     for (const int64_t bad : {int64_t{-1}, bound, INT64_MIN}) {
-      EXPECT_THAT(fault_of(IndexSort{upload({1, bad, 0}, "index"), bound, empty_indices(3), {}, {}}),
-                  StartsWith("index[1] is " + std::to_string(bad)));
+      EXPECT_THAT(
+          fault_of(IndexSort{upload({1, bad, 0}, "index"), bound, empty_indices(3), {}, {}}),
+          StartsWith("index[1] is " + std::to_string(bad)));
     }
   }
 }
@@ -95,7 +96,8 @@ TEST_P(IndexTest, PointersAndIndicesConvertBothWays) {
     const ExpandPointers expand{upload(pattern), empty_indices(pattern.num_entries())};
     run(expand);
     EXPECT_EQ(contents(expand.index), pattern.rows());
-    const CompressIndex compress{upload(pattern.rows(), "index"), empty_indices(pattern.num_rows() + 1)};
+    const CompressIndex compress{upload(pattern.rows(), "index"),
+                                 empty_indices(pattern.num_rows() + 1)};
     run(compress);
     EXPECT_EQ(contents(compress.pointers), pattern.rowptr);
   }
@@ -113,8 +115,9 @@ TEST_P(IndexTest, ConversionsReportBadInput) {
   };
   EXPECT_THAT(compress({0, 2, 1}), StartsWith("index[2] is 1 after 2, but it must be sorted"));
   EXPECT_THAT(compress({0, 1, 3}), StartsWith("index[2] is 3, outside"));
-  EXPECT_THAT(fault_of(ExpandPointers{upload(Pattern{{0, 2, 1, 3}, {0, 0, 0}, 1}), empty_indices(3)}),
-              StartsWith("rowptr[2] is 1, outside the valid range [2, 3]"));
+  EXPECT_THAT(
+      fault_of(ExpandPointers{upload(Pattern{{0, 2, 1, 3}, {0, 0, 0}, 1}), empty_indices(3)}),
+      StartsWith("rowptr[2] is 1, outside the valid range [2, 3]"));
 }
 
 TEST_P(IndexTest, InspectionFindsOneMisplacedEntryAnywhere) {
@@ -134,7 +137,8 @@ TEST_P(IndexTest, InspectionFindsOneMisplacedEntryAnywhere) {
 }
 
 TEST_P(IndexTest, FlattenIndex) {
-  const FlattenIndex problem{upload({0, 2, 1, 1, 2, 0, 0, 0}, "index"), 2, 2, 2, 3, empty_indices(8)};
+  const FlattenIndex problem{
+      upload({0, 2, 1, 1, 2, 0, 0, 0}, "index"), 2, 2, 2, 3, empty_indices(8)};
   run(problem);
   EXPECT_EQ(contents(problem.offsets), (Indices{0, 5, 2, 3, 10, 7, 6, 7}));
   EXPECT_THAT(fault_of(FlattenIndex{upload({0, 3}, "index"), 2, 1, 1, 3, empty_indices(2)}),

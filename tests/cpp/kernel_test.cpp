@@ -21,7 +21,8 @@ double relative_tolerance(DType dtype) {
 Numbers Array::numbers() const {
   Numbers result(size);
   visit_dtype(dtype, [&]<class T>() {
-    for (int64_t i = 0; i < size; ++i) result[i] = static_cast<double>(widen(static_cast<T*>(data)[i]));
+    for (int64_t i = 0; i < size; ++i)
+      result[i] = static_cast<double>(widen(static_cast<T*>(data)[i]));
   });
   return result;
 }
@@ -35,11 +36,14 @@ Indices contents(const IndexOutput& output) {
   const Numbers numbers = actual.numbers();
   const double allowed = tolerance * relative_tolerance(actual.dtype);
   for (int64_t i = 0; i < actual.size; ++i) {
-    const double want = visit_dtype(
-        actual.dtype, [&]<class T>() { return static_cast<double>(widen(rounded<T>(expected[i]))); });
+    const double want = visit_dtype(actual.dtype, [&]<class T>() {
+      return static_cast<double>(widen(rounded<T>(expected[i])));
+    });
     if (numbers[i] == want || (std::isnan(numbers[i]) && std::isnan(want))) continue;
-    if (std::isfinite(want) && std::abs(numbers[i] - want) <= allowed * (std::abs(want) + 1e-3)) continue;
-    return ::testing::AssertionFailure() << "element " << i << " is " << numbers[i] << ", not " << want;
+    if (std::isfinite(want) && std::abs(numbers[i] - want) <= allowed * (std::abs(want) + 1e-3))
+      continue;
+    return ::testing::AssertionFailure()
+           << "element " << i << " is " << numbers[i] << ", not " << want;
   }
   return ::testing::AssertionSuccess();
 }
@@ -60,7 +64,8 @@ Array KernelTest::empty(DType dtype, int64_t size) {
 
 Array KernelTest::upload(DType dtype, const Numbers& numbers, int64_t shift) {
   const int64_t size = std::ssize(numbers);
-  void* data = static_cast<std::byte*>(empty(dtype, size + shift).data) + shift * element_bytes(dtype);
+  void* data =
+      static_cast<std::byte*>(empty(dtype, size + shift).data) + shift * element_bytes(dtype);
   visit_dtype(dtype, [&]<class T>() {
     for (int64_t i = 0; i < size; ++i) static_cast<T*>(data)[i] = rounded<T>(numbers[i]);
   });

@@ -27,7 +27,8 @@ struct Array {
 Indices contents(const IndexOutput& output);
 
 // `expected` is rounded to the array's type. `tolerance` scales that type's own; 0 means exactly.
-::testing::AssertionResult matches(const Array& actual, const Numbers& expected, double tolerance = 1);
+::testing::AssertionResult matches(const Array& actual, const Numbers& expected,
+                                   double tolerance = 1);
 
 // Seeded inputs on one device.
 class KernelTest : public ::testing::TestWithParam<std::string> {
@@ -58,7 +59,7 @@ class KernelTest : public ::testing::TestWithParam<std::string> {
   std::mt19937_64 random_{20260101};  // NOLINT(cert-msc32-c,cert-msc51-cpp)
 };
 
-#define FS_KERNEL_SUITE(Suite)                                                            \
+#define FS_KERNEL_SUITE(Suite)                                                  \
   INSTANTIATE_TEST_SUITE_P(On, Suite, ::testing::ValuesIn(test_device_names()), \
                            [](const auto& device) { return device.param; })
 

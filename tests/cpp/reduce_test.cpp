@@ -10,8 +10,9 @@ namespace {
 
 using ::testing::StartsWith;
 
-constexpr std::array kAnyTypeReductions{Reduction::kSum,     Reduction::kMean, Reduction::kFloorMean,
-                                        Reduction::kProduct, Reduction::kMin,  Reduction::kMax};
+constexpr std::array kAnyTypeReductions{Reduction::kSum,       Reduction::kMean,
+                                        Reduction::kFloorMean, Reduction::kProduct,
+                                        Reduction::kMin,       Reduction::kMax};
 constexpr std::array kFloatingReductions{Reduction::kSoftmaxStats, Reduction::kStd,
                                          Reduction::kBiasedStd};
 
@@ -53,18 +54,22 @@ class ReduceTest : public KernelTest {
 
   void check_scatter(const Indices& index, int64_t num_groups, Case c) {
     const int64_t length = std::ssize(index);
-    const Scatter problem{c.dtype,      upload(index, "index"), num_groups, upload_x(c, length),
-                          c.num_slices, c.width,                output_for(c, num_groups, length)};
+    const Scatter problem{
+        c.dtype, upload(index, "index"),           num_groups, upload_x(c, length), c.num_slices,
+        c.width, output_for(c, num_groups, length)};
     run(problem);
     const Pattern groups{pointers_of(index, num_groups), stable_order(index), length};
-    expect_results(c, groups, problem.output, groups.col, [&](int64_t slice, int64_t entry, int64_t k) {
-      return c.x[problem.x.offset(slice, groups.col[entry]) + k];
-    });
+    expect_results(c, groups, problem.output, groups.col,
+                   [&](int64_t slice, int64_t entry, int64_t k) {
+                     return c.x[problem.x.offset(slice, groups.col[entry]) + k];
+                   });
   }
 
   GatherReduce sum_over(const Csr& csr) {
     Case c{.width = 5};
-    return {.csr = csr, .x = upload_x(c, csr.num_cols), .width = 5,
+    return {.csr = csr,
+            .x = upload_x(c, csr.num_cols),
+            .width = 5,
             .output = output_for(c, csr.num_rows, 0)};
   }
 
@@ -134,15 +139,18 @@ class ReduceTest : public KernelTest {
                           c.reduction < Reduction::kStd;
     EXPECT_TRUE(matches({c.dtype, output.values.data, size}, values, is_exact ? 0 : 1));
     // Thousands of rounded terms go into a hub's sum of exponentials.
-    EXPECT_TRUE(!has_aux(c) ? ::testing::AssertionSuccess() : matches({aux_type(c), output.aux, size}, aux, 5));
+    EXPECT_TRUE(!has_aux(c) ? ::testing::AssertionSuccess()
+                            : matches({aux_type(c), output.aux, size}, aux, 5));
   }
 };
 
 TEST_P(ReduceTest, EveryWidth) {
   const Pattern pattern = short_rows();
   for (const DType dtype : kFloatingTypes) {
-    for (const int64_t width : {1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 33, 47, 64, 80, 96, 100, 129, 300}) {
-      for (const Reduction reduction : {Reduction::kSum, Reduction::kMax, Reduction::kSoftmaxStats}) {
+    for (const int64_t width :
+         {1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 33, 47, 64, 80, 96, 100, 129, 300}) {
+      for (const Reduction reduction :
+           {Reduction::kSum, Reduction::kMax, Reduction::kSoftmaxStats}) {
         check_spmm(pattern, {.reduction = reduction, .dtype = dtype, .width = width});
       }
     }
@@ -162,8 +170,10 @@ TEST_P(ReduceTest, EveryReductionOfEveryType) {
 
 TEST_P(ReduceTest, HubRows) {
   const Pattern pattern = skewed_pattern();
-  for (const Reduction reduction : kAnyTypeReductions) check_spmm(pattern, {reduction, DType::kFloat32, 19});
-  for (const Reduction reduction : kFloatingReductions) check_spmm(pattern, {reduction, DType::kFloat32, 3});
+  for (const Reduction reduction : kAnyTypeReductions)
+    check_spmm(pattern, {reduction, DType::kFloat32, 19});
+  for (const Reduction reduction : kFloatingReductions)
+    check_spmm(pattern, {reduction, DType::kFloat32, 3});
   indices_are_64_bit = false;
   check_spmm(pattern, {.dtype = DType::kBFloat16, .width = 32, .reordered = true});
   check_spmm(pattern, {.reduction = Reduction::kMin, .dtype = DType::kInt32, .width = 2});
@@ -180,7 +190,8 @@ TEST_P(ReduceTest, BatchesAndHeads) {
 }
 
 TEST_P(ReduceTest, MisalignedInput) {
-  for (const DType dtype : kFloatingTypes) check_spmm(short_rows(), {.dtype = dtype, .width = 64, .shift = 1});
+  for (const DType dtype : kFloatingTypes)
+    check_spmm(short_rows(), {.dtype = dtype, .width = 64, .shift = 1});
 }
 
 TEST_P(ReduceTest, NothingToReduce) {
@@ -234,9 +245,9 @@ TEST_P(ReduceTest, ReportsBadColumns) {
     for (const int64_t entry : {0, 6000, 14700}) {
       Pattern pattern = skewed_pattern();
       pattern.col[entry] = bad;
-      EXPECT_EQ(fault_of(sum_over(upload(pattern))),
-                "col[" + std::to_string(entry) + "] is " + std::to_string(bad) +
-                    ", outside the valid range [0, 300]");
+      EXPECT_EQ(fault_of(sum_over(upload(pattern))), "col[" + std::to_string(entry) + "] is " +
+                                                         std::to_string(bad) +
+                                                         ", outside the valid range [0, 300]");
     }
   }
 }

@@ -30,7 +30,8 @@ Indices Pattern::rows() const {
 Indices stable_order(const Indices& keys) {
   Indices order(keys.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return keys[a] < keys[b]; });
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int64_t a, int64_t b) { return keys[a] < keys[b]; });
   return order;
 }
 

@@ -27,8 +27,8 @@ Indices pointers_of(const Indices& keys, int64_t bound);
 
 struct Reduced {
   double value = 0;
-  int64_t winner = -1;     // for min and max: a position in the list, or -1 if it is empty
-  double sum_of_exp = 0;   // for the softmax statistics
+  int64_t winner = -1;    // for min and max: a position in the list, or -1 if it is empty
+  double sum_of_exp = 0;  // for the softmax statistics
 };
 
 Reduced reduce_list(const Numbers& list, Reduction reduction, bool integers);

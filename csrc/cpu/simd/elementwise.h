@@ -31,7 +31,9 @@ FS_INLINE typename P::Values softmax_formula(const SoftmaxRun& run, int64_t posi
   using T = typename P::Element;
   using Acc = typename P::Acc;
   using Formula = SoftmaxStep::Formula;
-  const auto load = [&](const void* data) { return P::load(static_cast<const T*>(data) + position); };
+  const auto load = [&](const void* data) {
+    return P::load(static_cast<const T*>(data) + position);
+  };
   const auto load_sum = [&] {
     return Pack<Acc, P::kSize>::load(static_cast<const Acc*>(run.sum) + position);
   };
@@ -58,7 +60,8 @@ void softmax_run(const SoftmaxRun& shared_run) {
 }
 
 template <class Index>
-FS_INLINE bool copy_typed_indices(const Index* indices, int64_t count, int64_t bound, int64_t* out) {
+FS_INLINE bool copy_typed_indices(const Index* indices, int64_t count, int64_t bound,
+                                  int64_t* out) {
   // The sign bit survives only if every index is neither negative nor at or past the bound.
   uint64_t valid = ~uint64_t{0};
   for (int64_t position = 0; position < count; ++position) {
@@ -71,9 +74,10 @@ FS_INLINE bool copy_typed_indices(const Index* indices, int64_t count, int64_t b
 
 inline bool copy_indices(const IndexArray& indices, int64_t first, int64_t count, int64_t bound,
                          int64_t* out) {
-  return indices.is_64_bit
-             ? copy_typed_indices(static_cast<const int64_t*>(indices.data) + first, count, bound, out)
-             : copy_typed_indices(static_cast<const int32_t*>(indices.data) + first, count, bound, out);
+  return indices.is_64_bit ? copy_typed_indices(static_cast<const int64_t*>(indices.data) + first,
+                                                count, bound, out)
+                           : copy_typed_indices(static_cast<const int32_t*>(indices.data) + first,
+                                                count, bound, out);
 }
 
 }  // namespace fastsparse::cpu::FS_ISA

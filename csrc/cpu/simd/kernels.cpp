@@ -19,9 +19,8 @@ constexpr FloatingKernels kFloatingKernels{
 }  // namespace
 
 // In the order of DType.
-extern constinit const SimdKernels kKernels{
-    copy_indices,
-    {kFloatingKernels<float>, kFloatingKernels<double>, kFloatingKernels<Half>,
-     kFloatingKernels<BFloat16>}};
+extern constinit const SimdKernels kKernels{copy_indices,
+                                            {kFloatingKernels<float>, kFloatingKernels<double>,
+                                             kFloatingKernels<Half>, kFloatingKernels<BFloat16>}};
 
 }  // namespace fastsparse::cpu::FS_ISA

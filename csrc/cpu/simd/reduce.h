@@ -128,14 +128,16 @@ template <class T, template <class> class Packed>
 bool reduce_window(const ReduceWindow& window) {
   return visit_widest_pack<T>(window.width, [&]<class P>() {
     // A narrower pack is only chosen for rows that two of them cover.
-    constexpr int kMostPacks = P::kSize == kFullPack<T> ? Packed<P>::kMostPacks : lesser(P::kSize, 2);
+    constexpr int kMostPacks =
+        P::kSize == kFullPack<T> ? Packed<P>::kMostPacks : lesser(P::kSize, 2);
     const int64_t num_packs = ceil_div(window.width, P::kSize);
     const int64_t per_tile = ceil_div(num_packs, ceil_div(num_packs, kMostPacks));
     for (int64_t pack = 0; pack < num_packs; pack += per_tile) {
       const int64_t count = lesser(per_tile, num_packs - pack);
       const int64_t last = lesser((pack + count - 1) * P::kSize, window.width - P::kSize);
       const int64_t first = lesser(pack * P::kSize, last);
-      if (!reduce_tile_of<P, Packed<P>, kMostPacks>(count, window, first, last - first)) return false;
+      if (!reduce_tile_of<P, Packed<P>, kMostPacks>(count, window, first, last - first))
+        return false;
     }
     return true;
   });
