@@ -28,3 +28,9 @@ add_library(fastsparse_torch INTERFACE)
 target_include_directories(fastsparse_torch SYSTEM INTERFACE ${TORCH_INCLUDE_DIR})
 target_compile_definitions(fastsparse_torch INTERFACE TORCH_TARGET_VERSION=${target_version})
 target_link_libraries(fastsparse_torch INTERFACE ${TORCH_CPU_LIBRARY})
+
+# torch's checks put __FILE__ in their messages, and a binary should hold no path of this machine.
+foreach(prefix ${TORCH_INCLUDE_DIR} ${PROJECT_SOURCE_DIR})
+  target_compile_options(fastsparse_torch INTERFACE
+    $<$<COMPILE_LANGUAGE:CXX>:-fmacro-prefix-map=${prefix}=>)
+endforeach()
