@@ -90,7 +90,7 @@ void add_softmax_operators(Registry& registry) {
                TORCH_BOX(&scatter_logsumexp));
   registry.add("_softmax_backward",
                "(Tensor src, int dim, SymInt size, Tensor? index, Tensor? ptr, Tensor? order, "
-               "bool log, Tensor result) -> Tensor",
+               "bool log, Tensor y) -> Tensor",
                TORCH_BOX(&softmax_backward));
 }
 

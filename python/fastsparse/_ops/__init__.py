@@ -1,0 +1,10 @@
+"""Adds the fake, autograd and torch.func keys to the operators in `torch.ops.fastsparse`.
+
+The rest of the package calls the operators through `calls`.
+"""
+
+from .._native import load
+
+load()
+
+from . import diagonal, indices, scatter, softmax, spmm, transpose  # noqa: E402, F401

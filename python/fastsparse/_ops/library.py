@@ -1,0 +1,31 @@
+"""The handle through which Python adds to the `fastsparse` operator namespace."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+LIBRARY = torch.library.Library("fastsparse", "FRAGMENT")
+
+
+def fake(*names: str) -> Callable[[_Function], _Function]:
+    """Registers a function as the fake kernel of the named operators."""
+
+    def register(function: _Function) -> _Function:
+        for name in names:
+            torch.library.register_fake(f"fastsparse::{name}", function, lib=LIBRARY)
+        return function
+
+    return register
+
+
+def python_operator(schema: str) -> Callable[[_Function], _Function]:
+    """Defines an operator that compilers do not look into, with a function as its kernel."""
+
+    def register(function: _Function) -> _Function:
+        LIBRARY.impl(LIBRARY.define(schema), function, "CompositeExplicitAutograd")
+        return function
+
+    return register

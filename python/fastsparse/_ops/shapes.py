@@ -1,0 +1,32 @@
+"""Small tensor helpers that the derivative formulas share."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+
+def resized(shape: Sequence[int], dim: int, size: int) -> list[int]:
+    sizes = list(shape)
+    sizes[dim] = size
+    return sizes
+
+
+def along(vector: Tensor, dim: int, rank: int) -> Tensor:
+    """Views a vector so that it broadcasts along one axis of a tensor."""
+    return vector.view(resized([1] * rank, dim, vector.numel()))
+
+
+def with_zero_row(tensor: Tensor, dim: int) -> Tensor:
+    """Gives the index one past the end, which marks an empty group, something to point at."""
+    return torch.cat([tensor, tensor.new_zeros(resized(tensor.shape, dim, 1))], dim)
+
+
+def widened(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+
+
+def averaged(tensor: Tensor, counts: Tensor, dim: int) -> Tensor:
+    """Divides in float32 at least, since float16 cannot hold a hub's count."""
+    divisor = along(counts.clamp(min=1), dim, tensor.dim())
+    return (widened(tensor) / divisor).to(tensor.dtype)

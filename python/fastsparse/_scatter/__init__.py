@@ -1,0 +1,1 @@
+"""torch_scatter's functions: broadcasting and `out=`, around the operators over groups."""

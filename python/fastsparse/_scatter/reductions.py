@@ -1,0 +1,105 @@
+"""Each reduction over a Grouping, and how it joins what `out` already holds.
+
+`out` is written only once the result exists, so a call that raises leaves it untouched.
+"""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from .grouping import Grouping, axis_of
+
+
+def size_for(src: Tensor, dim: int, out: Tensor | None, dim_size: int | None) -> int | None:
+    if out is None:
+        return dim_size
+    if out.dim() != src.dim():
+        raise ValueError(f"out has shape {list(out.shape)}, but src has {src.dim()} dimensions")
+    return out.size(axis_of(src, dim))
+
+
+def check_out(out: Tensor, result: Tensor) -> None:
+    if list(out.shape) != list(result.shape):
+        raise ValueError(
+            f"out has shape {list(out.shape)}, but the result has {list(result.shape)}"
+        )
+    if out.dtype != result.dtype:
+        raise TypeError(f"out has dtype {out.dtype}, but src has {result.dtype}")
+    if out.device != result.device:
+        raise ValueError(f"out is on {out.device}, but src is on {result.device}")
+
+
+def _linear(grouping: Grouping, reduce: str, src: Tensor) -> Tensor:
+    if src.is_complex():
+        return torch.view_as_complex(
+            grouping.reduce(reduce, torch.view_as_real(src.resolve_conj()))
+        )
+    return grouping.reduce(reduce, src)
+
+
+def sum_into(grouping: Grouping, src: Tensor, out: Tensor | None) -> Tensor:
+    if src.dtype == torch.bool:
+        result = grouping.reduce("sum", src.int()) != 0
+    else:
+        result = _linear(grouping, "sum", src)
+    if out is None:
+        return result
+    check_out(out, result)
+    return out.add_(result)
+
+
+def product_into(grouping: Grouping, src: Tensor, out: Tensor | None) -> Tensor:
+    result = grouping.reduce("mul", src)
+    if out is None:
+        return result
+    check_out(out, result)
+    return out.mul_(result)
+
+
+def mean_into(grouping: Grouping, src: Tensor, out: Tensor | None, floor: bool) -> Tensor:
+    """What `out` holds is added to the sum, but not to the count."""
+    result = _linear(grouping, "floor_mean" if floor else "mean", src)
+    if out is None:
+        return result
+    check_out(out, result)
+    counts = grouping.counts(src.device).clamp(min=1)
+    if src.is_floating_point() or src.is_complex():
+        return out.copy_(out.to(torch.promote_types(out.dtype, torch.float32)) / counts + result)
+    total = grouping.reduce("sum", src.long()) + out
+    return out.copy_(total.div(counts, rounding_mode="floor" if floor else "trunc"))
+
+
+def extremum_into(
+    grouping: Grouping, src: Tensor, out: Tensor | None, largest: bool
+) -> tuple[Tensor, Tensor]:
+    """What `out` holds wins ties, and takes no gradient."""
+    result, arg = grouping.extremum(largest, src)
+    if out is None:
+        return result, arg
+    check_out(out, result)
+    prior, empty = out.detach(), src.size(grouping.dim)
+    is_no_better = result <= prior if largest else result >= prior
+    prior_stays = is_no_better | result.isnan() | (arg == empty)
+    return out.copy_(torch.where(prior_stays, prior, result)), arg.masked_fill(prior_stays, empty)
+
+
+def reduce_into(
+    grouping: Grouping, src: Tensor, out: Tensor | None, reduce: str, floor: bool
+) -> Tensor:
+    if reduce == "sum" or reduce == "add":
+        return sum_into(grouping, src, out)
+    if reduce == "mean":
+        return mean_into(grouping, src, out, floor)
+    if reduce == "min" or reduce == "max":
+        return extremum_into(grouping, src, out, reduce == "max")[0]
+    raise ValueError(
+        f"reduce is '{reduce}', but it must be 'sum', 'add', 'mean', 'min', 'max' or, in scatter, 'mul'"
+    )
+
+
+def overwrite(out: Tensor | None, result: Tensor) -> Tensor:
+    if out is None:
+        return result
+    check_out(out, result)
+    return out.copy_(result)

@@ -1,0 +1,98 @@
+"""Reductions of `src` along `dim` into the groups that an index in any order names."""
+
+from __future__ import annotations
+
+from torch import Tensor
+
+from .grouping import Grouping, axis_of, by_index, by_sorted_index
+from .reductions import extremum_into, mean_into, product_into, reduce_into, size_for, sum_into
+from .sorted_index import SortedIndex
+
+
+def group(
+    src: Tensor, index: Tensor | SortedIndex, dim: int, out: Tensor | None, dim_size: int | None
+) -> Grouping:
+    size = size_for(src, dim, out, dim_size)
+    if isinstance(index, Tensor):
+        return by_index(list(src.shape), index, axis_of(src, dim), size)
+    return by_sorted_index(list(src.shape), index, axis_of(src, dim), size)
+
+
+def scatter_sum(
+    src: Tensor,
+    index: Tensor | SortedIndex,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+) -> Tensor:
+    """The sum of each group, added to `out` if that is given."""
+    return sum_into(group(src, index, dim, out, dim_size), src, out)
+
+
+def scatter_add(
+    src: Tensor,
+    index: Tensor | SortedIndex,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+) -> Tensor:
+    """Another name for `scatter_sum`."""
+    return scatter_sum(src, index, dim, out, dim_size)
+
+
+def scatter_mul(
+    src: Tensor,
+    index: Tensor | SortedIndex,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+) -> Tensor:
+    """The product of each group; 1 for an empty one."""
+    return product_into(group(src, index, dim, out, dim_size), src, out)
+
+
+def scatter_mean(
+    src: Tensor,
+    index: Tensor | SortedIndex,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+) -> Tensor:
+    """The mean of each group; 0 for an empty one. Integers round down."""
+    return mean_into(group(src, index, dim, out, dim_size), src, out, True)
+
+
+def scatter_min(
+    src: Tensor,
+    index: Tensor | SortedIndex,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The least of each group and its first position; 0 and `src.size(dim)` for an empty one."""
+    return extremum_into(group(src, index, dim, out, dim_size), src, out, False)
+
+
+def scatter_max(
+    src: Tensor,
+    index: Tensor | SortedIndex,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The greatest of each group and its first position; 0 and `src.size(dim)` for an empty one."""
+    return extremum_into(group(src, index, dim, out, dim_size), src, out, True)
+
+
+def scatter(
+    src: Tensor,
+    index: Tensor | SortedIndex,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+    reduce: str = "sum",
+) -> Tensor:
+    """Reduces each group by 'sum', 'add', 'mul', 'mean', 'min' or 'max'."""
+    if reduce == "mul":
+        return scatter_mul(src, index, dim, out, dim_size)
+    return reduce_into(group(src, index, dim, out, dim_size), src, out, reduce, True)

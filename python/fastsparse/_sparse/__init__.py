@@ -1,0 +1,1 @@
+"""The algorithms behind SparseTensor, as scriptable functions over its storage."""

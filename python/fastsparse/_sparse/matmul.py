@@ -1,0 +1,40 @@
+"""Sparse times dense."""
+
+from __future__ import annotations
+
+from torch import Tensor
+
+from .._ops import calls
+from ..storage import SparseStorage
+
+
+def _values_for(storage: SparseStorage, x: Tensor) -> Tensor | None:
+    """Checks the operands' shapes, and casts the values to the dtype of x."""
+    value, num_cols = storage._value, storage._sparse_sizes[1]
+    if not isinstance(x, Tensor):
+        raise TypeError("a SparseTensor can only be multiplied by a Tensor or a SparseTensor")
+    node_axis = 0 if x.dim() <= 2 or (value is not None and value.dim() > 1) else -2
+    if x.dim() == 0 or x.size(node_axis) != num_cols:
+        raise ValueError(
+            f"cannot multiply a sparse matrix of size {list(storage._sparse_sizes)} by a tensor of "
+            f"shape {list(x.shape)}: its axis {node_axis} must have size {num_cols}"
+        )
+    if value is None or value.dtype == x.dtype:
+        return value
+    return value.to(x.dtype)
+
+
+def extremum(storage: SparseStorage, x: Tensor, largest: bool) -> tuple[Tensor, Tensor]:
+    value = _values_for(storage, x)
+    return calls.spmm_extremum(storage._row_pointers(), storage._col, value, x, largest)
+
+
+def spmm(storage: SparseStorage, x: Tensor, reduce: str) -> Tensor:
+    if reduce == "min" or reduce == "max":
+        return extremum(storage, x, reduce == "max")[0]
+    value = _values_for(storage, x)
+    if reduce == "sum" or reduce == "add":
+        return calls.spmm_sum(storage._row_pointers(), storage._col, value, x, storage._cache)
+    if reduce == "mean":
+        return calls.spmm_mean(storage._row_pointers(), storage._col, value, x, storage._cache)
+    raise ValueError(f"reduce is '{reduce}', but it must be 'sum', 'add', 'mean', 'min' or 'max'")

@@ -1,0 +1,51 @@
+"""Reductions over the stored entries."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from .._scatter.scatter import scatter
+from .._scatter.segment import segment_csr
+from ..storage import SparseStorage
+
+
+def _reduce_dense(value: Tensor, dim: int, reduce: str) -> Tensor:
+    if reduce == "mean":
+        return value.mean(dim)
+    if reduce == "min":
+        return value.min(dim)[0]
+    if reduce == "max":
+        return value.max(dim)[0]
+    return value.sum(dim)
+
+
+def _reduce_ones(storage: SparseStorage, dim: int | None, counts: bool) -> Tensor:
+    col = storage._col
+    if dim is None:
+        return torch.full((), col.numel() if counts else 1, dtype=torch.float32, device=col.device)
+    if not counts:
+        return torch.ones(storage._sparse_sizes[1 - dim], dtype=torch.float32, device=col.device)
+    return (storage.colcount() if dim == 0 else storage._row_pointers().diff()).float()
+
+
+def reduction(storage: SparseStorage, dim: int | None, reduce: str) -> Tensor:
+    if reduce not in ["sum", "add", "mean", "min", "max"]:
+        raise ValueError(
+            f"reduce is '{reduce}', but it must be 'sum', 'add', 'mean', 'min' or 'max'"
+        )
+    value = storage._value
+    rank = 2 if value is None else value.dim() + 1
+    if dim is not None:
+        if not -rank <= dim or dim >= rank:
+            raise ValueError(f"dim is {dim}, but the matrix has {rank} dimensions")
+        dim = dim % rank
+    if value is None:
+        return _reduce_ones(storage, dim, reduce in ["sum", "add"])
+    if dim is None:
+        return _reduce_dense(value.reshape(-1), 0, reduce)
+    if dim == 0:
+        return scatter(value, storage._col, 0, None, storage._sparse_sizes[1], reduce)
+    if dim == 1:
+        return segment_csr(value, storage._row_pointers(), None, reduce)
+    return _reduce_dense(value, dim - 1, reduce)

@@ -1,0 +1,22 @@
+import pytest
+import torch
+
+DEVICES = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(params=DEVICES)
+def device(request):
+    """Each visible device. cuda:0 stays current, so the others are reached only through guards."""
+    return torch.device(request.param)
+
+
+@pytest.fixture
+def restore_threads():
+    count = torch.get_num_threads()
+    yield
+    torch.set_num_threads(count)
