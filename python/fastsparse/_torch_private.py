@@ -45,7 +45,7 @@ def in_forward_ad() -> bool:
 
 @contextlib.contextmanager
 def outer_tangents_tracked() -> Iterator[bool]:
-    """Lets a forward-mode rule be differentiated by an enclosing jvp, and says whether there is one.
+    """Lets a forward-mode rule be differentiated by an enclosing jvp; yields whether one exists.
 
     torch runs such rules with forward mode off, which would make jacfwd(jacfwd(f)) silently wrong.
     """

@@ -1,6 +1,7 @@
 """Inputs and dense references that the tests share."""
 
 import contextlib
+import warnings
 from typing import NamedTuple
 
 import pytest
@@ -51,6 +52,14 @@ def assert_matches(actual, expected, **tolerances):
     torch.testing.assert_close(
         actual.cpu(), expected.to(actual.dtype), equal_nan=True, **tolerances
     )
+
+
+def script(function):
+    if not hasattr(torch.jit, "script"):
+        pytest.skip("TorchScript was removed in torch 2.16")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*torch.jit.script.*")
+        return torch.jit.script(function)
 
 
 @contextlib.contextmanager

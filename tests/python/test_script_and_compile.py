@@ -1,13 +1,11 @@
 import pytest
 import torch
-from support import assert_matches, random_entries
+from support import assert_matches, random_entries, script
 from torch import Tensor
 from torch._dynamo.testing import CompileCounterWithBackend
 
 import fastsparse
 from fastsparse import SortedIndex, SparseTensor
-
-pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script.*")
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +51,7 @@ def assert_same_with_gradients(transformed, function, *args):
     )
 
 
-@pytest.mark.parametrize("transform", [torch.jit.script, fullgraph])
+@pytest.mark.parametrize("transform", [script, fullgraph])
 def test_building_and_using_a_matrix(transform, device):
     edge_index = torch.randint(6, (2, 20), device=device)
     weight = torch.rand(20, device=device, requires_grad=True)
@@ -61,13 +59,13 @@ def test_building_and_using_a_matrix(transform, device):
     assert_same_with_gradients(transform(convolve), convolve, edge_index, weight, x)
 
 
-@pytest.mark.parametrize("transform", [torch.jit.script, fullgraph])
+@pytest.mark.parametrize("transform", [script, fullgraph])
 def test_matrix_as_an_argument(transform, device):
     x = torch.randn(5, 3, device=device, requires_grad=True)
     assert_same_with_gradients(transform(layer), layer, random_entries().sparse(device), x)
 
 
-@pytest.mark.parametrize("transform", [torch.jit.script, fullgraph])
+@pytest.mark.parametrize("transform", [script, fullgraph])
 def test_scatter_functions(transform, device):
     x = torch.randn(9, 2, device=device, requires_grad=True)
     index = torch.randint(4, (9,), device=device)
@@ -81,7 +79,7 @@ def test_scatter_functions(transform, device):
 def test_every_scatter_function_scripts(name):
     function = getattr(fastsparse, name)
     args = (torch.randn(3), torch.tensor([0, 1, 1, 3] if name.endswith("csr") else [0, 2, 2]))
-    torch.testing.assert_close(torch.jit.script(function)(*args), function(*args))
+    torch.testing.assert_close(script(function)(*args), function(*args))
 
 
 def test_new_sizes_and_filled_caches_do_not_recompile():

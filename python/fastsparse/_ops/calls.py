@@ -108,7 +108,7 @@ def take(src: Tensor, index: Tensor) -> Tensor:
 
 @with_typed_errors
 def flatten_index(index: Tensor, dim: int, bound: int) -> Tensor:
-    """Offsets into a contiguous tensor shaped like `index`, but with `bound` elements along `dim`."""
+    """Offsets into a contiguous tensor shaped like `index`, but of size `bound` along `dim`."""
     return torch.ops.fastsparse._flatten_index(index, dim, bound)
 
 
@@ -148,7 +148,7 @@ def sort_entries(
 def inspect_pattern(
     row: Tensor | None, rowptr: Tensor | None, col: Tensor, num_rows: int, num_cols: int
 ) -> tuple[bool, bool]:
-    """Raises for a bad index. Returns whether the rows are in order, and the columns within each."""
+    """Raises for a bad index. Returns whether rows are in order, and columns within each."""
     findings = torch.ops.fastsparse._inspect_pattern(row, rowptr, col, num_rows, num_cols)
     return findings & 2 == 0, findings & 1 == 0
 

@@ -92,7 +92,7 @@ def pin_transpose(rowptr: Tensor, col: Tensor, num_cols: int, cache: Tensor) -> 
 @fake("_new_cache")
 @python_operator("_new_cache(Tensor rows, Tensor col) -> Tensor")
 def _new_cache(rows: Tensor, col: Tensor) -> Tensor:
-    """Takes the pattern, so that a compiler merges two calls only if their patterns are the same."""
+    """Takes the pattern, so that a compiler merges only the calls for one pattern."""
     return col.new_empty(1, dtype=torch.uint8)
 
 

@@ -94,7 +94,7 @@ def reduce_into(
     if reduce == "min" or reduce == "max":
         return extremum_into(grouping, src, out, reduce == "max")[0]
     raise ValueError(
-        f"reduce is '{reduce}', but it must be 'sum', 'add', 'mean', 'min', 'max' or, in scatter, 'mul'"
+        f"reduce is '{reduce}', but it must be sum, add, mean, min, max or, in scatter, mul"
     )
 
 

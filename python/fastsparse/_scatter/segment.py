@@ -78,7 +78,7 @@ def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
 def segment_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum"
 ) -> Tensor:
-    """Reduces `src[indptr[i]:indptr[i + 1]]` for each i. Unlike in `scatter`, `out` is overwritten."""
+    """Reduces `src[indptr[i]:indptr[i + 1]]` for each i. Here `out` is overwritten."""
     return overwrite(out, reduce_into(_runs_of_pointers(src, indptr), src, None, reduce, False))
 
 

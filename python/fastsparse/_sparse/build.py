@@ -1,4 +1,4 @@
-"""Storages from parts. TorchScript cannot leave out a constructor's arguments, so these fill them."""
+"""Storages from parts. TorchScript cannot leave out constructor arguments; these fill them."""
 
 from __future__ import annotations
 
