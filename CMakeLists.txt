@@ -35,11 +35,14 @@ if(FASTSPARSE_OPERATORS)
   include(cmake/Torch.cmake)
   include(cmake/Stamp.cmake)
   add_subdirectory(csrc/ops)
+  include(cmake/Cuda.cmake)
 endif()
+add_subdirectory(cuda)
 
 if(FASTSPARSE_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
+  add_subdirectory(tests/sim EXCLUDE_FROM_ALL)
 endif()
 
 # Last, because the stamp records what the lines above decided.

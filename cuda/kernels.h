@@ -1,0 +1,24 @@
+// The CUDA side of core/problem.h. Each call only queues work on the context's stream.
+#pragma once
+
+#include "core/problem.h"
+#include "cuda/context.h"
+
+namespace fastsparse::cuda {
+
+void run(Context& context, const GatherReduce& problem);
+void run(Context& context, const Scatter& problem);
+void run(Context& context, const Sddmm& problem);
+void run(Context& context, const Gather& problem);
+void run(Context& context, const SoftmaxStep& problem);
+void run(Context& context, const IndexSort& problem);
+void run(Context& context, const Transpose& problem);
+void run(Context& context, const CompressIndex& problem);
+void run(Context& context, const ExpandPointers& problem);
+void run(Context& context, const InspectPattern& problem);
+void run(Context& context, const FlattenIndex& problem);
+void run(Context& context, const CountDiagonalEdit& problem);
+void run(Context& context, const ApplyDiagonalEdit& problem);
+void run(Context& context, const GetDiagonal& problem);
+
+}  // namespace fastsparse::cuda

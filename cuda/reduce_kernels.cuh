@@ -1,0 +1,241 @@
+// The kernels of gather-reduce; reduce_plan.cuh has the vocabulary.
+//
+// `reduce_kernel` finishes the short rows and leaves one state per slot of each long row, which
+// `join_kernel` merges in a fixed order. Until then a long row holds NaN. It stays so if a piece
+// met a bad column, or if bad pointers led a slot to another row.
+#pragma once
+
+#include "cuda/faults.cuh"
+#include "cuda/reduce_plan.cuh"
+#include "cuda/row_state.cuh"
+#include "cuda/search.cuh"
+
+namespace fastsparse::cuda {
+
+// Scratch memory, by tile and then by slot. Nothing in it is read before it is written.
+template <class State>
+struct Slots {
+  int64_t* rows;  // the long row that the slot holds a sound piece of, or kNoIndex
+  State* states;  // one per lane of a group
+};
+
+// Where a tile starts in a row.
+struct TilePlace {
+  int64_t slice;
+  int64_t feature;
+};
+
+template <int kPack>
+FS_DEVICE TilePlace tile_place(const ReducePlan& plan, int64_t tile) {
+  const auto [slice, tile_in_slice] = plan.tiles_per_slice.divide(tile);
+  return {slice, (tile_in_slice << plan.group.log_size) * kPack};
+}
+
+// An entry, ready for the lanes that will gather it. One that is absent is a tile of zeros with
+// weight zero, so that no load needs a branch and a sum needs no test at all.
+template <class T>
+struct StagedEntry {
+  const T* tile = zero_tile<T>();  // of its row of x
+  Accumulator<T> weight = 0;
+};
+
+// Reads the entries of one tile. A bad column is only noted; its report would crowd the loop.
+template <class T>
+class EntryReader {
+ public:
+  FS_DEVICE EntryReader(const GatherReduce& problem, const ReducePlan& plan, TilePlace place)
+      : problem_(problem),
+        row_stride_(plan.x.row_stride),
+        x_(static_cast<const T*>(plan.x.data) + plan.x.offset(place.slice, 0) + place.feature),
+        weights_(static_cast<const T*>(problem.weights.data) +
+                 place.slice * problem.weights.slice_stride) {}
+
+  FS_DEVICE StagedEntry<T> read(int64_t entry) {
+    const Csr& csr = problem_.csr;
+    T weight = narrow<T>(1);
+    if (problem_.weights.data != nullptr) {
+      weight = load_streaming(weights_ + entry * problem_.weights.entry_stride);
+    }
+    const int64_t column = csr.col.present() ? load_streaming(csr.col, entry) : entry;
+    const bool is_valid = in_range(column, csr.num_cols);
+    met_fault_ |= !is_valid;
+    return {is_valid ? x_ + column * row_stride_ : zero_tile<T>(), widen(weight)};
+  }
+
+  FS_DEVICE bool met_fault() const { return met_fault_; }
+
+ private:
+  const GatherReduce& problem_;
+  int64_t row_stride_;
+  const T* x_;
+  const T* weights_;
+  bool met_fault_ = false;
+};
+
+// Takes `count` entries from `begin` into `state`, and returns whether a column was bad. The team
+// reads one entry per lane; each group then gathers its share of those rows, kBatch at a time.
+template <int kBatch, class Reducer, int kPack>
+FS_DEVICE bool reduce_entries(const GatherReduce& problem, const ReducePlan& plan, Team team,
+                              TilePlace place, int64_t begin, int count,
+                              RowState<Reducer, kPack>& state) {
+  using T = typename Reducer::Element;
+  const int num_groups = team.size() >> plan.group.log_size;
+  const int group = team.rank() >> plan.group.log_size;
+  // Lanes past the end of the row repeat the tile's first pack.
+  const unsigned own_feature = plan.group.rank() * kPack;
+  const unsigned feature =
+      kept_in_register(place.feature + own_feature < problem.width ? own_feature : 0);
+
+  EntryReader<T> reader(problem, plan, place);
+  for (int done = 0; any_in_warp(done < count); done += team.size()) {
+    StagedEntry<T> staged;
+    if (done + team.rank() < count) staged = reader.read(begin + done + team.rank());
+    const int num_staged = lesser(count - done, team.size());
+    int first = group;
+#pragma unroll 1
+    do {
+      Pack<T, kPack> rows[kBatch];
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        rows[i] = load_pack<kPack>(team.from(first + i * num_groups, staged.tile) + feature);
+      }
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        const int source = first + i * num_groups;
+        const auto weight = team.from(source, staged.weight);
+        if (std::is_same_v<Reducer, Sum<T>> || source < num_staged) {
+          state.add(rows[i], weight, begin + done + source);
+        }
+      }
+      first += kBatch * num_groups;
+    } while (any_in_warp(first < num_staged));
+  }
+  return team.any(reader.met_fault());
+}
+
+// Called by the lanes of one group.
+template <class Reducer, int kPack>
+FS_DEVICE void store_row(const GatherReduce& problem, const ReducePlan& plan, TilePlace place,
+                         int64_t row, int64_t count, RowState<Reducer, kPack> state,
+                         bool is_faulty) {
+  const int64_t feature = place.feature + plan.group.rank() * kPack;
+  if (feature >= problem.width) return;
+  if (is_faulty) state = state.empty();
+  if (problem.tag_by_column && problem.csr.col.present()) state.rename_tags(problem.csr.col);
+  const ReduceOutput& output = problem.output;
+  state.result(output, count, is_faulty)
+      .store(output, output.values.offset(place.slice, row) + feature, problem.width - feature,
+             plan.stores_packs);
+}
+
+// The entries of a long row from `slot` to the next. The row's first slot also takes those before.
+FS_DEVICE Span piece_of(const ReducePlan& plan, Span row, int64_t slot) {
+  const int64_t start = slot << plan.log_piece_length;
+  if (start < row.begin || start >= row.end) return {};
+  return {slot == plan.slot_from(row.begin) ? row.begin : start,
+          lesser(start + plan.piece_length(), row.end)};
+}
+
+// Sums fit 64 registers, and so 32 warps on a multiprocessor. Larger states may take 128.
+template <class Reducer>
+inline constexpr int kResidentBlocks = sizeof(typename Reducer::State) == 4 ? 8 : 4;
+
+template <class Reducer, int kPack>
+__global__ void __launch_bounds__(kMostReduceWarps* kWarpSize, kResidentBlocks<Reducer>)
+    reduce_kernel(GatherReduce problem, ReducePlan plan, Slots<RowState<Reducer, kPack>> slots,
+                  FaultSink faults) {
+  const int64_t warp = warp_index();
+  if (warp >= plan.reduce_order.num_warps()) return;
+  const auto [tile, job] = plan.reduce_order.of(warp);
+  const Csr& csr = problem.csr;
+  const bool is_slot = job < plan.num_slots;
+  const Team team = is_slot ? Team{} : plan.team;
+  const int64_t slot = tile * plan.num_slots + job;
+
+  const int64_t row = is_slot ? warp_row_of_entry(csr, job << plan.log_piece_length)
+                              : (job - plan.num_slots) * team.per_warp() + team.index_in_warp();
+  const Span span = row < csr.num_rows ? quickly_checked_span(csr, row, faults) : Span{};
+  const bool is_long = span.size() > plan.piece_length();
+  Span entries = is_long == is_slot ? span : Span{};
+  if (is_slot) {
+    entries = piece_of(plan, entries, job);
+    // All lanes agree, but only a vote lets the compiler drop its divergence checks from the loops.
+    if (!any_in_warp(entries.size() > 0)) {
+      if (lane_index() == 0) slots.rows[slot] = kNoIndex;
+      return;
+    }
+  }
+
+  const TilePlace place = tile_place<kPack>(plan, tile);
+  const auto count = static_cast<int>(entries.size());
+  auto state = RowState<Reducer, kPack>::empty();
+  // A group's share of a round is as many entries as it has lanes.
+  const bool is_faulty =
+      plan.group.size() >= kLoadsInFlight
+          ? reduce_entries<kLoadsInFlight>(problem, plan, team, place, entries.begin, count, state)
+          : reduce_entries<1>(problem, plan, team, place, entries.begin, count, state);
+  state.merge_groups(plan.group, team);
+  if (is_faulty) [[unlikely]] {
+#pragma unroll 1
+    for (int i = team.rank(); i < count; i += team.size()) {
+      checked_index(csr.col, entries.begin + i, csr.num_cols, faults);
+    }
+  }
+
+  if (team.rank() >= plan.group.size()) return;
+  if (is_slot) {
+    slots.states[(slot << plan.group.log_size) + team.rank()] = state;
+    if (lane_index() == 0) slots.rows[slot] = is_faulty ? kNoIndex : row;
+  } else if (row < csr.num_rows) {
+    store_row(problem, plan, place, row, count, state, is_faulty || is_long || !span.valid);
+  }
+}
+
+// Which slots of a row one warp merges: every `stride`-th of a run of 2^log_length.
+struct JoinStep {
+  static constexpr int kWholeRow = 62;
+
+  int64_t stride = 1;
+  int log_length = kWholeRow;
+};
+
+// A whole row goes to the output, and a shorter run back into its first slot.
+template <class Reducer, int kPack>
+__global__ void __launch_bounds__(kMostReduceWarps* kWarpSize, 4)
+    join_kernel(GatherReduce problem, ReducePlan plan, Slots<RowState<Reducer, kPack>> slots,
+                JoinStep step) {
+  const int64_t warp = warp_index();
+  if (warp >= plan.join_order.num_warps()) return;
+  const auto [tile, first] = plan.join_order.of(warp);
+  int64_t* rows = slots.rows + tile * plan.num_slots;
+  const int64_t row = rows[first];
+  if (row == kNoIndex) return;
+  const Span span{problem.csr.rowptr[row], problem.csr.rowptr[row + 1]};
+  const int64_t run_length = int64_t{1} << step.log_length;
+  if (((first - plan.slot_from(span.begin)) & (run_length - 1)) != 0) return;
+  const int64_t end = lesser(first + run_length, lesser(plan.slot_from(span.end), plan.num_slots));
+
+  const Team group = plan.group;
+  auto* states = slots.states + (tile * plan.num_slots << group.log_size) + group.rank();
+  auto state = RowState<Reducer, kPack>::empty();
+  bool is_faulty = false;
+#pragma unroll 4
+  for (int64_t slot = first + group.index_in_warp() * step.stride; slot < end;
+       slot += group.per_warp() * step.stride) {
+    is_faulty |= rows[slot] != row;
+    state.merge(states[slot << group.log_size]);
+  }
+  state.merge_groups(group, Team{});
+  is_faulty = any_in_warp(is_faulty);
+
+  __syncwarp();  // orders the reads above before the writes to the first slot
+  if (group.index_in_warp() > 0) return;
+  if (step.log_length != JoinStep::kWholeRow) {
+    states[first << group.log_size] = state;
+    if (is_faulty && lane_index() == 0) rows[first] = kNoIndex;
+  } else if (!is_faulty) {
+    store_row(problem, plan, tile_place<kPack>(plan, tile), row, span.size(), state, false);
+  }
+}
+
+}  // namespace fastsparse::cuda

@@ -1,0 +1,72 @@
+// How a gather-reduce is shared out. The plan follows from shapes, alignment and the size of L2
+// alone, so it needs no look at the device and its results repeat to the bit.
+//
+//   tile    the features of one slice that a group covers; each tile is a pass over the entries
+//   group   the lanes that read one row of x together, one pack each
+//   team    the groups that share a short row, taking its entries in turn
+//   slot    every `piece_length` entries, a warp that takes a piece of the long row it falls in
+#pragma once
+
+#include "core/problems/reduce.h"
+#include "cuda/coordinates.cuh"
+#include "cuda/warp.cuh"
+
+namespace fastsparse::cuda {
+
+inline constexpr int kMostReduceWarps = 4;  // per block
+inline constexpr int kLoadsInFlight = 4;    // per lane
+
+struct Assignment {
+  int64_t tile;
+  int64_t job;
+};
+
+// One warp for every job of every tile.
+class WarpOrder {
+ public:
+  WarpOrder() = default;
+  WarpOrder(int64_t num_tiles, int64_t num_jobs, bool tile_after_tile)
+      : num_warps_(num_tiles * num_jobs),
+        inner_(tile_after_tile ? num_jobs : num_tiles),
+        tile_after_tile_(tile_after_tile) {}
+
+  FS_INLINE int64_t num_warps() const { return num_warps_; }
+
+  FS_DEVICE Assignment of(int64_t warp) const {
+    const auto [outer, inner] = inner_.divide(warp);
+    return tile_after_tile_ ? Assignment{outer, inner} : Assignment{inner, outer};
+  }
+
+ private:
+  int64_t num_warps_ = 0;
+  Divisor inner_;
+  bool tile_after_tile_ = true;
+};
+
+struct ReducePlan {
+  DenseInput x;  // the problem's own, or a padded copy
+  int pack_size = 1;
+  bool stores_packs = false;
+  Team group;
+  Team team;
+  int64_t num_tiles = 0;
+  Divisor tiles_per_slice;
+  int log_piece_length = 0;  // a row with more entries than that is long
+  int64_t num_slots = 0;
+  int log_prejoin_length = 0;  // if not 0, runs of that many slots are joined first
+  int warps_per_block = kMostReduceWarps;
+  WarpOrder reduce_order;  // the slots, then one job for each warp's worth of rows
+  WarpOrder join_order;    // the slots
+
+  FS_INLINE int64_t piece_length() const { return int64_t{1} << log_piece_length; }
+
+  // The first slot at or after `entry`.
+  FS_INLINE int64_t slot_from(int64_t entry) const {
+    return (entry + piece_length() - 1) >> log_piece_length;
+  }
+};
+
+// `widest_pack` is the most elements that the reducer takes at once. May queue a copy of x.
+ReducePlan plan_reduce(Context& context, const GatherReduce& problem, int widest_pack);
+
+}  // namespace fastsparse::cuda
