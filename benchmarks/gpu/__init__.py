@@ -1,0 +1,1 @@
+"""The GPU benchmark; docs/cuda.md describes it."""

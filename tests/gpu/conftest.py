@@ -1,0 +1,43 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+import torch
+
+import fastsparse
+
+GPUS = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+NO_GPU = [pytest.param("no GPU", marks=pytest.mark.skip(reason="needs a GPU"))]
+SIMULATED = [pytest.param("cpu", id="simulated")]
+
+
+@pytest.fixture(params=SIMULATED if "FASTSPARSE_OPERATOR_LIBRARY" in os.environ else GPUS or NO_GPU)
+def gpu(request):
+    """Each visible GPU, or the CPU when its tensors go to the simulated one."""
+    torch.manual_seed(0)
+    yield torch.device(request.param)
+    fastsparse.check_errors()
+
+
+@pytest.fixture(params=GPUS or NO_GPU)
+def hardware(request):
+    """Each visible GPU, for what the simulation cannot show."""
+    torch.manual_seed(0)
+    yield torch.device(request.param)
+    fastsparse.check_errors()
+
+
+@pytest.fixture
+def fresh_process():
+    """Runs a script in a new interpreter, with `device` defined, and returns its stderr."""
+
+    def run(device, script):
+        prelude = f"import torch, fastsparse\ndevice = torch.device('{device}')\n"
+        command = [sys.executable, "-c", prelude + textwrap.dedent(script)]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=300)
+        assert result.returncode == 0, result.stderr
+        return result.stderr
+
+    return run

@@ -1,0 +1,104 @@
+"""Every kernel on hubs, empty rows and odd widths. compute-sanitizer runs these too."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import fastsparse
+from fastsparse import SparseTensor
+
+NUM_ROWS, NUM_COLS = 90, 70
+DTYPES = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
+
+
+def skewed_rows():
+    lengths = torch.randint(0, 9, (NUM_ROWS,))
+    lengths[[0, 5, 6, -1]] = torch.tensor([0, 1100, 129, 0])
+    return torch.repeat_interleave(lengths)
+
+
+def small_integers(*shape):
+    """Their sums are exact in float32 in any order, so results round only once."""
+    return torch.randint(-2, 3, shape).double()
+
+
+def leaf(tensor, device, dtype):
+    return tensor.detach().to(device, dtype).requires_grad_()
+
+
+def assert_rounds_to(actual, expected):
+    assert_close(actual.cpu(), expected.to(actual.dtype), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("width", [1, 8, 47, 136])
+def test_spmm_and_both_gradients(gpu, dtype, width):
+    row = skewed_rows()
+    col = torch.randint(NUM_COLS, row.shape)
+    value, x = small_integers(len(row)), small_integers(NUM_COLS, width)
+    grad = small_integers(NUM_ROWS, width)
+    dense = x.new_zeros(NUM_ROWS, NUM_COLS).index_put((row, col), value, accumulate=True)
+
+    index_dtype = torch.int32 if width % 2 else torch.int64
+    inputs = leaf(value, gpu, dtype), leaf(x, gpu, dtype)
+    adj = SparseTensor(
+        row=row.to(gpu, index_dtype),
+        col=col.to(gpu, index_dtype),
+        value=inputs[0],
+        sparse_sizes=(NUM_ROWS, NUM_COLS),
+    )
+    out = adj @ inputs[1]
+    value_grad, x_grad = torch.autograd.grad(out, inputs, grad.to(gpu, dtype))
+    assert_rounds_to(out, dense @ x)
+    assert_rounds_to(x_grad, dense.T @ grad)
+    assert_rounds_to(value_grad, (grad[row] * x[col]).sum(1))
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "min", "max"])
+@pytest.mark.parametrize("width", [1, 12, 33])
+def test_scatter_of_misaligned_rows(gpu, reduce, width):
+    index = skewed_rows()
+    index = index[torch.randperm(len(index))]
+    src = small_integers(len(index), width + 1)
+    expected = src.new_zeros(NUM_ROWS, width).scatter_reduce(
+        0,
+        index[:, None].expand(-1, width),
+        src[:, 1:],
+        {"min": "amin", "max": "amax"}.get(reduce, reduce),
+        include_self=False,
+    )
+    misaligned = src.to(gpu, torch.float32)[:, 1:]
+    actual = fastsparse.scatter(misaligned, index.to(gpu), 0, None, NUM_ROWS, reduce)
+    assert_close(actual.cpu(), expected.float())
+
+
+@pytest.mark.parametrize("width", [1, 8])
+def test_softmax_and_its_gradient(gpu, width):
+    index = skewed_rows()
+    src = torch.randn(len(index), width, dtype=torch.float64, requires_grad=True)
+    grad = torch.randn_like(src)
+    expected = torch.cat([group.softmax(0) for group in src.split(index.bincount().tolist())])
+    on_gpu = leaf(src, gpu, torch.float32)
+    actual = fastsparse.scatter_softmax(on_gpu, index.to(gpu), 0, NUM_ROWS)
+    assert_close(actual.cpu(), expected.float())
+    assert_close(
+        torch.autograd.grad(actual, on_gpu, grad.to(actual))[0].cpu(),
+        torch.autograd.grad(expected, src, grad)[0].float(),
+    )
+
+
+def test_diagonal_edits_and_transpose(gpu):
+    dense = small_integers(NUM_ROWS, NUM_COLS).float()
+    adj = SparseTensor.from_dense(dense.to(gpu))
+    assert_rounds_to(adj.t().to_dense(), dense.T)
+    assert_rounds_to(adj.get_diag(), dense.diagonal())
+    assert_rounds_to(adj.remove_diag().to_dense(), dense.clone().fill_diagonal_(0))
+    assert_rounds_to(adj.fill_diag(7).to_dense(), dense.clone().fill_diagonal_(7))
+
+
+def test_repeats_to_the_bit(gpu):
+    index = skewed_rows().flip(0).to(gpu)
+    src = torch.randn(len(index), 20, device=gpu)
+    first = fastsparse.scatter_sum(src, index, 0, None, NUM_ROWS)
+    for _ in range(5):
+        assert torch.equal(fastsparse.scatter_sum(src, index, 0, None, NUM_ROWS), first)
