@@ -1,6 +1,7 @@
 """Fast, safe sparse graph kernels for PyTorch."""
 
 from ._errors import IndexRangeError
+from ._faults import check_errors
 from ._functions import (
     fill_diag,
     gcn_norm,
@@ -54,6 +55,7 @@ __all__ = [
     "SparseTensor",
     "__version__",
     "build_info",
+    "check_errors",
     "fill_diag",
     "gather_coo",
     "gather_csr",
