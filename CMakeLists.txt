@@ -48,4 +48,5 @@ endif()
 # Last, because the stamp records what the lines above decided.
 if(FASTSPARSE_OPERATORS)
   add_subdirectory(csrc/stamp)
+  include(cmake/Package.cmake)
 endif()
