@@ -15,6 +15,8 @@ PYTHON := $(abspath $(VENV))/bin/python
 installed = $(VENV)/.$(1)-installed
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export CMAKE_GENERATOR ?= Ninja
+# uv installs no bytecode, and compiling torch on every import takes seconds.
+unexport PYTHONDONTWRITEBYTECODE
 endif
 export PYTHONPATH := $(CURDIR)/python
 
