@@ -22,6 +22,7 @@ from ._sparse.arguments import (
 from ._sparse.duplicates import merge_duplicates
 from ._sparse.saved_state import SavedState
 from ._torch_private import python_only
+from ._types import Device, DType
 
 __all__ = ["SparseStorage", "get_layout"]
 
@@ -316,7 +317,7 @@ class SparseStorage:
     def copy(self) -> SparseStorage:
         """Shares every tensor, and the transposed pattern."""
         if not torch.jit.is_scripting() and not torch.compiler.is_compiling():
-            return self._map(lambda tensor: tensor)
+            return self._shallow_copy()
         pointers = self._pointers
         # Compiled code leaves the lazy fields behind: reading one would specialise it on them.
         out = SparseStorage(
@@ -327,17 +328,19 @@ class SparseStorage:
         return out
 
     @python_only
-    def _map(self, function: Callable[[Tensor], Tensor]) -> SparseStorage:
-        """A storage of `function(tensor)` for each tensor of this one."""
-        out = object.__new__(type(self))
-        for name, field in vars(self).items():
-            is_mapped = isinstance(field, Tensor) and name != "_cache"
-            if name == "_pointers" and field is self._rowptr:
-                out._pointers = out._rowptr
-            else:
-                setattr(out, name, function(field) if is_mapped else field)
-        if out._col is not self._col:
-            out._cache = calls.new_cache(out._col, out._col)
+    def _shallow_copy(self) -> SparseStorage:
+        out = object.__new__(SparseStorage)
+        vars(out).update(vars(self))
+        return out
+
+    @python_only
+    def _map(self, function: Callable[..., Tensor], *args: Any) -> SparseStorage:
+        """A storage of `function(tensor, *args)` for each tensor of this one."""
+        out = self._shallow_copy()
+        mapped = {id(tensor): tensor for tensor in self._tensors()}
+        mapped = {key: function(tensor, *args) for key, tensor in mapped.items()}
+        vars(out).update({name: mapped.get(id(field), field) for name, field in vars(self).items()})
+        out._cache = calls.new_cache(out._col, out._col)
         return out
 
     def clone(self) -> SparseStorage:
@@ -345,7 +348,7 @@ class SparseStorage:
             return self._map(Tensor.clone)
         return self._copied_to(self._col.device, False)
 
-    def _copied_to(self, device: torch.device, non_blocking: bool) -> SparseStorage:
+    def _copied_to(self, device: Device, non_blocking: bool) -> SparseStorage:
         pointers, col, value = self._pointers, self._col, self._value
         rows = self.row() if pointers is None else pointers
         rows = rows.to(device, None, non_blocking, True)
@@ -357,7 +360,7 @@ class SparseStorage:
             self._sparse_sizes, None, None, None, None, None, True, True,
         )  # fmt: skip
 
-    def type(self, dtype: torch.dtype, non_blocking: bool = False) -> SparseStorage:
+    def type(self, dtype: DType, non_blocking: bool = False) -> SparseStorage:
         value = self._value
         if value is None or value.dtype == dtype:
             return self
@@ -366,11 +369,11 @@ class SparseStorage:
     def type_as(self, tensor: Tensor, non_blocking: bool = False) -> SparseStorage:
         return self.type(tensor.dtype, non_blocking)
 
-    def to_device(self, device: torch.device, non_blocking: bool = False) -> SparseStorage:
+    def to_device(self, device: Device, non_blocking: bool = False) -> SparseStorage:
         if self._col.new_empty(0).to(device).device == self._col.device:
             return self
         if not torch.jit.is_scripting() and not torch.compiler.is_compiling():
-            return self._map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
+            return self._map(Tensor.to, device, None, non_blocking)
         return self._copied_to(device, non_blocking)
 
     def device_as(self, tensor: Tensor, non_blocking: bool = False) -> SparseStorage:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ._sparse import arithmetic, convert, diagonal, matmul, reduce, scipy, transpose
 from ._torch_private import python_only
+from ._types import Device, DType, IndicesAndValue
 from .storage import SparseStorage
 
 __all__ = ["SparseTensor"]
@@ -79,14 +80,17 @@ class SparseTensor:
         )
 
     @classmethod
+    @python_only
     def from_dense(cls, mat: Tensor, has_value: bool = True) -> SparseTensor:
         return cls.from_storage(convert.from_dense(mat, has_value))
 
     @classmethod
+    @python_only
     def from_torch_sparse_coo_tensor(cls, mat: Tensor, has_value: bool = True) -> SparseTensor:
         return cls.from_storage(convert.from_torch_coo(mat, has_value))
 
     @classmethod
+    @python_only
     def from_torch_sparse_csr_tensor(cls, mat: Tensor, has_value: bool = True) -> SparseTensor:
         return cls.from_storage(convert.from_torch_csr(mat, has_value))
 
@@ -96,13 +100,14 @@ class SparseTensor:
         return cls.from_storage(scipy.from_scipy(mat, has_value))
 
     @classmethod
+    @python_only
     def eye(
         cls,
         M: int,
         N: int | None = None,
         has_value: bool = True,
-        dtype: torch.dtype | None = None,
-        device: torch.device | None = None,
+        dtype: DType | None = None,
+        device: Device | None = None,
         fill_cache: bool = False,
     ) -> SparseTensor:
         storage = convert.eye(M, M if N is None else N, has_value, dtype, device)
@@ -117,13 +122,13 @@ class SparseTensor:
 
     # Indices and values
 
-    def coo(self) -> tuple[Tensor, Tensor, Tensor | None]:
+    def coo(self) -> IndicesAndValue:
         return self.storage.row(), self.storage.col(), self.storage.value()
 
-    def csr(self) -> tuple[Tensor, Tensor, Tensor | None]:
+    def csr(self) -> IndicesAndValue:
         return self.storage.rowptr(), self.storage.col(), self.storage.value()
 
-    def csc(self) -> tuple[Tensor, Tensor, Tensor | None]:
+    def csc(self) -> IndicesAndValue:
         return transpose.csc(self.storage)
 
     def has_value(self) -> bool:
@@ -136,11 +141,11 @@ class SparseTensor:
     def set_value(self, value: Tensor | None, layout: str | None = None) -> SparseTensor:
         return self.from_storage(self.storage.set_value(value, layout))
 
-    def fill_value_(self, fill_value: float, dtype: torch.dtype | None = None) -> SparseTensor:
+    def fill_value_(self, fill_value: float, dtype: DType | None = None) -> SparseTensor:
         value = torch.full((self.nnz(),), fill_value, dtype=dtype, device=self.device())
         return self.set_value_(value, "coo")
 
-    def fill_value(self, fill_value: float, dtype: torch.dtype | None = None) -> SparseTensor:
+    def fill_value(self, fill_value: float, dtype: DType | None = None) -> SparseTensor:
         return self.copy().fill_value_(fill_value, dtype)
 
     def is_coalesced(self) -> bool:
@@ -191,7 +196,7 @@ class SparseTensor:
         return value is not None and value.requires_grad
 
     def requires_grad_(
-        self, requires_grad: bool = True, dtype: torch.dtype | None = None
+        self, requires_grad: bool = True, dtype: DType | None = None
     ) -> SparseTensor:
         if requires_grad and not self.has_value():
             self.fill_value_(1.0, dtype)
@@ -209,13 +214,13 @@ class SparseTensor:
 
     # Device and dtype
 
-    def device(self) -> torch.device:
+    def device(self) -> Device:
         return self.storage.col().device
 
     def is_cuda(self) -> bool:
         return self.storage.col().is_cuda
 
-    def to_device(self, device: torch.device, non_blocking: bool = False) -> SparseTensor:
+    def to_device(self, device: Device, non_blocking: bool = False) -> SparseTensor:
         return self._with(self.storage.to_device(device, non_blocking))
 
     def device_as(self, tensor: Tensor, non_blocking: bool = False) -> SparseTensor:
@@ -226,11 +231,11 @@ class SparseTensor:
 
     @python_only
     def cuda(
-        self, device: torch.device | int | str | None = None, non_blocking: bool = False
+        self, device: Device | int | str | None = None, non_blocking: bool = False
     ) -> SparseTensor:
         return self.to_device(torch.device("cuda" if device is None else device), non_blocking)
 
-    def dtype(self) -> torch.dtype:
+    def dtype(self) -> DType:
         value = self.storage.value()
         return torch.float32 if value is None else value.dtype
 
@@ -238,7 +243,7 @@ class SparseTensor:
         value = self.storage.value()
         return value is None or value.is_floating_point()
 
-    def type(self, dtype: torch.dtype, non_blocking: bool = False) -> SparseTensor:
+    def type(self, dtype: DType, non_blocking: bool = False) -> SparseTensor:
         return self._with(self.storage.type(dtype, non_blocking))
 
     def type_as(self, tensor: Tensor, non_blocking: bool = False) -> SparseTensor:
@@ -315,20 +320,20 @@ class SparseTensor:
 
     # Conversions. `dtype` is that of the ones which stand in for missing values.
 
-    def to_dense(self, dtype: torch.dtype | None = None) -> Tensor:
+    def to_dense(self, dtype: DType | None = None) -> Tensor:
         return convert.to_dense(self.storage, dtype)
 
-    def to_torch_sparse_coo_tensor(self, dtype: torch.dtype | None = None) -> Tensor:
+    def to_torch_sparse_coo_tensor(self, dtype: DType | None = None) -> Tensor:
         return convert.to_torch_coo(self.storage, dtype)
 
-    def to_torch_sparse_csr_tensor(self, dtype: torch.dtype | None = None) -> Tensor:
+    def to_torch_sparse_csr_tensor(self, dtype: DType | None = None) -> Tensor:
         return convert.to_torch_csr(self.storage, dtype)
 
-    def to_torch_sparse_csc_tensor(self, dtype: torch.dtype | None = None) -> Tensor:
+    def to_torch_sparse_csc_tensor(self, dtype: DType | None = None) -> Tensor:
         return convert.to_torch_csc(self.storage, dtype)
 
     @python_only
-    def to_scipy(self, layout: str | None = None, dtype: torch.dtype | None = None) -> Any:
+    def to_scipy(self, layout: str | None = None, dtype: DType | None = None) -> Any:
         return scipy.to_scipy(self.storage, layout, dtype)
 
     @python_only

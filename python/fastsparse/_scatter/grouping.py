@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .._ops import calls
+from .._types import Device
 from .sorted_index import SortedIndex, size_covering
 
 
@@ -146,7 +147,7 @@ class Grouping:
         shape = self.shape[: self.flattened_axes] + [1] * (len(self.shape) - self.flattened_axes)
         return resized(shape, self.dim, size)
 
-    def counts(self, device: torch.device) -> Tensor:
+    def counts(self, device: Device) -> Tensor:
         """The size of each group, in a shape that broadcasts against the result."""
         shape = self.varying_shape(self.shape[self.dim])
         return self.reduce("sum", torch.ones(shape, dtype=torch.int64, device=device))
