@@ -40,7 +40,7 @@ inline std::string describe(const Fault& fault) {
                                                : ", outside the valid range " + range);
 }
 
-// torch turns these two exceptions into IndexError and ValueError.
+// These reach Python as IndexError and ValueError; fastsparse/_errors.py relies on the prefix.
 [[noreturn]] inline void raise(const std::string& operator_name, const Fault& fault) {
   const std::string message = "fastsparse::" + operator_name + ": " + describe(fault);
   if (fault.kind == Fault::Kind::kIndex) throw std::out_of_range(message);

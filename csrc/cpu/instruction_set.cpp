@@ -53,7 +53,7 @@ const InstructionSet* find(const std::string& name) {
     if (name == set.name) return &set;
     choices += (choices.empty() ? "" : ", ") + std::string(set.name);
   }
-  throw std::invalid_argument("fastsparse: the instruction set '" + name +
+  throw std::invalid_argument("fastsparse::cpu: the instruction set '" + name +
                               "' is not one that this machine runs; FASTSPARSE_CPU_ISA may be " +
                               choices);
 }

@@ -1,4 +1,4 @@
-// Edits return rowptr, col and value. Without values the third tensor is empty.
+// Edits return value, rowptr and col. Without values the first tensor is empty.
 #include "ops/call.h"
 #include "ops/operators.h"
 
@@ -66,7 +66,7 @@ class DiagonalEditor {
     edit_.new_col = index_output(col);
     edit_.new_values = value.mutable_data_ptr();
     call_.run(edit_);
-    return {rowptr, col, value};
+    return {value, rowptr, col};
   }
 
   Tensor destinations() {

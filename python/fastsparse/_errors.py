@@ -22,9 +22,12 @@ def with_typed_errors(function: Callable[_Parameters, _Result]) -> Callable[_Par
         except IndexError as error:
             raise IndexRangeError(str(error)) from None
         except RuntimeError as error:
-            if str(error).startswith("fastsparse::") and ": out of memory on " in str(error):
+            # A native operator starts only these two kinds of message with its qualified name.
+            if not str(error).startswith("fastsparse::"):
+                raise
+            if ": out of memory on " in str(error):
                 raise torch.OutOfMemoryError(str(error)) from None
-            raise
+            raise ValueError(str(error)) from None
 
     # TorchScript has no `try`, and compiles the bare function instead.
     call.__prepare_scriptable__ = lambda: function  # type: ignore[attr-defined]

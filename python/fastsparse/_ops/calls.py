@@ -168,7 +168,8 @@ def transposed_pattern(
 def remove_diag(
     rowptr: Tensor, col: Tensor, value: Tensor | None, num_cols: int, offset: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    return torch.ops.fastsparse.remove_diag(rowptr, col, value, num_cols, offset)
+    kept, rowptr, col = torch.ops.fastsparse.remove_diag(rowptr, col, value, num_cols, offset)
+    return rowptr, col, kept
 
 
 @with_typed_errors
@@ -180,7 +181,8 @@ def set_diag(
     offset: int,
     diagonal: Tensor | None,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    return torch.ops.fastsparse.set_diag(rowptr, col, value, num_cols, offset, diagonal)
+    new, rowptr, col = torch.ops.fastsparse.set_diag(rowptr, col, value, num_cols, offset, diagonal)
+    return rowptr, col, new
 
 
 @with_typed_errors

@@ -24,7 +24,7 @@ def _empty_edit(rowptr: Tensor, col: Tensor, value: Tensor | None, fewest: int) 
         new_value = col.new_empty(0, dtype=torch.float32)
     else:
         new_value = value.new_empty(resized(value.shape, 0, nnz))
-    return col.new_empty(rowptr.shape), col.new_empty(nnz), new_value
+    return new_value, col.new_empty(rowptr.shape), col.new_empty(nnz)
 
 
 @fake("remove_diag")
@@ -103,7 +103,7 @@ def _read_value(grad: Tensor, where: _Diagonal) -> Tensor:
     return grad.new_zeros(resized(grad.shape, 0, slots)).index_add(0, sources, grad)[1:]
 
 
-_EDITED = ("new_rowptr", "new_col", "result")
+_EDITED = ("result", "new_rowptr", "new_col")
 _REPLACED = Derivative(_replaced_value, _replaced_value_tangent)
 
 differentiable("remove_diag", {"value": Derivative(_removed_value)}, _EDITED)

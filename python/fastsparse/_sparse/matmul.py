@@ -19,6 +19,8 @@ def _values_for(storage: SparseStorage, x: Tensor) -> Tensor | None:
             f"cannot multiply a sparse matrix of size {list(storage._sparse_sizes)} by a tensor of "
             f"shape {list(x.shape)}: its axis {node_axis} must have size {num_cols}"
         )
+    if x.device != storage._col.device:
+        raise ValueError(f"x is on {x.device}, but the sparse matrix is on {storage._col.device}")
     if value is None or value.dtype == x.dtype:
         return value
     return value.to(x.dtype)
