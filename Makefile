@@ -22,7 +22,8 @@ export PYTHONPATH := $(CURDIR)/python
 
 # Makes make look programs up in the PATH above.
 SHELL := /usr/bin/env bash
-CMAKE := cmake -S . --log-level=WARNING -DPython_EXECUTABLE=$(PYTHON)
+CMAKE := cmake -S . --log-level=WARNING --no-warn-unused-cli -DPython_EXECUTABLE=$(PYTHON) \
+	-DFASTSPARSE_CUDA=$(or $(FASTSPARSE_CUDA),AUTO)
 
 .DEFAULT_GOAL := build
 .NOTPARALLEL:

@@ -19,6 +19,8 @@ function(fastsparse_add_native_library target)
   cmake_parse_arguments(PARSE_ARGV 1 arg NO_INSTALL "" "")
   add_library(${target} SHARED ${arg_UNPARSED_ARGUMENTS})
   target_link_libraries(${target} PRIVATE fastsparse_stamp fastsparse_device_check)
+  # Named ahead of libtorch, which happens to export parts of it that a later torch may not.
+  target_link_libraries(${target} PRIVATE $<$<PLATFORM_ID:Linux>:stdc++>)
   fastsparse_restrict_exports(${target} fastsparse_)
   set_target_properties(${target} PROPERTIES
     SUFFIX .so

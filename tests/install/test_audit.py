@@ -58,7 +58,6 @@ def test_holds_no_path_of_the_build_machine(binary):
     assert [path for path in search_path if not path.startswith("$ORIGIN")] == []
 
     image = binary.read_bytes()
-    assert b"site-packages" not in image
-    assert f"{ROOT}/".encode() not in image
+    assert re.findall(rb"(?:site-packages|%b)/[ -~]*" % re.escape(bytes(ROOT)), image) == []
     sources = re.findall(rb"(?<![\w./-])(/\w+)(/[\w./+-]+\.(?:h|hpp|cpp|cuh|cu))\b", image)
     assert [top + rest for top, rest in sources if Path(top.decode()).is_dir()] == []
