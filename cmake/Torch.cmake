@@ -30,7 +30,8 @@ target_compile_definitions(fastsparse_torch INTERFACE TORCH_TARGET_VERSION=${tar
 target_link_libraries(fastsparse_torch INTERFACE ${TORCH_CPU_LIBRARY})
 
 # torch's checks put __FILE__ in their messages, and a binary should hold no path of this machine.
-foreach(prefix ${TORCH_INCLUDE_DIR} ${PROJECT_SOURCE_DIR})
+# The last match wins, and torch may lie inside the project.
+foreach(prefix ${PROJECT_SOURCE_DIR} ${TORCH_INCLUDE_DIR})
   target_compile_options(fastsparse_torch INTERFACE
     $<$<COMPILE_LANGUAGE:CXX>:-fmacro-prefix-map=${prefix}=>)
 endforeach()
