@@ -49,6 +49,18 @@ def test_work_queues_on_a_side_stream_without_waiting(hardware):
         layer.check(results)
 
 
+def test_transpose_cached_on_one_stream_is_awaited_on_another(hardware):
+    Layer(hardware).run()  # loading a kernel may wait
+    layer = Layer(hardware)
+    torch.cuda.synchronize(hardware)
+    with torch.cuda.device(hardware):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(BUSY_CYCLES)
+            layer.run()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            layer.check(layer.run())
+
+
 @pytest.mark.parametrize("fills_cache", [False, True])
 def test_graph_replays_on_new_input(hardware, fills_cache):
     layer = Layer(hardware)
