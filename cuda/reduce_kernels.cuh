@@ -118,7 +118,7 @@ template <class Reducer, int kPack>
 FS_DEVICE void store_row(const GatherReduce& problem, const ReducePlan& plan, TilePlace place,
                          int64_t row, int64_t count, RowState<Reducer, kPack> state,
                          bool is_faulty) {
-  const int64_t feature = place.feature + plan.group.rank() * kPack;
+  const int64_t feature = place.feature + int64_t{plan.group.rank()} * kPack;
   if (feature >= problem.width) return;
   if (is_faulty) state = state.empty();
   if (problem.tag_by_column && problem.csr.col.present()) state.rename_tags(problem.csr.col);

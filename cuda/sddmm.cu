@@ -37,8 +37,8 @@ FS_DEVICE void add_products(const Sddmm& problem, const SddmmPlan& plan,
 #pragma unroll 1
   for (int64_t slice = 0; slice < plan.slices_per_output; ++slice) {
 #pragma unroll 1
-    for (int64_t feature = plan.group.rank() * kPack; feature < problem.width;
-         feature += plan.group.size() * kPack) {
+    for (int64_t feature = int64_t{plan.group.rank()} * kPack; feature < problem.width;
+         feature += int64_t{plan.group.size()} * kPack) {
       Pack<T, kPack> left[kBatch];
       Pack<T, kPack> right[kBatch];
 #pragma unroll

@@ -12,7 +12,7 @@ struct Tuning {
   int64_t reuse = 8;              // gathers per row of x from which tiling or padding it pays
   int64_t entries_per_group = 4;  // of a row of average length
   int64_t piece_steps = 32;       // the most batches of loads that a team makes for one row
-  int64_t most_slots = 1 << 17;   // bounds the scratch memory of long rows
+  int64_t most_slots = 1 << 19;   // of all tiles together; bounds the scratch memory of long rows
   int64_t warps_per_block = 4;    // of the gather-reduce kernels; at most 4
 };
 

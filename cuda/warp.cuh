@@ -39,14 +39,17 @@ FS_DEVICE Lanes lanes_where(bool condition) {
 // Moves a value of any plain type between lanes, one 32-bit word at a time.
 template <class T, class Shuffle>
 FS_DEVICE T shuffle_words(const T& value, Shuffle shuffle) {
-  static_assert(sizeof(T) % sizeof(unsigned) == 0);
-  struct Words {
-    unsigned word[sizeof(T) / sizeof(unsigned)];
+  constexpr size_t kWordBytes = 4;
+  struct Boxed {
+    T value;
   };
-  auto words = bit_cast<Words>(value);
+  struct Words {
+    unsigned word[sizeof(Boxed) / kWordBytes];
+  };
+  auto words = bit_cast<Words>(Boxed{value});
 #pragma unroll
   for (unsigned& word : words.word) word = shuffle(word);
-  return bit_cast<T>(words);
+  return bit_cast<Boxed>(words).value;
 }
 
 // The value held by the lane whose number differs from this one's in the bits of `distance`.

@@ -28,10 +28,15 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def check_agreement(case: Case) -> None:
-    """Also warms every run up."""
+    """Also warms every run up, and drops a peer that cannot run the case."""
     ours = case.runs[OURS]()
-    for name, run in case.runs.items():
-        error = float((run() - ours).abs().max() / ours.abs().max())
+    for name in case.runs.keys() - {OURS}:
+        try:
+            error = float((case.runs[name]() - ours).abs().max() / ours.abs().max())
+        except RuntimeError as refusal:
+            print(f"  {name} cannot run the next case: {str(refusal).splitlines()[0]}")
+            del case.runs[name]
+            continue
         if not error < 1e-4:
             raise SystemExit(f"{case.name}, K = {case.width}: {name} differs by {error:.1e}")
     fastsparse.check_errors()

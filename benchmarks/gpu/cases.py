@@ -87,7 +87,7 @@ def product_cases(graph: Graph, widths: list[int]) -> Iterator[Case]:
         least_bytes = 8 * len(graph.col) + 4 * graph.nodes + 2 * x.nbytes
 
         direct = _cusparse(csr, x)
-        runs = {name: partial(product, x) for name, product in products.items()}
+        runs: dict[str, Run] = {name: partial(product, x) for name, product in products.items()}
         yield Case("forward", width, {**runs, **direct}, least_bytes)
 
         runs = {name: partial(_both_ways, product, x, grad) for name, product in products.items()}
@@ -129,6 +129,7 @@ def _scatters(src: Tensor, index: Tensor, size: int) -> Iterator[Case]:
         powers = (src - maximum()[index]).exp_()
         return powers.div_(zeros().index_add_(0, index, powers)[index])
 
+    runs: dict[str, Run]
     sums: dict[str, Run] = {
         "index_add_": lambda: zeros().index_add_(0, index, src),
         "scatter_add_": lambda: zeros().scatter_add_(0, expanded, src),

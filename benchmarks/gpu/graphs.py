@@ -14,7 +14,7 @@ class Shape:
 
 
 SHAPES = {
-    "arxiv": Shape(169_343, 2_332_486, 1.2),
+    "arxiv": Shape(169_343, 2_332_486, 1.6),
     "proteins": Shape(132_534, 79_122_504, 0.9),
     "reddit": Shape(232_965, 114_615_892, 1.0),
     "products": Shape(2_449_029, 123_718_280, 1.2),

@@ -13,7 +13,7 @@ CHOICES = {
     "reuse": (2, 32),
     "entries_per_group": (1, 2, 8, 16),
     "piece_steps": (8, 16, 64, 128),
-    "most_slots": (1 << 15, 1 << 19),
+    "most_slots": (1 << 15, 1 << 17),
     "warps_per_block": (1, 2),
 }
 

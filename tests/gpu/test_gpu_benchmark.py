@@ -13,5 +13,6 @@ def test_benchmark_runs_and_its_peers_agree(gpu):
     )
     assert result.returncode == 0, result.stderr
     assert "geometric mean" in result.stdout
+    assert "cannot run" not in result.stdout
     assert "piece_steps" in result.stdout
     assert gpu.type == "cpu" or "cuSPARSE ALG2" in result.stdout

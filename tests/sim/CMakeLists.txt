@@ -14,6 +14,7 @@ add_library(fastsparse_sim_kernels STATIC ${FASTSPARSE_CUDA_SOURCES})
 target_link_libraries(fastsparse_sim_kernels PUBLIC fastsparse_simulator)
 # Checks as calls, and no stack instrumentation, make this several times quicker to compile.
 target_compile_options(fastsparse_sim_kernels PRIVATE ${sanitizers} -O1 -g1 -fno-strict-aliasing
+  -Wno-unused-command-line-argument
   "$<$<CXX_COMPILER_ID:GNU>:--param=asan-stack=0;--param=asan-instrumentation-with-call-threshold=0>")
 target_link_options(fastsparse_sim_kernels INTERFACE ${sanitizers})
 

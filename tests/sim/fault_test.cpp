@@ -52,7 +52,7 @@ TEST_P(FaultTest, FirstFaultWaitsForTheNextCallOnItsDevice) {
 }
 
 TEST_P(FaultTest, OnlyRowsWithABadColumnAreNan) {
-  for (const int64_t most_slots : {16, 1 << 17}) {
+  for (const int64_t most_slots : {16, 1 << 19}) {
     gpu.tuning.most_slots = most_slots;
     Pattern pattern = skewed_pattern();
     for (const int64_t row : {2, 3, 8}) pattern.col[pattern.rowptr[row]] = pattern.num_cols;

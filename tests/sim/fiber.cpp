@@ -2,12 +2,15 @@
 // makes no system call and is not intercepted by AddressSanitizer: a shuffle costs 64 of them.
 #include "fiber.h"
 
-#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
 #include <new>
 #include <utility>
+
+// Its header comes with the compiler, where clang-tidy does not find it.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" void __asan_unpoison_memory_region(const volatile void* start, size_t bytes);
 
 namespace sim {
 namespace {

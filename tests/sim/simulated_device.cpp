@@ -36,7 +36,7 @@ std::unique_ptr<TestDevice> open_test_device(const std::string& name) {
                       .reuse = 1,
                       .entries_per_group = 1,
                       .piece_steps = 2,
-                      .most_slots = 64,
+                      .most_slots = 256,
                       .warps_per_block = 1};
   }
   return device;
