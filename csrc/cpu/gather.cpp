@@ -5,7 +5,7 @@
 #include "core/checked.h"
 #include "cpu/kernels.h"
 #include "cpu/row_bytes.h"
-#include "cpu/window.h"
+#include "cpu/prefetch.h"
 
 namespace fastsparse::cpu {
 
@@ -19,12 +19,11 @@ bool gather_rows(const Gather& problem, int64_t slice, int64_t begin, int64_t en
                   problem.x.offset(slice, 0) * problem.element_bytes;
   return visit_row_bytes(problem.width * problem.element_bytes, [&](auto bytes) {
     return problem.index.visit([=, &problem, &faults](const auto* index) {
-      const int64_t prefetched = lesser(bytes.size(), 8 * kCacheLine);
+      const Prefetch level = prefetch_for(num_rows * bytes.size());
+      const int64_t distance = prefetch_distance(level, bytes.size(), 64);
       auto* to = static_cast<std::byte*>(out);
       for (int64_t position = begin; position < end; ++position, to += out_stride) {
-        const int64_t ahead = times<int64_t>(index[lesser(position + 16, last)], x_stride);
-        for (int64_t byte = 0; byte < prefetched; byte += kCacheLine)
-          prefetch(x, plus(ahead, byte));
+        prefetch_row(level, x, times<int64_t>(index[lesser(position + distance, last)], x_stride), bytes.size());
         const int64_t row = index[position];
         if (in_range(row, num_rows)) [[likely]] {
           bytes.copy(to, x + row * x_stride);

@@ -48,6 +48,15 @@ int64_t slices_per_task_for(const GatherReduce& problem, int64_t work_per_slice)
   return lesser(ceil_div(Context::kGrain, work_per_slice), problem.num_slices);
 }
 
+// An output too large for the caches only evicts the rows of x on its way through them.
+bool should_stream(const GatherReduce& problem) {
+  const int64_t row_bytes = problem.width * element_bytes(problem.dtype);
+  const DenseOutput& out = problem.output.values;
+  return problem.num_slices == 1 && out.row_stride == problem.width &&
+         (reinterpret_cast<uintptr_t>(out.data) | row_bytes) % kCacheLine == 0 &&
+         problem.csr.num_rows * row_bytes >= int64_t{8} << 20;
+}
+
 class Plan {
  public:
   Plan(Context& context, const GatherReduce& problem)
@@ -56,18 +65,12 @@ class Plan {
         simd(simd_kernel_for(problem)),
         piece_length(piece_length_for(problem.csr.num_entries)),
         row_bytes(ceil_div(problem.width * plain.state_bytes, kCacheLine) * kCacheLine) {
-    if (problem.csr.num_entries > kWindowEntries) {
-      worker_states_ = context.scratch().allocate<std::byte>(2 * row_bytes * context.num_threads());
-    }
     if (problem.csr.num_entries > piece_length) {
       split_rows_.assign(ceil_div(problem.csr.num_entries, piece_length), kNoIndex);
       piece_states_ = context.scratch().allocate<std::byte>(2 * std::ssize(split_rows_) *
                                                             problem.num_slices * row_bytes);
     }
   }
-
-  // Two rows of states.
-  std::byte* worker_states(int worker) const { return worker_states_ + 2 * row_bytes * worker; }
 
   // At most two pieces start in any aligned stretch of piece_length entries: the first piece of one
   // split row and a later piece of another.
@@ -108,7 +111,6 @@ class Plan {
                 problem.output.values.offset(slice, row));
   }
 
-  std::byte* worker_states_ = nullptr;
   std::byte* piece_states_ = nullptr;
   std::vector<int64_t> split_rows_;
 };
@@ -117,11 +119,10 @@ class Plan {
 class Task {
  public:
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): the buffers are filled as needed
-  Task(Plan& plan, FaultLog& faults, int worker, int64_t first_slice, int64_t end_slice)
+  Task(Plan& plan, FaultLog& faults, int64_t first_slice, int64_t end_slice)
       : plan_(plan),
         problem_(plan.problem),
         faults_(faults),
-        worker_(worker),
         first_slice_(first_slice),
         end_slice_(end_slice),
         element_bytes_(element_bytes(problem_.dtype)) {
@@ -131,8 +132,9 @@ class Task {
                .tag_by_column = problem_.tag_by_column,
                .x_stride = problem_.x.row_stride,
                .width = problem_.width,
-               .prefetches = outgrows_l2_cache(x_bytes),
-               .output = problem_.output};
+               .prefetch = prefetch_for(x_bytes),
+               .output = problem_.output,
+.streams = should_stream(problem_)};
   }
 
   void run(RowTasks::Cursor begin, RowTasks::Cursor end) {
@@ -210,6 +212,7 @@ class Task {
   bool reduce_long_row(int64_t row, int64_t from, int64_t to) {
     const Span span = checked_span(problem_.csr, row, faults_);
     if (!span.valid) return false;
+    states_.resize(2 * plan_.row_bytes);
     const int64_t piece = plan_.piece_length;
     const bool is_split = span.size() > piece;
     if (is_split && from == 0 && first_slice_ == 0) plan_.note_split_row(row, span);
@@ -217,7 +220,7 @@ class Task {
       for (int64_t skipped = from; skipped < lesser(to, span.size()); skipped += piece) {
         const int64_t begin = span.begin + skipped;
         std::byte* states = is_split ? plan_.piece_states(begin, skipped == 0, slice)
-                                     : plan_.worker_states(worker_) + plan_.row_bytes;
+                                     : states_.data() + plan_.row_bytes;
         if (!reduce_to_states(begin, lesser(begin + piece, span.end), slice, states)) return false;
         if (is_split) continue;
         plan_.plain.store(states, problem_.width, span.size(), problem_.output,
@@ -232,7 +235,7 @@ class Task {
       bounds_[0] = 0;
       bounds_[1] = static_cast<int32_t>(lesser(kWindowEntries, end - entry));
       if (!stage_entries(entry, 1)) return false;
-      window_.states = entry == begin ? states : plan_.worker_states(worker_);
+      window_.states = entry == begin ? states : states_.data();
       reduce_window(slice);
       if (entry != begin) plan_.plain.merge(states, window_.states, problem_.width);
     }
@@ -242,11 +245,11 @@ class Task {
   Plan& plan_;
   const GatherReduce& problem_;
   FaultLog& faults_;
-  int worker_;
   int64_t first_slice_;
   int64_t end_slice_;
   int64_t element_bytes_;
   ReduceWindow window_;
+  std::vector<std::byte> states_;  // of one window and of one piece, once a long row is met
   std::array<int32_t, kWindowRows + 1> bounds_;
   alignas(kCacheLine) StagedIndices col_;
   alignas(kCacheLine) StagedIndices order_;
@@ -265,10 +268,10 @@ void run(Context& context, const GatherReduce& problem) {
   const RowTasks rows(csr, context.num_tasks_for(work_per_slice * slices_per_task),
                       plan.piece_length);
   const int64_t num_tasks = rows.size() * ceil_div(problem.num_slices, slices_per_task);
-  context.for_each_task(num_tasks, [&](int64_t task, int worker) {
+  context.for_each_task(num_tasks, [&](int64_t task, int /*worker*/) {
     const int64_t first_slice = task / rows.size() * slices_per_task;
     const int64_t end_slice = lesser(first_slice + slices_per_task, problem.num_slices);
-    Task(plan, context.faults(), worker, first_slice, end_slice)
+    Task(plan, context.faults(), first_slice, end_slice)
         .run(rows.begin_of(task % rows.size()), rows.end_of(task % rows.size()));
   });
   plan.finish_split_rows(context);

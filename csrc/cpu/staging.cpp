@@ -68,9 +68,4 @@ void check_pointers(Context& context, const Csr& csr) {
   });
 }
 
-bool outgrows_l2_cache(int64_t bytes) {
-  constexpr int64_t kUsableL2Bytes = int64_t{640} << 10;
-  return bytes > kUsableL2Bytes;
-}
-
 }  // namespace fastsparse::cpu

@@ -46,7 +46,4 @@ void expand_rows(const Csr& csr, int64_t begin, int64_t end, Index* out) {
   }
 }
 
-// Whether gathering rows of an operand this large is likely to miss the L2 cache.
-bool outgrows_l2_cache(int64_t bytes);
-
 }  // namespace fastsparse::cpu

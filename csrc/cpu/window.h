@@ -7,14 +7,14 @@
 
 #include "core/problems/reduce.h"
 #include "core/problems/softmax.h"
+#include "cpu/prefetch.h"
 
 namespace fastsparse::cpu {
 
 inline constexpr int64_t kWindowEntries = 1024;
 inline constexpr int64_t kWindowRows = 512;
 // Staged columns go on for this many entries past the window, for the sake of prefetching.
-inline constexpr int64_t kLookahead = 32;
-inline constexpr int64_t kCacheLine = 64;
+inline constexpr int64_t kLookahead = 64;
 
 struct ReduceWindow {
   int64_t num_rows = 0;
@@ -27,10 +27,11 @@ struct ReduceWindow {
   const void* x = nullptr;
   int64_t x_stride = 0;
   int64_t width = 0;
-  bool prefetches = false;
+  Prefetch prefetch = Prefetch::kNone;
 
   ReduceOutput output;
   int64_t output_offset = 0;  // of the first row
+  bool streams = false;  // every pack of the output is aligned, and may bypass the caches
   void* states = nullptr;     // if set, the only row is left here as `width` reducer states
 
   FS_INLINE int64_t tag(int64_t entry) const {
@@ -51,7 +52,7 @@ struct DotWindow {
   const void* b = nullptr;
   int64_t b_stride = 0;
   int64_t width = 0;
-  bool prefetches = false;
+  Prefetch prefetch = Prefetch::kNone;
   void* sums = nullptr;
 };
 
@@ -85,12 +86,5 @@ struct SimdKernels {
 
   const FloatingKernels& of(DType dtype) const { return by_dtype[static_cast<int>(dtype)]; }
 };
-
-// A prefetch never faults, so the address need not be valid.
-FS_INLINE void prefetch(const void* data, int64_t byte_offset = 0) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(
-      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(data) + byte_offset));
-}
 
 }  // namespace fastsparse::cpu

@@ -4,6 +4,7 @@
 #include "core/reducers.h"
 #include "cpu/simd/exp.h"
 #include "cpu/simd/pack.h"
+#include "cpu/window.h"
 
 namespace fastsparse::cpu::FS_ISA {
 
@@ -20,10 +21,11 @@ struct PackedSum {
   FS_INLINE void merge(const PackedSum& other) { sum += other.sum; }
   FS_INLINE typename P::Integers unresolved() const { return typename P::Integers{}; }
 
-  FS_INLINE void store(int64_t count, const ReduceOutput& output, int64_t offset) const {
+  FS_INLINE void store(int64_t count, const ReduceWindow& window, int64_t offset) const {
+    const ReduceOutput& output = window.output;
     auto* out = static_cast<typename P::Element*>(output.values.data) + offset;
     if (output.reduction == Reduction::kSum) {
-      P::store(out, sum);
+      window.streams ? P::stream(out, sum) : P::store(out, sum);
     } else {
       P::store(out, sum / static_cast<typename P::Acc>(greater<int64_t>(count, 1)));
     }
@@ -54,7 +56,8 @@ struct PackedExtremum {
 
   FS_INLINE Integers unresolved() const { return tags; }
 
-  FS_INLINE void store(int64_t count, const ReduceOutput& output, int64_t offset) const {
+  FS_INLINE void store(int64_t count, const ReduceWindow& window, int64_t offset) const {
+    const ReduceOutput& output = window.output;
     const auto empty_tag = static_cast<typename P::Integer>(output.empty_tag);
     P::store(static_cast<typename P::Element*>(output.values.data) + offset,
              count == 0 ? Values{} : best);
@@ -92,7 +95,8 @@ struct PackedSoftmaxStats {
 
   FS_INLINE typename P::Integers unresolved() const { return typename P::Integers{}; }
 
-  FS_INLINE void store(int64_t /*count*/, const ReduceOutput& output, int64_t offset) const {
+  FS_INLINE void store(int64_t /*count*/, const ReduceWindow& window, int64_t offset) const {
+    const ReduceOutput& output = window.output;
     P::store(static_cast<typename P::Element*>(output.values.data) + offset, max);
     Pack<Acc, P::kSize>::store(static_cast<Acc*>(output.aux) + offset, sum);
   }

@@ -16,16 +16,15 @@ void dot_with_pack(const DotWindow window) {
   const auto repeated = static_cast<typename P::Integer>(-window.width & (P::kSize - 1));
   const auto is_new = P::lane_numbers() >= repeated;
   const int64_t row_bytes = window.width * int64_t{sizeof(T)};
-  const int64_t distance = clamped<int64_t>(4096 / row_bytes, 4, kLookahead);
+  const int64_t distance = prefetch_distance(window.prefetch, row_bytes, kLookahead);
 
   for (int64_t entry = 0; entry < window.num_entries; ++entry) {
     const T* a = a_rows + window.row[entry] * window.a_stride;
     const T* b = b_rows + window.col[entry] * window.b_stride;
     const T* ahead = b_rows + window.col[entry + distance] * window.b_stride;
-    if (window.prefetches) prefetch(ahead + window.width - 1);
+    prefetch_row(window.prefetch, ahead, 0, row_bytes);
     Values sum = is_new ? P::load(a + last) * P::load(b + last) : Values{};
     for (int64_t feature = 0; feature < last; feature += P::kSize) {
-      if (window.prefetches) prefetch(ahead + feature);
       sum += P::load(a + feature) * P::load(b + feature);
     }
     static_cast<Acc*>(window.sums)[entry] += sum_of_lanes<Acc, P::kLanes>(sum);

@@ -80,6 +80,16 @@ struct Pack {
     }
   }
 
+  // A store to aligned memory that does not read the line first, where the pack fills a register.
+  FS_INLINE static void stream(T* to, Values values) {
+#ifdef __AVX512F__
+    if constexpr (kCount * sizeof(T) == 64) return _mm512_stream_si512(reinterpret_cast<__m512i*>(to), __m512i(values));
+#elif defined(__AVX2__)
+    if constexpr (kCount * sizeof(T) == 32) return _mm256_stream_si256(reinterpret_cast<__m256i*>(to), __m256i(values));
+#endif
+    store(to, values);
+  }
+
   FS_INLINE static void store_integers(int64_t* to, Integers integers) {
     const auto wide = __builtin_convertvector(integers, Vector<int64_t, kLanes>);
     __builtin_memcpy(to, &wide, kCount * sizeof(int64_t));
@@ -143,6 +153,13 @@ struct Pack {
     }
   }
 };
+
+// Streamed stores are not ordered with the ones that tell other threads the work is done.
+FS_INLINE void finish_streaming() {
+#ifdef __AVX2__
+  _mm_sfence();
+#endif
+}
 
 // Calls `visitor.operator()<Pack>()` with the widest pack that fits in `width` elements.
 template <class T, int kCount = kFullPack<T>, class Visitor>

@@ -30,6 +30,7 @@ class Tile {
       }
       finish(packs, row, end - begin);
     }
+    if (window_.streams) finish_streaming();
     bool resolved = true;
     for (int lane = 0; lane < P::kSize; ++lane) resolved &= unresolved[lane] >= 0;
     return resolved;
@@ -38,20 +39,23 @@ class Tile {
  private:
   using T = typename P::Element;
   static constexpr int64_t kBytes = kPacks * P::kSize * sizeof(T);
-  // About 32 cache lines in flight, whatever the tile's width.
-  static constexpr int64_t kPrefetchDistance = clamped<int64_t>(4096 / kBytes, 8, kLookahead);
 
   FS_INLINE int64_t offset_of(int pack) const {
     return pack == kPacks - 1 ? last_ : int64_t{pack} * P::kSize;
   }
 
+  template <Prefetch kLevel>
+  FS_INLINE void fetch_ahead(int64_t entry) const {
+    constexpr int64_t kDistance = prefetch_distance(kLevel, kBytes, kLookahead);
+    const T* ahead = x_ + window_.col[entry + kDistance] * window_.x_stride;
+    FS_UNROLL
+    for (int64_t byte = 0; byte < kBytes; byte += kCacheLine) prefetch<kLevel>(ahead, byte);
+    prefetch<kLevel>(ahead + last_ + P::kSize - 1);
+  }
+
   FS_INLINE void add(Packed (&packs)[kPacks], int64_t entry) const {
-    if (window_.prefetches) {
-      const T* ahead = x_ + window_.col[entry + kPrefetchDistance] * window_.x_stride;
-      FS_UNROLL
-      for (int64_t byte = 0; byte < kBytes; byte += kCacheLine) prefetch(ahead, byte);
-      prefetch(ahead + last_ + P::kSize - 1);
-    }
+    if (window_.prefetch == Prefetch::kToL2) fetch_ahead<Prefetch::kToL2>(entry);
+    if (window_.prefetch == Prefetch::kToL1) fetch_ahead<Prefetch::kToL1>(entry);
     const T* source = x_ + window_.col[entry] * window_.x_stride;
     const auto weight = P::all(static_cast<const typename P::Acc*>(window_.weights)[entry]);
     FS_UNROLL
@@ -92,7 +96,7 @@ class Tile {
     const int64_t offset = window_.output_offset + row * window_.output.values.row_stride + first_;
     FS_UNROLL
     for (int pack = 0; pack < kPacks; ++pack) {
-      packs[pack].store(count, window_.output, offset + offset_of(pack));
+      packs[pack].store(count, window_, offset + offset_of(pack));
     }
   }
 
