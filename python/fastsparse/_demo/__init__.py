@@ -1,0 +1,1 @@
+"""What `python -m fastsparse demo` runs."""
