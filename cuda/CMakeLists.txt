@@ -11,7 +11,8 @@ set(sources
   reduce_plan.cu
   sddmm.cu
   softmax.cu
-  sort.cu)
+  sort.cu
+  walk.cu)
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(FASTSPARSE_CUDA_SOURCES ${sources} PARENT_SCOPE)
 if(NOT FASTSPARSE_CUDA_VERSION)

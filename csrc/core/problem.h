@@ -14,11 +14,12 @@
 #include "core/problems/sddmm.h"
 #include "core/problems/softmax.h"
 #include "core/problems/sort.h"
+#include "core/problems/walk.h"
 
 namespace fastsparse {
 
 using Problem = std::variant<GatherReduce, Scatter, Sddmm, Gather, SoftmaxStep, IndexSort,
                              Transpose, CompressIndex, ExpandPointers, InspectPattern, FlattenIndex,
-                             CountDiagonalEdit, ApplyDiagonalEdit, GetDiagonal>;
+                             CountDiagonalEdit, ApplyDiagonalEdit, GetDiagonal, RandomWalk>;
 
 }  // namespace fastsparse

@@ -7,10 +7,17 @@ add_library(fastsparse_cpu_kernels STATIC
   indices.cpp
   instruction_set.cpp
   plain_reducer.cpp
+  sampling/budget.cpp
+  sampling/neighbors.cpp
+  sampling/numbering.cpp
+  sampling/steps.cpp
+  sampling/subgraphs.cpp
+  sampling/walk.cpp
   scatter.cpp
   sddmm.cpp
   softmax.cpp
   sort.cpp
+  sparse_product.cpp
   staging.cpp)
 target_link_libraries(fastsparse_cpu_kernels PUBLIC fastsparse_core)
 

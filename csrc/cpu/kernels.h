@@ -20,5 +20,6 @@ void run(Context& context, const FlattenIndex& problem);
 void run(Context& context, const CountDiagonalEdit& problem);
 void run(Context& context, const ApplyDiagonalEdit& problem);
 void run(Context& context, const GetDiagonal& problem);
+void run(Context& context, const RandomWalk& problem);
 
 }  // namespace fastsparse::cpu

@@ -22,6 +22,7 @@ void register_operators(Library& library, Registry::Role role) {
   add_softmax_operators(registry);
   add_sort_operators(registry);
   add_spmm_operators(registry);
+  add_walk_operators(registry);
 }
 
 }  // namespace fastsparse::ops

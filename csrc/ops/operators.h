@@ -28,6 +28,7 @@ void add_sddmm_operators(Registry& registry);
 void add_softmax_operators(Registry& registry);
 void add_sort_operators(Registry& registry);
 void add_spmm_operators(Registry& registry);
+void add_walk_operators(Registry& registry);
 
 void register_operators(Library& library, Registry::Role role);
 

@@ -12,12 +12,14 @@ add_library(fastsparse_kernel_tests OBJECT
   index_test.cpp
   kernel_test.cpp
   reduce_test.cpp
-  reference.cpp)
+  reference.cpp
+  walk_test.cpp)
 target_include_directories(fastsparse_kernel_tests PUBLIC .)
 target_link_libraries(fastsparse_kernel_tests PUBLIC fastsparse_core GTest::gmock GTest::gtest_main)
 target_compile_options(fastsparse_kernel_tests PRIVATE -O1)
 
-add_executable(fastsparse_cpu_tests cpu_device.cpp half_test.cpp)
+add_executable(fastsparse_cpu_tests
+  cpu_device.cpp half_test.cpp sampling_test.cpp sparse_product_test.cpp)
 target_link_libraries(fastsparse_cpu_tests PRIVATE
   fastsparse_kernel_tests fastsparse_cpu_kernels Threads::Threads)
 add_test(NAME cpu_kernels COMMAND fastsparse_cpu_tests)

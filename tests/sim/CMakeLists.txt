@@ -30,7 +30,8 @@ target_link_libraries(fastsparse_sim_tests PRIVATE fastsparse_kernel_tests fasts
 if(FASTSPARSE_OPERATORS)
   fastsparse_add_native_library(fastsparse_sim NO_INSTALL
     operator_library.cpp ${PROJECT_SOURCE_DIR}/csrc/ops/cuda_backend.cpp)
-  target_link_libraries(fastsparse_sim PRIVATE fastsparse_ops fastsparse_sim_kernels)
+  target_link_libraries(fastsparse_sim PRIVATE
+    fastsparse_ops fastsparse_cpu_only_ops fastsparse_sim_kernels)
   target_link_options(fastsparse_sim PRIVATE
     LINKER:--wrap=aoti_torch_get_device_index,--wrap=aoti_torch_empty_strided)
 endif()

@@ -1,0 +1,76 @@
+#include "cpu/sampling/steps.h"
+
+#include <numeric>
+
+#include "cpu/sampling/prefetch.h"
+
+namespace fastsparse::cpu {
+
+void Picker::pick(Span span, int64_t count, bool replace, Ids& picked) {
+  const int64_t size = span.size();
+  if (size == 0) return;
+  const bool takes_all = count < 0 || (!replace && count >= size);
+  const size_t before = picked.size();
+  picked.resize(before + (takes_all ? size : count));
+  const std::span<int64_t> added = std::span(picked).subspan(before);
+  if (takes_all) {
+    std::iota(added.begin(), added.end(), span.begin);
+  } else if (replace) {
+    for (int64_t& position : added) position = span.begin + random_.below(size);
+  } else {
+    // Floyd's algorithm: one draw for each pick, however long the row.
+    if (std::ssize(taken_) < size) taken_.resize(size);
+    int64_t newest = size - count;
+    for (int64_t& position : added) {
+      const int64_t drawn = random_.below(newest + 1);
+      const int64_t offset = taken_[drawn] ? newest : drawn;
+      taken_[offset] = true;
+      position = span.begin + offset;
+      ++newest;
+    }
+    for (const int64_t position : added) taken_[position - span.begin] = false;
+  }
+}
+
+Ids checked_ids(const IndexArray& indices, int64_t bound, ThrowingFaults faults) {
+  Ids ids(indices.size);
+  for (int64_t i = 0; i < indices.size; ++i) ids[i] = checked_index(indices, i, bound, faults);
+  return ids;
+}
+
+void read_columns(const Csr& csr, const Ids& entries, Ids& columns, ThrowingFaults faults) {
+  const IndexArray col = csr.col;
+  const int64_t first = std::ssize(columns);
+  const int64_t last = std::ssize(entries);
+  columns.resize(last);
+  for (int64_t i = first; i < last; ++i) {
+    prefetch(col, entries[lesser(i + 2 * kPrefetchDistance, last - 1)]);
+    columns[i] = checked_index(col, entries[i], csr.num_cols, faults);
+  }
+}
+
+void add_induced_edges(const Csr& csr, const Ids& rows, Numbering& columns, Edges& edges,
+                       ThrowingFaults faults) {
+  const IndexArray col = csr.col;
+  const int64_t num_rows = std::ssize(rows);
+  std::vector<Span> spans(num_rows);
+  int64_t lookups = 0;
+  for (int64_t row = 0; row < num_rows; ++row) {
+    spans[row] = entries_of(csr, rows[row], row, faults);
+    lookups += spans[row].size();
+  }
+  columns.expect(lookups);
+  for (int64_t row = 0; row < num_rows; ++row) {
+    prefetch(col, spans[lesser(row + kPrefetchDistance / 2, num_rows - 1)].begin);
+    const Span span = spans[row];
+    for (int64_t entry = span.begin; entry < span.end; ++entry) {
+      const int64_t number = columns.find(checked_index(col, entry, csr.num_cols, faults));
+      if (number == kNoIndex) continue;
+      edges.col.push_back(number);
+      edges.entry.push_back(entry);
+    }
+    edges.row.resize(edges.entry.size(), row);
+  }
+}
+
+}  // namespace fastsparse::cpu

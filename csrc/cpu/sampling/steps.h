@@ -1,0 +1,44 @@
+// The steps from which the samplers are put together.
+#pragma once
+
+#include "core/checked.h"
+#include "core/random.h"
+#include "cpu/sampling/numbering.h"
+#include "cpu/sampling/samplers.h"
+
+namespace fastsparse::cpu {
+
+// Chooses uniformly among the positions of a span.
+class Picker {
+ public:
+  explicit Picker(int64_t seed) : random_(seed, 0) {}
+
+  // Appends `count` positions. Without `replace` they are distinct, so there may be fewer.
+  void pick(Span span, int64_t count, bool replace, Ids& picked);
+
+  Random& random() { return random_; }
+
+ private:
+  Random random_;
+  std::vector<bool> taken_;  // all false between calls
+};
+
+// A copy of `indices`, which must lie in [0, bound).
+Ids checked_ids(const IndexArray& indices, int64_t bound, ThrowingFaults faults);
+
+// The entries of a sampled node, which must be a row of the matrix. `position` is its number.
+inline Span entries_of(const Csr& csr, int64_t node, int64_t position, ThrowingFaults faults) {
+  if (!in_range(node, csr.num_rows)) {
+    faults.report({Fault::Kind::kIndex, "the sampled nodes", position, node, 0, csr.num_rows - 1});
+  }
+  return checked_span(csr, node, faults);
+}
+
+// Appends the columns of the entries that do not have theirs yet.
+void read_columns(const Csr& csr, const Ids& entries, Ids& columns, ThrowingFaults faults);
+
+// Appends every edge from `rows` to a node that `columns` has numbered.
+void add_induced_edges(const Csr& csr, const Ids& rows, Numbering& columns, Edges& edges,
+                       ThrowingFaults faults);
+
+}  // namespace fastsparse::cpu

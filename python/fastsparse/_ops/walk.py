@@ -1,0 +1,24 @@
+"""The random walk operator, and the seed that every sampler is given."""
+
+import torch
+from torch import Tensor
+
+from .._errors import with_typed_errors
+from .library import fake
+
+
+def draw_seed(like: Tensor) -> Tensor:
+    """One draw from torch's generator for that device, which `torch.manual_seed` thus controls."""
+    return torch.randint(0, 1 << 62, [1], device=like.device)
+
+
+@with_typed_errors
+def random_walk(rowptr: Tensor, col: Tensor, num_cols: int, start: Tensor, length: int) -> Tensor:
+    return torch.ops.fastsparse._random_walk(rowptr, col, num_cols, start, length, draw_seed(col))
+
+
+@fake("_random_walk")
+def _fake_walk(
+    rowptr: Tensor, col: Tensor, num_cols: int, start: Tensor, length: int, seed: Tensor
+) -> Tensor:
+    return seed.new_empty(start.numel(), length + 1)

@@ -1,0 +1,1 @@
+"""Samplers, partitions and orderings of graphs."""
