@@ -1,6 +1,7 @@
 """Runs clang-tidy on the project's own sources, once each however often a build compiles them."""
 
 import argparse
+import functools
 import json
 import subprocess
 import sys
@@ -20,8 +21,21 @@ def own_commands(build_dirs: list[Path]) -> dict[str, dict[str, str]]:
     return commands
 
 
+@functools.cache
+def gcc_headers() -> str:
+    """The sanitizers' headers are here, and the clang-tidy wheel has none."""
+    return subprocess.check_output(["c++", "-print-file-name=include"], text=True).strip()
+
+
 def is_clean(source: str, database: str) -> bool:
-    command = ["clang-tidy", "--quiet", "-p", database, source]
+    command = [
+        "clang-tidy",
+        "--quiet",
+        f"--extra-arg=-idirafter{gcc_headers()}",
+        "-p",
+        database,
+        source,
+    ]
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode:
         print(result.stdout, result.stderr, flush=True)
