@@ -1,23 +1,48 @@
 """Fast, safe sparse graph kernels for PyTorch."""
 
+from . import _fallback, _pytree
+from ._compat import saved_files as _saved_files
 from ._errors import IndexRangeError
 from ._faults import check_errors
 from ._functions import (
+    __narrow_diag__,
+    add,
+    add_,
+    add_nnz,
+    add_nnz_,
+    cat,
     fill_diag,
     gcn_norm,
     get_diag,
+    index_select,
+    index_select_nnz,
+    masked_select,
+    masked_select_nnz,
     matmul,
     max,
     mean,
     min,
     mul,
+    mul_,
+    mul_nnz,
+    mul_nnz_,
+    narrow,
+    partition,
+    permute,
+    random_walk,
     remove_diag,
+    reverse_cuthill_mckee,
+    saint_subgraph,
+    sample,
+    sample_adj,
+    select,
     set_diag,
     sum,
     t,
 )
 from ._native import VERSION as __version__
 from ._native import build_info
+from ._pyg import accelerate_pyg
 from ._scatter.composite import scatter_log_softmax, scatter_logsumexp, scatter_softmax, scatter_std
 from ._scatter.scatter import (
     scatter,
@@ -45,28 +70,70 @@ from ._scatter.segment import (
     segment_sum_csr,
 )
 from ._scatter.sorted_index import SortedIndex
+from ._tuples import (
+    coalesce,
+    eye,
+    from_scipy,
+    from_torch_sparse,
+    spadd,
+    spmm,
+    spspmm,
+    to_scipy,
+    to_torch_sparse,
+    transpose,
+)
 from .storage import SparseStorage
 from .tensor import SparseTensor
+
+_fallback.register()
+_pytree.register()
+_saved_files.allow_loading()
 
 __all__ = [
     "IndexRangeError",
     "SortedIndex",
     "SparseStorage",
     "SparseTensor",
+    "__narrow_diag__",
     "__version__",
+    "accelerate_pyg",
+    "add",
+    "add_",
+    "add_nnz",
+    "add_nnz_",
     "build_info",
+    "cat",
     "check_errors",
+    "coalesce",
+    "eye",
     "fill_diag",
+    "from_scipy",
+    "from_torch_sparse",
     "gather_coo",
     "gather_csr",
     "gcn_norm",
     "get_diag",
+    "index_select",
+    "index_select_nnz",
+    "masked_select",
+    "masked_select_nnz",
     "matmul",
     "max",
     "mean",
     "min",
     "mul",
+    "mul_",
+    "mul_nnz",
+    "mul_nnz_",
+    "narrow",
+    "partition",
+    "permute",
+    "random_walk",
     "remove_diag",
+    "reverse_cuthill_mckee",
+    "saint_subgraph",
+    "sample",
+    "sample_adj",
     "scatter",
     "scatter_add",
     "scatter_log_softmax",
@@ -90,7 +157,14 @@ __all__ = [
     "segment_min_csr",
     "segment_sum_coo",
     "segment_sum_csr",
+    "select",
     "set_diag",
+    "spadd",
+    "spmm",
+    "spspmm",
     "sum",
     "t",
+    "to_scipy",
+    "to_torch_sparse",
+    "transpose",
 ]

@@ -2,11 +2,12 @@
 
 import contextlib
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch.utils import _pytree
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -17,11 +18,11 @@ below_autograd = torch._C._AutoDispatchBelowAutograd
 in_func_transform = torch._C._are_functorch_transforms_active
 
 if TYPE_CHECKING:
-    from typing import overload as script_overload
+    from typing import overload
 else:
-    script_overload = torch.jit._overload
+    overload = torch.jit._overload
 
-__all__ = ["script_overload"]
+__all__ = ["overload"]
 
 
 def python_only(method: _Function) -> _Function:
@@ -32,6 +33,55 @@ def python_only(method: _Function) -> _Function:
 def arguments_of(operator: Any) -> dict[str, Any]:
     """The names of an operator's arguments, with their defaults."""
     return {argument.name: argument.default_value for argument in operator._schema.arguments}
+
+
+def native_operators() -> list[str]:
+    """The names in `torch.ops.fastsparse` that have a CPU kernel of their own."""
+    return [
+        name.removeprefix("fastsparse::")
+        for name in torch._C._dispatch_get_all_op_names()
+        if name.startswith("fastsparse::")
+        and torch._C._dispatch_has_kernel_for_dispatch_key(name, "CPU")
+    ]
+
+
+def call_without_views(function: Callable[..., Any], *args: Any) -> Any:
+    """XLA and lazy tensors have no views, and torch's emulation of them is off inside a kernel."""
+
+    def wrapped(tensor: Tensor) -> Tensor:
+        return torch._to_functional_tensor(tensor)
+
+    def unwrapped(tensor: Tensor) -> Tensor:
+        torch._sync(tensor)
+        return torch._from_functional_tensor(tensor)
+
+    # Composite operators fall apart into views at the autograd key, so that is let in as well.
+    excluded, keys = torch._C._SetExcludeDispatchKeyGuard, torch._C.DispatchKey
+    with (
+        excluded(keys.Functionalize, False),
+        excluded(keys.AutogradFunctionality, False),
+        torch.no_grad(),
+    ):
+        result = function(*_pytree.tree_map_only(Tensor, wrapped, args))
+        return _pytree.tree_map_only(Tensor, unwrapped, result)
+
+
+def register_pytree_node(
+    cls: type,
+    saved_name: str,
+    keys: Sequence[str],
+    flatten: Callable[[Any], list[Any]],
+    unflatten: Callable[[Iterable[Any]], Any],
+) -> None:
+    """Registers a class whose instances all have the same named leaves."""
+    paths = [_pytree.GetAttrKey(key) for key in keys]
+    _pytree.register_pytree_node(
+        cls,
+        lambda node: (flatten(node), None),
+        lambda leaves, _: unflatten(leaves),
+        serialized_type_name=saved_name,
+        flatten_with_keys_fn=lambda node: (list(zip(paths, flatten(node), strict=True)), None),
+    )
 
 
 def version_of(tensor: Tensor) -> int:

@@ -20,6 +20,7 @@ from ._sparse.arguments import (
     sized_index,
 )
 from ._sparse.duplicates import merge_duplicates
+from ._sparse.reshape import inferred_sizes, reshaped_indices
 from ._sparse.saved_state import SavedState
 from ._torch_private import python_only
 from ._types import Device, DType
@@ -63,7 +64,7 @@ class SparseStorage:
         num_cols = axis_size(None if sparse_sizes is None else sparse_sizes[1], col)
         nnz = col.numel()
 
-        self._row = sized_index(row, "row", nnz, col)
+        self._rows = sized_index(row, "row", nnz, col)
         self._rowptr = sized_index(rowptr, "rowptr", num_rows + 1, col)
         self._col = col
         self._value = entry_values(value, col)
@@ -88,7 +89,7 @@ class SparseStorage:
         if not can_read(self._col):
             return not is_sorted
         num_rows, num_cols = self._sparse_sizes
-        row, rowptr = self._row, self._rowptr
+        row, rowptr = self._rows, self._rowptr
         rows_sorted, columns_sorted = calls.inspect_pattern(
             row, rowptr if row is None else None, self._col, num_rows, num_cols
         )
@@ -105,7 +106,7 @@ class SparseStorage:
     def _sort(self) -> None:
         num_rows, num_cols = self._sparse_sizes
         row, self._col, order = calls.sort_entries(self.row(), self._col, num_rows, num_cols)
-        self._row = row
+        self._rows = row
         value = self._value
         if value is not None:
             self._value = calls.take(value, order)
@@ -113,7 +114,7 @@ class SparseStorage:
         self._csc2csr = None
 
     def _index_rows(self) -> None:
-        row, num_rows = self._row, self._sparse_sizes[0]
+        row, num_rows = self._rows, self._sparse_sizes[0]
         if self._pointers is None and row is not None and has_room_for_pointers(num_rows, row):
             self._pointers = calls.ind2ptr(row, num_rows)
         pointers = self._pointers
@@ -147,17 +148,27 @@ class SparseStorage:
         )
 
     def has_row(self) -> bool:
-        return self._row is not None
+        return self._rows is not None
 
     def row(self) -> Tensor:
-        row = self._row
+        row = self._rows
         if row is None:
             rowptr = self._pointers
             assert rowptr is not None
             row = calls.ptr2ind(rowptr, self._col.numel())
             if can_keep(row):
-                self._row = row
+                self._rows = row
         return row
+
+    @property
+    def _row(self) -> Tensor:
+        """Programs read this field where torch_sparse happens to fill it, so it is never None."""
+        return self.row()
+
+    @_row.setter
+    def _row(self, row: Tensor) -> None:
+        self._rows = row
+        self._rows_were_given = True
 
     def has_rowptr(self) -> bool:
         return self._rowptr is not None
@@ -189,6 +200,21 @@ class SparseStorage:
 
     def sparse_size(self, dim: int) -> int:
         return self._sparse_sizes[dim]
+
+    def sparse_resize(self, sparse_sizes: tuple[int, int]) -> SparseStorage:
+        """Raises if an entry would be cut off."""
+        return SparseStorage(
+            self.row(), None, self._col, self._value, sparse_sizes,
+            None, None, None, None, None, True, False,
+        )  # fmt: skip
+
+    def sparse_reshape(self, num_rows: int, num_cols: int) -> SparseStorage:
+        sizes = inferred_sizes(self._sparse_sizes, num_rows, num_cols)
+        ordered = self._in_full_order()
+        row, col = reshaped_indices(ordered.row(), ordered._col, self._sparse_sizes[1], sizes)
+        return SparseStorage(
+            row, None, col, ordered._value, sizes, None, None, None, None, None, True, True
+        )
 
     def has_rowcount(self) -> bool:
         return self._rowcount is not None
@@ -296,7 +322,7 @@ class SparseStorage:
             self._pointers = None
         else:
             self._pointers = self._rowptr
-            self._row = None
+            self._rows = None
         self._index_rows()
         if self._rowptr is not None:
             self._rowptr = self._row_pointers()
@@ -321,7 +347,7 @@ class SparseStorage:
         pointers = self._pointers
         # Compiled code leaves the lazy fields behind: reading one would specialise it on them.
         out = SparseStorage(
-            self._row if pointers is None else None, pointers, self._col, self._value,
+            self._rows if pointers is None else None, pointers, self._col, self._value,
             self._sparse_sizes, None, None, None, None, None, True, True,
         )  # fmt: skip
         out._cache = self._cache
@@ -406,14 +432,19 @@ class SparseStorage:
 
     @python_only
     def __getstate__(self) -> dict[str, Any]:
-        row = self._row if self._rows_were_given or self._pointers is None else None
+        row = self._rows if self._rows_were_given or self._pointers is None else None
         return SavedState(row, self._pointers, self._col, self._value, self._sparse_sizes).to_dict()
 
     @python_only
     def __setstate__(self, state: dict[str, Any]) -> None:
         saved = SavedState.from_dict(state)
-        self._row, self._rowptr, self._col, self._value, self._sparse_sizes = saved
+        self._restore(saved, calls.new_cache(saved.col, saved.col))
+
+    @python_only
+    def _restore(self, saved: SavedState, cache: Tensor) -> None:
+        """Sets every field without reading a tensor."""
+        self._rows, self._rowptr, self._col, self._value, self._sparse_sizes = saved
         self._rowcount = self._colptr = self._colcount = self._csr2csc = self._csc2csr = None
         self._pointers = saved.rowptr
         self._rows_were_given = saved.row is not None
-        self._cache = calls.new_cache(saved.col, saved.col)
+        self._cache = cache

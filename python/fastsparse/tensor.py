@@ -4,12 +4,27 @@ from __future__ import annotations
 
 import builtins
 import textwrap
-from typing import Any
+from typing import Any, overload
 
 import torch
 from torch import Tensor
 
-from ._sparse import arithmetic, convert, diagonal, matmul, reduce, scipy, transpose
+from ._sampling import matrices as sampling
+from ._sparse import (
+    arithmetic,
+    convert,
+    diagonal,
+    elementwise,
+    matmul,
+    properties,
+    reduce,
+    scipy,
+    selection,
+    spspmm,
+    subscript,
+    transpose,
+)
+from ._sparse.arguments import index_pair
 from ._torch_private import python_only
 from ._types import Device, DType, IndicesAndValue
 from .storage import SparseStorage
@@ -71,13 +86,8 @@ class SparseTensor:
         is_sorted: bool = False,
         trust_data: bool = False,
     ) -> SparseTensor:
-        if edge_index.dim() != 2 or edge_index.size(0) != 2:
-            raise ValueError(
-                f"edge_index has shape {list(edge_index.shape)}, but it must be [2, E]"
-            )
-        return SparseTensor(
-            edge_index[0], None, edge_index[1], edge_attr, sparse_sizes, is_sorted, trust_data
-        )
+        row, col = index_pair(edge_index, "edge_index")
+        return SparseTensor(row, None, col, edge_attr, sparse_sizes, is_sorted, trust_data)
 
     @classmethod
     @python_only
@@ -186,6 +196,45 @@ class SparseTensor:
         value = self.storage.value()
         return self.nnz() if value is None else value.numel()
 
+    def sparse_resize(self, sparse_sizes: tuple[int, int]) -> SparseTensor:
+        """The same entries under other sizes. Raises if one would be cut off."""
+        return self.from_storage(self.storage.sparse_resize(sparse_sizes))
+
+    def sparse_reshape(self, num_rows: int, num_cols: int) -> SparseTensor:
+        """Like `reshape` on the dense matrix. One of the sizes may be -1."""
+        return self.from_storage(self.storage.sparse_reshape(num_rows, num_cols))
+
+    # Statistics and comparisons
+
+    def density(self) -> float:
+        return properties.density(self.storage)
+
+    def sparsity(self) -> float:
+        return 1 - self.density()
+
+    def avg_row_length(self) -> float:
+        return properties.average_length(self.storage, 0)
+
+    def avg_col_length(self) -> float:
+        return properties.average_length(self.storage, 1)
+
+    def bandwidth(self) -> int:
+        """The greatest distance of an entry from the main diagonal."""
+        return properties.bandwidth(self.storage)
+
+    def avg_bandwidth(self) -> float:
+        return properties.average_bandwidth(self.storage)
+
+    def bandwidth_proportion(self, bandwidth: int) -> float:
+        return properties.bandwidth_proportion(self.storage, bandwidth)
+
+    def is_symmetric(self) -> bool:
+        return properties.is_symmetric(self.storage)
+
+    @python_only
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SparseTensor) and properties.equal(self.storage, other.storage)
+
     def is_quadratic(self) -> bool:
         return self.sparse_size(0) == self.sparse_size(1)
 
@@ -235,6 +284,23 @@ class SparseTensor:
     ) -> SparseTensor:
         return self.to_device(torch.device("cuda" if device is None else device), non_blocking)
 
+    @python_only
+    def pin_memory(self) -> SparseTensor:
+        return self.from_storage(self.storage.pin_memory())
+
+    @python_only
+    def is_pinned(self) -> bool:
+        return self.storage.is_pinned()
+
+    @python_only
+    def share_memory_(self) -> SparseTensor:
+        self.storage.share_memory_()
+        return self
+
+    @python_only
+    def is_shared(self) -> bool:
+        return self.storage.is_shared()
+
     def dtype(self) -> DType:
         value = self.storage.value()
         return torch.float32 if value is None else value.dtype
@@ -261,17 +327,70 @@ class SparseTensor:
     def _with(self, storage: SparseStorage) -> SparseTensor:
         return self if storage is self.storage else self.from_storage(storage)
 
+    # Submatrices
+
+    def narrow(self, dim: int, start: int, length: int) -> SparseTensor:
+        return self.from_storage(selection.narrow(self.storage, dim, start, length))
+
+    def __narrow_diag__(self, start: tuple[int, int], length: tuple[int, int]) -> SparseTensor:
+        """One block of a block-diagonal matrix."""
+        return self.from_storage(selection.diagonal_block(self.storage, start, length))
+
+    def select(self, dim: int, idx: int) -> SparseTensor:
+        """Keeps the axis, with size 1."""
+        return self.narrow(dim, idx, 1)
+
+    def index_select(self, dim: int, idx: Tensor) -> SparseTensor:
+        return self.from_storage(selection.index_select(self.storage, dim, idx))
+
+    def masked_select(self, dim: int, mask: Tensor) -> SparseTensor:
+        return self.from_storage(selection.masked_select(self.storage, dim, mask))
+
+    def index_select_nnz(self, idx: Tensor, layout: str | None = None) -> SparseTensor:
+        """Keeps the entries with these numbers, counted in the order of `layout`."""
+        return self.from_storage(selection.index_select_nnz(self.storage, idx, layout))
+
+    def masked_select_nnz(self, mask: Tensor, layout: str | None = None) -> SparseTensor:
+        return self.from_storage(selection.masked_select_nnz(self.storage, mask, layout))
+
+    def permute(self, perm: Tensor) -> SparseTensor:
+        """`self[perm, perm]` for a square matrix."""
+        return self.from_storage(selection.permute(self.storage, perm))
+
+    @python_only
+    def __getitem__(self, key: Any) -> SparseTensor:
+        """Each subscript applies to its own axis, so two lists give a submatrix, not pairs."""
+        return self.from_storage(subscript.subscript(self.storage, key))
+
     # Linear algebra
 
     def spmm(self, other: Tensor, reduce: str = "sum") -> Tensor:
         return matmul.spmm(self.storage, other, reduce)
 
-    def matmul(self, other: Tensor, reduce: str = "sum") -> Tensor:
-        """`self @ other`, with 'sum', 'mean', 'min' or 'max' over the entries of each row."""
+    def spspmm(self, other: SparseTensor, reduce: str = "sum") -> SparseTensor:
+        return self.from_storage(spspmm.spspmm(self.storage, other.storage, reduce))
+
+    @overload
+    def matmul(self, other: Tensor, reduce: str = ...) -> Tensor: ...
+    @overload
+    def matmul(self, other: SparseTensor, reduce: str = ...) -> SparseTensor: ...
+    def matmul(self, other: Tensor, reduce: str = "sum") -> Tensor:  # type: ignore[misc]
+        """`self @ other`, with 'sum', 'mean', 'min' or 'max' over the entries of each row.
+
+        TorchScript cannot overload a method; there, `other` must be dense.
+        """
+        if not torch.jit.is_scripting() and isinstance(other, SparseTensor):
+            return self.spspmm(other, reduce)
         return matmul.spmm(self.storage, other, reduce)
 
+    @overload
+    def __matmul__(self, other: Tensor) -> Tensor: ...
+    @overload
+    def __matmul__(self, other: SparseTensor) -> SparseTensor: ...
     @python_only
-    def __matmul__(self, other: Tensor) -> Tensor:
+    def __matmul__(self, other: Tensor | SparseTensor) -> Tensor | SparseTensor:
+        if isinstance(other, SparseTensor):
+            return self.spspmm(other)
         return matmul.spmm(self.storage, other, "sum")
 
     def t(self) -> SparseTensor:
@@ -306,17 +425,116 @@ class SparseTensor:
     def max(self, dim: int | None = None) -> Tensor:
         return reduce.reduction(self.storage, dim, "max")
 
-    def mul(self, other: Tensor) -> SparseTensor:
-        """Scales the rows by an (M, 1) tensor or the columns by a (1, N) tensor."""
-        return self.set_value(arithmetic.scaled_values(self.storage, other), "coo")
+    # Arithmetic on the stored entries
+
+    def _combined(self, operand: Tensor, multiplies: bool, in_place: bool) -> SparseTensor:
+        return self._with(arithmetic.combine(self.storage, operand, multiplies, in_place))
+
+    def add(self, other: Tensor | SparseTensor) -> SparseTensor:
+        """Adds an (M, 1) or (1, N) tensor to the entries, or merges in those of a matrix."""
+        if isinstance(other, SparseTensor):
+            return self.from_storage(elementwise.union(self.storage, other.storage))
+        return self._combined(arithmetic.at_entries(self.storage, other), False, False)
+
+    def add_(self, other: Tensor | SparseTensor) -> SparseTensor:
+        if isinstance(other, SparseTensor):
+            self.storage = elementwise.union(self.storage, other.storage)
+            return self
+        return self._combined(arithmetic.at_entries(self.storage, other), False, True)
+
+    def add_nnz(self, other: Tensor, layout: str | None = None) -> SparseTensor:
+        """`other` broadcasts to one element for each entry, in the order of `layout`."""
+        return self._combined(arithmetic.in_row_order(self.storage, other, layout), False, False)
+
+    def add_nnz_(self, other: Tensor, layout: str | None = None) -> SparseTensor:
+        return self._combined(arithmetic.in_row_order(self.storage, other, layout), False, True)
 
     @python_only
-    def __mul__(self, other: Tensor) -> SparseTensor:
+    def __add__(self, other: Tensor | SparseTensor) -> SparseTensor:
+        return self.add(other)
+
+    @python_only
+    def __radd__(self, other: Tensor) -> SparseTensor:
+        return self.add(other)
+
+    @python_only
+    def __iadd__(self, other: Tensor | SparseTensor) -> SparseTensor:
+        return self.add_(other)
+
+    def mul(self, other: Tensor | SparseTensor) -> SparseTensor:
+        """Scales by an (M, 1) or (1, N) tensor, or keeps the cells shared with a matrix."""
+        if isinstance(other, SparseTensor):
+            return self.from_storage(elementwise.intersection(self.storage, other.storage))
+        return self._combined(arithmetic.at_entries(self.storage, other), True, False)
+
+    def mul_(self, other: Tensor | SparseTensor) -> SparseTensor:
+        if isinstance(other, SparseTensor):
+            self.storage = elementwise.intersection(self.storage, other.storage)
+            return self
+        return self._combined(arithmetic.at_entries(self.storage, other), True, True)
+
+    def mul_nnz(self, other: Tensor, layout: str | None = None) -> SparseTensor:
+        """`other` broadcasts to one element for each entry, in the order of `layout`."""
+        return self._combined(arithmetic.in_row_order(self.storage, other, layout), True, False)
+
+    def mul_nnz_(self, other: Tensor, layout: str | None = None) -> SparseTensor:
+        return self._combined(arithmetic.in_row_order(self.storage, other, layout), True, True)
+
+    @python_only
+    def __mul__(self, other: Tensor | SparseTensor) -> SparseTensor:
         return self.mul(other)
 
     @python_only
     def __rmul__(self, other: Tensor) -> SparseTensor:
         return self.mul(other)
+
+    @python_only
+    def __imul__(self, other: Tensor | SparseTensor) -> SparseTensor:
+        return self.mul_(other)
+
+    # Sampling and reordering
+
+    def sample(self, num_neighbors: int, subset: Tensor | None = None) -> Tensor:
+        """Columns drawn with replacement for each row, or for each row of `subset`."""
+        return sampling.sample(self.storage, num_neighbors, subset)
+
+    def sample_adj(
+        self, subset: Tensor, num_neighbors: int, replace: bool = False
+    ) -> tuple[SparseTensor, Tensor]:
+        """A sample of the rows in `subset`, and the node behind each of its columns."""
+        storage, nodes = sampling.sample_adj(self.storage, subset, num_neighbors, replace)
+        return self.from_storage(storage), nodes
+
+    def random_walk(self, start: Tensor, walk_length: int) -> Tensor:
+        return sampling.random_walk(self.storage, start, walk_length)
+
+    def saint_subgraph(self, node_idx: Tensor) -> tuple[SparseTensor, Tensor]:
+        """The subgraph that the nodes induce, and the number of each of its entries in this one."""
+        storage, entries = sampling.saint_subgraph(self.storage, node_idx)
+        return self.from_storage(storage), entries
+
+    @python_only
+    def partition(
+        self,
+        num_parts: int,
+        recursive: bool = False,
+        weighted: bool = False,
+        node_weight: Tensor | None = None,
+        balance_edge: bool = False,
+    ) -> tuple[SparseTensor, Tensor, Tensor]:
+        """The matrix with its nodes ordered by METIS part, the parts' pointers, and that order."""
+        storage, partptr, perm = sampling.partition(
+            self.storage, num_parts, recursive, weighted, node_weight, balance_edge
+        )
+        return self.from_storage(storage), partptr, perm
+
+    @python_only
+    def reverse_cuthill_mckee(
+        self, is_symmetric: bool | None = None
+    ) -> tuple[SparseTensor, Tensor]:
+        """The matrix in an order that narrows its band, and that order."""
+        storage, perm = sampling.reverse_cuthill_mckee(self.storage, is_symmetric)
+        return self.from_storage(storage), perm
 
     # Conversions. `dtype` is that of the ones which stand in for missing values.
 
@@ -343,11 +561,38 @@ class SparseTensor:
         lines = [
             f"{name}={textwrap.indent(repr(t), ' ' * 4).lstrip()}" for name, t in parts.items()
         ]
-        cells = self.sparse_size(0) * self.sparse_size(1)
-        density = self.nnz() / cells if cells > 0 else 0.0
-        lines.append(f"size={tuple(self.sizes())}, nnz={self.nnz()}, density={density:.2%}")
+        lines.append(f"size={tuple(self.sizes())}, nnz={self.nnz()}, density={self.density():.2%}")
         body = textwrap.indent(",\n".join(lines), " " * len("SparseTensor("))
         return f"SparseTensor({body.lstrip()})"
 
+    # Casts of the values. They stand last, as their names hide built-in types in the class body.
 
-torch.serialization.add_safe_globals([SparseTensor, SparseStorage])
+    def bfloat16(self) -> SparseTensor:
+        return self.type(torch.bfloat16, False)
+
+    def half(self) -> SparseTensor:
+        return self.type(torch.float16, False)
+
+    def float(self) -> SparseTensor:
+        return self.type(torch.float32, False)
+
+    def double(self) -> SparseTensor:
+        return self.type(torch.float64, False)
+
+    def bool(self) -> SparseTensor:
+        return self.type(torch.bool, False)
+
+    def byte(self) -> SparseTensor:
+        return self.type(torch.uint8, False)
+
+    def char(self) -> SparseTensor:
+        return self.type(torch.int8, False)
+
+    def short(self) -> SparseTensor:
+        return self.type(torch.int16, False)
+
+    def int(self) -> SparseTensor:
+        return self.type(torch.int32, False)
+
+    def long(self) -> SparseTensor:
+        return self.type(torch.int64, False)

@@ -1,7 +1,11 @@
 """Inputs and dense references that the tests share."""
 
 import contextlib
+import os
+import subprocess
+import sys
 import warnings
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -10,6 +14,7 @@ import torch
 import fastsparse
 from fastsparse import SparseTensor
 
+REPOSITORY = Path(__file__).parents[2]
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
 
@@ -60,6 +65,15 @@ def script(function):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*torch.jit.script.*")
         return torch.jit.script(function)
+
+
+def run_python(code, path=()):
+    """What the code prints in a new interpreter that can import the alias packages."""
+    folders = [REPOSITORY / "python/aliases", *path, os.environ.get("PYTHONPATH")]
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(str(each) for each in folders if each)}
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=env)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
 
 
 @contextlib.contextmanager

@@ -47,6 +47,12 @@ def test_version_of():
         assert private.version_of(torch.ones(1)) == 0
 
 
+def test_native_operators():
+    names = private.native_operators()
+    assert {"spmm_sum", "gather"} <= set(names)
+    assert "spmm_transposed" not in names
+
+
 class Box:
     def __init__(self, size: int):
         self.size = size

@@ -68,3 +68,14 @@ def axis_size(given: int | None, index: Tensor) -> int:
 def has_room_for_pointers(size: int, index: Tensor) -> bool:
     """False for an axis so long and empty that a pointer per position might not fit in memory."""
     return size <= 1 << 24 or size <= 16 * index.numel()
+
+
+def index_pair(index: Tensor, name: str) -> tuple[Tensor, Tensor]:
+    if index.dim() != 2 or index.size(0) != 2:
+        raise ValueError(f"{name} has shape {list(index.shape)}, but it must be [2, E]")
+    return index[0], index[1]
+
+
+def narrowed_like(old: Tensor, index: Tensor, largest: int) -> Tensor:
+    """Brings an index that was computed in int64 back to int32, if `old` is that and it fits."""
+    return index.int() if old.dtype == torch.int32 and largest < 1 << 31 else index

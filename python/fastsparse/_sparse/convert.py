@@ -19,6 +19,13 @@ def sizes(storage: SparseStorage) -> list[int]:
     return sparse if value is None else sparse + list(value.shape[1:])
 
 
+def axis_of(storage: SparseStorage, dim: int) -> int:
+    rank = len(sizes(storage))
+    if dim < -rank or dim >= rank:
+        raise IndexError(f"dim is {dim}, but the matrix has {rank} dimensions")
+    return dim % rank
+
+
 def values_or_ones(storage: SparseStorage, dtype: torch.dtype | None) -> Tensor:
     value = storage._value
     if value is None:

@@ -7,12 +7,13 @@ from torch import Tensor
 
 from .._ops import calls
 from ..storage import SparseStorage
-from .build import from_csr
+from .build import from_csr, inherit_caches
 
 
 def _edited(storage: SparseStorage, edit: tuple[Tensor, Tensor, Tensor]) -> SparseStorage:
     rowptr, col, value = edit
-    return from_csr(rowptr, col, None if storage._value is None else value, storage._sparse_sizes)
+    out = from_csr(rowptr, col, None if storage._value is None else value, storage._sparse_sizes)
+    return inherit_caches(out, [storage], ["rowcount", "colcount"])
 
 
 def _shape_of_values(storage: SparseStorage, value: Tensor, k: int) -> list[int]:

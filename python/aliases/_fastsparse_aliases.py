@@ -1,0 +1,31 @@
+"""Lets an alias package step aside for the original, wherever that is installed."""
+
+import importlib.util
+import sys
+from collections.abc import Iterator
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+
+
+def _candidates(name: str) -> Iterator[ModuleSpec | None]:
+    for entry in sys.path:
+        yield PathFinder.find_spec(name, [entry])
+    # Editable installs bring finders of their own.
+    for finder in sys.meta_path:
+        if hasattr(finder, "find_spec"):
+            yield finder.find_spec(name, None)
+
+
+def _is_original(spec: ModuleSpec) -> bool:
+    """A folder that an uninstall left behind has no origin, and aliases lie beside this file."""
+    return bool(spec.origin) and not (Path(spec.origin).parents[1] / Path(__file__).name).exists()
+
+
+def give_way(name: str) -> bool:
+    """Imports the original in place of the alias that is being imported, if there is one."""
+    for spec in _candidates(name):
+        if spec is not None and spec.loader is not None and _is_original(spec):
+            module = sys.modules[name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            return True
+    return False

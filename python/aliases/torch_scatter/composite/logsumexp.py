@@ -1,0 +1,3 @@
+from fastsparse import scatter_logsumexp
+
+__all__ = ["scatter_logsumexp"]

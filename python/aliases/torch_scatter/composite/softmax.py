@@ -1,0 +1,3 @@
+from fastsparse import scatter_log_softmax, scatter_softmax
+
+__all__ = ["scatter_log_softmax", "scatter_softmax"]

@@ -1,0 +1,3 @@
+from fastsparse import scatter_std
+
+__all__ = ["scatter_std"]

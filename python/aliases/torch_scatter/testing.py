@@ -1,0 +1,9 @@
+from fastsparse._compat.testing import (
+    devices,
+    dtypes,
+    reductions,
+    tensor,
+)
+from fastsparse._compat.testing import exact_grad_dtypes as grad_dtypes
+
+__all__ = ["devices", "dtypes", "grad_dtypes", "reductions", "tensor"]

@@ -1,0 +1,3 @@
+from fastsparse._scatter.grouping import broadcast
+
+__all__ = ["broadcast"]

@@ -1,0 +1,3 @@
+from fastsparse import reverse_cuthill_mckee
+
+__all__ = ["reverse_cuthill_mckee"]

@@ -1,0 +1,3 @@
+from fastsparse import cat
+
+__all__ = ["cat"]

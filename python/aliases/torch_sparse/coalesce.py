@@ -1,0 +1,3 @@
+from fastsparse import coalesce
+
+__all__ = ["coalesce"]

@@ -1,0 +1,3 @@
+from fastsparse import from_scipy, from_torch_sparse, to_scipy, to_torch_sparse
+
+__all__ = ["from_scipy", "from_torch_sparse", "to_scipy", "to_torch_sparse"]

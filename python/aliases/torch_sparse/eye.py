@@ -1,0 +1,3 @@
+from fastsparse import eye
+
+__all__ = ["eye"]

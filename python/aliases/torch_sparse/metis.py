@@ -1,0 +1,3 @@
+from fastsparse import partition
+
+__all__ = ["partition"]

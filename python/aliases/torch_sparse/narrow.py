@@ -1,0 +1,3 @@
+from fastsparse import __narrow_diag__, narrow
+
+__all__ = ["__narrow_diag__", "narrow"]

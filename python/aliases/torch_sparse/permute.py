@@ -1,0 +1,3 @@
+from fastsparse import permute
+
+__all__ = ["permute"]

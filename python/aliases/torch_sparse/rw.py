@@ -1,0 +1,3 @@
+from fastsparse import random_walk
+
+__all__ = ["random_walk"]

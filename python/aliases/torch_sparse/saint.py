@@ -1,0 +1,3 @@
+from fastsparse import saint_subgraph
+
+__all__ = ["saint_subgraph"]

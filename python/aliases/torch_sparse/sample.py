@@ -1,0 +1,3 @@
+from fastsparse import sample, sample_adj
+
+__all__ = ["sample", "sample_adj"]

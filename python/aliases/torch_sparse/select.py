@@ -1,0 +1,3 @@
+from fastsparse import select
+
+__all__ = ["select"]

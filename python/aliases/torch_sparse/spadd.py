@@ -1,0 +1,3 @@
+from fastsparse import spadd
+
+__all__ = ["spadd"]

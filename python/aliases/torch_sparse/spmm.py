@@ -1,0 +1,3 @@
+from fastsparse import spmm
+
+__all__ = ["spmm"]

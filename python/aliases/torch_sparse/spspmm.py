@@ -1,0 +1,3 @@
+from fastsparse import spspmm
+
+__all__ = ["spspmm"]

@@ -1,0 +1,3 @@
+from fastsparse._compat.testing import devices, dtypes, grad_dtypes, reductions, tensor
+
+__all__ = ["devices", "dtypes", "grad_dtypes", "reductions", "tensor"]

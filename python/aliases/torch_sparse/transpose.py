@@ -1,0 +1,3 @@
+from fastsparse import t, transpose
+
+__all__ = ["t", "transpose"]

@@ -1,0 +1,69 @@
+"""The functions that torch_sparse keeps in its submodules, under names the top level also uses."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._sparse import matmul
+from .._sparse import reduce as reductions
+from ..tensor import SparseTensor
+
+
+def spmm(src: SparseTensor, other: Tensor, reduce: str = "sum") -> Tensor:
+    return src.spmm(other, reduce)
+
+
+def spmm_sum(src: SparseTensor, other: Tensor) -> Tensor:
+    return src.spmm(other, "sum")
+
+
+def spmm_add(src: SparseTensor, other: Tensor) -> Tensor:
+    return src.spmm(other, "add")
+
+
+def spmm_mean(src: SparseTensor, other: Tensor) -> Tensor:
+    return src.spmm(other, "mean")
+
+
+def spmm_min(src: SparseTensor, other: Tensor) -> tuple[Tensor, Tensor]:
+    return matmul.extremum(src.storage, other, False)
+
+
+def spmm_max(src: SparseTensor, other: Tensor) -> tuple[Tensor, Tensor]:
+    return matmul.extremum(src.storage, other, True)
+
+
+def spspmm(src: SparseTensor, other: SparseTensor, reduce: str = "sum") -> SparseTensor:
+    return src.spspmm(other, reduce)
+
+
+def spspmm_sum(src: SparseTensor, other: SparseTensor) -> SparseTensor:
+    return src.spspmm(other, "sum")
+
+
+def spspmm_add(src: SparseTensor, other: SparseTensor) -> SparseTensor:
+    return src.spspmm(other, "add")
+
+
+def reduction(src: SparseTensor, dim: int | None = None, reduce: str = "sum") -> Tensor:
+    return reductions.reduction(src.storage, dim, reduce)
+
+
+def from_scipy(mat: Any, has_value: bool = True) -> SparseTensor:
+    return SparseTensor.from_scipy(mat, has_value)
+
+
+def to_scipy(src: SparseTensor, layout: str | None = None, dtype: torch.dtype | None = None) -> Any:
+    return src.to_scipy(layout, dtype)
+
+
+def index_sort(inputs: Tensor, max_value: int | None = None) -> tuple[Tensor, Tensor]:
+    """`max_value` is only a hint, and `inputs` may be negative, so torch does the sorting."""
+    return inputs.sort(stable=True)
+
+
+def is_scalar(other: Any) -> bool:
+    return isinstance(other, (int, float))

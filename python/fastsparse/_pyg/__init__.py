@@ -1,0 +1,27 @@
+"""The opt-in that sends PyG's own CPU helpers to our kernels."""
+
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+
+def accelerate_pyg(enabled: bool = True) -> None:
+    """Makes PyG's `spmm`, `scatter` and `softmax` use fastsparse on the CPU, or undoes that.
+
+    It affects this process, and existing models too, unless they were scripted already.
+    """
+    from . import helpers
+
+    for original, replacement in helpers.replacements():
+        old, new = (original, replacement) if enabled else (replacement, original)
+        _rebind(old, new, spared=helpers)
+
+
+def _rebind(old: Callable[..., Any], new: Callable[..., Any], spared: ModuleType) -> None:
+    """Layers import the helpers by name, so each loaded module has a reference of its own."""
+    for module in list(sys.modules.values()):
+        # Lazy modules answer any attribute access, even `__dict__`, by importing themselves.
+        if type(module) is ModuleType and module is not spared:
+            names = vars(module)
+            names.update({name: new for name, value in list(names.items()) if value is old})

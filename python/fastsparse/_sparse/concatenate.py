@@ -1,0 +1,84 @@
+"""Matrices joined along rows, columns, both at once or a value axis."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from ..storage import SparseStorage
+from .arguments import narrowed_like
+from .build import from_coo, from_csr, inherit_caches
+from .convert import axis_of
+from .properties import same_pattern
+
+
+def _offsets(lengths: list[int]) -> list[int]:
+    """Where each part starts, and then the total."""
+    offsets = [0]
+    for length in lengths:
+        offsets.append(offsets[-1] + length)
+    return offsets
+
+
+def _shifted(parts: list[Tensor], offsets: list[int]) -> Tensor:
+    """Takes a fixed number of operations, as a mini-batch joins hundreds of small parts."""
+    joined = torch.cat(parts)
+    lengths = torch.tensor([part.numel() for part in parts], device=joined.device)
+    shifts = torch.tensor(offsets[:-1], device=joined.device)
+    shifted = joined + shifts.repeat_interleave(lengths, output_size=joined.numel())
+    return narrowed_like(joined, shifted, offsets[-1])
+
+
+def _values(parts: list[SparseStorage], dim: int) -> Tensor | None:
+    """None unless every part has values."""
+    values: list[Tensor] = []
+    for part in parts:
+        value = part._value
+        if value is not None:
+            values.append(value)
+    return torch.cat(values, dim) if len(values) == len(parts) else None
+
+
+def _stack_rows(parts: list[SparseStorage], col: Tensor, num_cols: int) -> SparseStorage:
+    ends = _shifted(
+        [part._row_pointers()[1:] for part in parts],
+        _offsets([part._col.numel() for part in parts]),
+    )
+    rowptr = torch.cat([ends.new_zeros(1), ends])
+    return from_csr(rowptr, col, _values(parts, 0), (ends.numel(), num_cols))
+
+
+def _side_by_side(parts: list[SparseStorage]) -> tuple[Tensor, int]:
+    """The columns, and their number."""
+    offsets = _offsets([part._sparse_sizes[1] for part in parts])
+    return _shifted([part._col for part in parts], offsets), offsets[-1]
+
+
+def _along_values(parts: list[SparseStorage], dim: int) -> SparseStorage:
+    for part in parts[1:]:
+        if part._value is None or not same_pattern(parts[0], part):
+            raise ValueError(f"to be joined along axis {dim}, matrices need the same entries")
+    return parts[0].set_value(_values(parts, dim - 1), "coo")
+
+
+def cat(parts: list[SparseStorage], dims: list[int]) -> SparseStorage:
+    if len(parts) == 0:
+        raise ValueError("cat needs at least one matrix")
+    axes = sorted([axis_of(parts[0], dim) for dim in dims])
+    if axes == [0]:
+        num_cols = max([part._sparse_sizes[1] for part in parts])
+        out = _stack_rows(parts, torch.cat([part._col for part in parts]), num_cols)
+        return inherit_caches(out, parts, ["row", "rowcount"])
+    if axes == [1]:
+        num_rows = max([part._sparse_sizes[0] for part in parts])
+        row = torch.cat([part.row() for part in parts])
+        col, num_cols = _side_by_side(parts)
+        out = from_coo(row, col, _values(parts, 0), (num_rows, num_cols), False)
+        return inherit_caches(out, parts, ["colptr", "colcount"])
+    if axes == [0, 1]:
+        col, num_cols = _side_by_side(parts)
+        caches = ["row", "rowcount", "colptr", "colcount", "csr2csc", "csc2csr"]
+        return inherit_caches(_stack_rows(parts, col, num_cols), parts, caches)
+    if len(axes) != 1:
+        raise ValueError(f"dim is {dims}, but it must be one axis or (0, 1)")
+    return _along_values(parts, axes[0])

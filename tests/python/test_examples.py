@@ -1,0 +1,6 @@
+from support import REPOSITORY, run_python
+
+
+def test_the_plain_gcn_learns():
+    accuracy = run_python((REPOSITORY / "examples/gcn.py").read_text()).split()[-1]
+    assert float(accuracy) > 0.8

@@ -1,0 +1,74 @@
+import pytest
+import torch
+from support import Entries, assert_matches, check_derivatives, raises_fault, random_entries, script
+
+import fastsparse
+
+
+def parts(entries, device="cpu"):
+    return torch.stack([entries.row, entries.col]).to(device), entries.value.to(device)
+
+
+def coalesced_dense(index, value, *sizes):
+    assert ((index[0] * sizes[1] + index[1]).diff() > 0).all()
+    return Entries(*index.cpu(), value.cpu(), sizes).dense()
+
+
+def test_structure(device):
+    entries, other = random_entries(value_shape=(2,)), random_entries(value_shape=(2,))
+    left, right, dense = parts(entries, device), parts(other, device), entries.dense()
+    assert_matches(coalesced_dense(*fastsparse.coalesce(*left, 7, 5), 7, 5), dense)
+    assert_matches(coalesced_dense(*fastsparse.transpose(*left, 7, 5), 5, 7), dense.transpose(0, 1))
+    assert torch.equal(fastsparse.transpose(*left, 7, 5, coalesced=False)[0], left[0].flip(0))
+    total = fastsparse.spadd(*left, *right, 7, 5)
+    assert_matches(coalesced_dense(*total, 7, 5), dense + other.dense())
+    assert_matches(coalesced_dense(*fastsparse.eye(3, device=device), 3, 3), torch.eye(3))
+
+
+@pytest.mark.parametrize("shape", [(5,), (5, 3), (2, 5, 3)])
+def test_spmm_promotes(shape, device):
+    entries, x = random_entries(), torch.randn(shape)
+    out = fastsparse.spmm(*parts(entries, device), 7, 5, x.to(device))
+    assert out.dtype == torch.float64
+    assert_matches(out, entries.dense() @ x.double())
+
+
+def test_spmm_derivatives_and_script():
+    (index, value), x = parts(random_entries()), torch.randn(5, 2, dtype=torch.float64)
+    check_derivatives(lambda v, x: fastsparse.spmm(index, v, 7, 5, x), value, x)
+    args = (index, value, 7, 5, x)
+    assert torch.equal(script(fastsparse.spmm)(*args), fastsparse.spmm(*args))
+
+
+def test_spmm_makes_no_copy_of_x_for_each_entry():
+    index, value = parts(random_entries(50, 50, nnz=2000))
+    x = torch.randn(50, 256, dtype=torch.float64, requires_grad=True)
+    with torch.profiler.profile(profile_memory=True) as profile:
+        fastsparse.spmm(index, value.requires_grad_(), 50, 50, x).sum().backward()
+    assert 0 < max(event.self_cpu_memory_usage for event in profile.events()) < 2000 * 256
+
+
+def test_spspmm_takes_any_order(device):
+    left, right = random_entries(7, 5), random_entries(5, 4)
+    out = fastsparse.spspmm(*parts(left, device), *parts(right, device), 7, 5, 4)
+    assert_matches(coalesced_dense(*out, 7, 4), left.dense() @ right.dense())
+
+
+def test_conversions():
+    pytest.importorskip("scipy")
+    entries = random_entries()
+    index, value = parts(entries)
+    restored = fastsparse.from_scipy(fastsparse.to_scipy(index, value, 7, 5))
+    torch.testing.assert_close(restored, (index, value))
+    restored = fastsparse.from_torch_sparse(fastsparse.to_torch_sparse(index, value, 7, 5))
+    assert_matches(coalesced_dense(*restored, 7, 5), entries.dense())
+
+
+@pytest.mark.parametrize("bad", [[[9], [0]], [[0], [9]], [[0], [-9]]])
+def test_bad_indices(bad, device):
+    args = (torch.tensor(bad, device=device), torch.ones(1, device=device), 2, 2)
+    for function in (fastsparse.coalesce, fastsparse.transpose, fastsparse.to_torch_sparse):
+        with raises_fault(IndexError, "9"):
+            function(*args)
+    with raises_fault(IndexError, "9"):
+        fastsparse.spmm(*args, torch.ones(2, 1, device=device))
