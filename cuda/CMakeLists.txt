@@ -28,7 +28,7 @@ target_compile_definitions(fastsparse_cuda_kernels PRIVATE
   THRUST_CUB_WRAPPED_NAMESPACE=fastsparse_cccl)
 # Warning 445 takes every template lambda without arguments for a mistake.
 target_compile_options(fastsparse_cuda_kernels PRIVATE
-  --threads=0 -diag-suppress=445 -Xfatbin=--compress-all -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
+  --threads=0 -diag-suppress=445 -Xfatbin=--compress-all)
 
 fastsparse_add_native_library(fastsparse_cuda
   ${PROJECT_SOURCE_DIR}/csrc/ops/cuda_backend.cpp

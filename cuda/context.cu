@@ -76,8 +76,8 @@ void Context::finish() const {
 
 int64_t Context::read(const int64_t* number) const {
   if (is_capturing(stream_)) {
-    throw std::runtime_error(std::string("fastsparse::") + operator_name_ +
-                             ": needs a result on the host, so a CUDA graph cannot capture it; "
+    throw std::runtime_error(std::string("fastsparse: ") + operator_name_ +
+                             " needs a result on the host, so a CUDA graph cannot capture it; "
                              "call it before the capture");
   }
   int64_t value = 0;
