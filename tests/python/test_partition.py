@@ -28,7 +28,7 @@ def test_finds_communities_despite_loops_and_one_way_edges(device, recursive):
     assert parts == [list(range(first, 60, 3)) for first in range(3)]
 
 
-@pytest.mark.parametrize("light", [0.0, 1e-3, 1e-30])
+@pytest.mark.parametrize("light", [0.0, 1e-3, 1e-30, -5.0])
 @pytest.mark.parametrize("scale", [1.0, 1e200])
 def test_cuts_the_light_edges_of_a_ring(light, scale):
     node = torch.arange(20)
@@ -56,8 +56,8 @@ def test_degenerate_cases():
 
 def test_refuses_what_metis_cannot_take(monkeypatch):
     rowptr, col, value = random_entries(7, 7).sparse().csr()
-    with pytest.raises(ValueError, match="value holds a negative"):
-        operators.partition(rowptr, col, value, 2, False)
+    with pytest.raises(ValueError, match="value holds an infinite"):
+        operators.partition(rowptr, col, value / 0, 2, False)
     with pytest.raises(ValueError, match=r"node_weight has shape \[3\]"):
         operators.partition2(rowptr, col, None, torch.ones(3), 2, False)
     with pytest.raises(ValueError, match="num_parts is 0"):

@@ -7,9 +7,11 @@ from torch import Tensor
 
 from .._ops import walk
 from .._ops.calls import group_index, take
+from .._sparse import properties
 from .._sparse.build import from_coo, from_csr
 from .._sparse.scipy import to_scipy
-from .._sparse.transpose import to_symmetric, transpose
+from .._sparse.selection import permute
+from .._sparse.transpose import to_symmetric
 from ..storage import SparseStorage
 from . import calls, metis
 
@@ -91,7 +93,7 @@ def partition(
         graph, None if node_weight is None else node_weight.reshape(-1), num_parts, recursive
     )
     partptr, perm = group_index(parts, num_parts)
-    return _permuted(storage, perm), partptr, perm
+    return permute(storage, perm), partptr, perm
 
 
 def reverse_cuthill_mckee(
@@ -101,7 +103,7 @@ def reverse_cuthill_mckee(
     from scipy.sparse import csgraph
 
     if is_symmetric is None:
-        is_symmetric = _is_symmetric(storage)
+        is_symmetric = properties.is_symmetric(storage)
     if not is_symmetric:
         storage = to_symmetric(storage, "sum")
     size = storage._sparse_sizes[0]
@@ -110,23 +112,4 @@ def reverse_cuthill_mckee(
     pattern = to_scipy(storage.set_value(None, "coo"), "csr", None)
     order = csgraph.reverse_cuthill_mckee(pattern, symmetric_mode=True).copy() if size else []
     perm = torch.as_tensor(order, dtype=torch.int64, device=storage._col.device)
-    return _permuted(storage, perm), perm
-
-
-def _is_symmetric(storage: SparseStorage) -> bool:
-    ordered = storage._in_full_order()
-    mirror = transpose(ordered)
-    pairs = (
-        (ordered.row(), mirror.row()),
-        (ordered._col, mirror._col),
-        (ordered._value, mirror._value),
-    )
-    return storage._sparse_sizes == mirror._sparse_sizes and all(
-        ours is None or theirs is None or ours.equal(theirs) for ours, theirs in pairs
-    )
-
-
-def _permuted(storage: SparseStorage, perm: Tensor) -> SparseStorage:
-    place = group_index(perm, perm.numel())[1].to(storage._col.dtype)
-    row, col = take(place, storage.row()), take(place, storage._col)
-    return from_coo(row, col, storage._value, storage._sparse_sizes, False)
+    return permute(storage, perm), perm

@@ -55,15 +55,19 @@ def _check_weights(weights: Tensor | None, name: str, length: int) -> None:
         return
     if weights.shape != (length,):
         raise ValueError(f"{name} has shape {list(weights.shape)}, but partition needs [{length}]")
-    if not bool(((weights >= 0) & weights.isfinite()).all()):
-        raise ValueError(f"{name} holds a negative or non-finite weight, which METIS cannot take")
+    if not weights.isfinite().all():
+        raise ValueError(f"{name} holds an infinite or NaN weight, which METIS cannot take")
 
 
 def _whole_weights(weights: Tensor | None) -> Any:
-    """Positive integers in nearly the same proportions."""
-    if weights is None or not weights.any():
+    """Positive integers in nearly the same proportions, after a shift if any is negative."""
+    if weights is None or weights.numel() == 0:
         return None
     weights = weights.detach().cpu().double()
+    if weights.min() < 0:
+        weights = weights / 2 - weights.min() / 2  # halved, so that the difference cannot overflow
+    if not weights.any():
+        return None
     if weights.sum() > _LARGEST_TOTAL or not weights.equal(weights.round().clamp(min=1)):
         weights = weights / weights.max()
         weights = weights * (_LARGEST_TOTAL / weights.sum())
