@@ -67,6 +67,15 @@ def test_an_operand_for_each_entry(layout, device):
     assert torch.equal(matrix.to_dense(), dense)
 
 
+def test_an_operand_for_each_entry_broadcasts():
+    matrix, per_head = (
+        random_entries(value_shape=(1,)).sparse(),
+        torch.randn(3, dtype=torch.float64),
+    )
+    expected = matrix.storage.value() * per_head
+    assert torch.equal(matrix.mul_nnz(per_head, "csc").storage.value(), expected)
+
+
 def test_bad_operands():
     matrix = random_entries().sparse()
     with pytest.raises(TypeError, match="mul_nnz"):

@@ -123,6 +123,7 @@ def test_the_opt_in_reaches_existing_layers_and_can_be_undone(graph, accelerated
     ours = {f"fastsparse::{name}" for name in ("spmm_mean", "scatter_sum", "scatter_softmax")}
 
     def run():
+        pyg.utils.scatter(torch.ones(NODES, 2000), graph.y)
         return sage(graph.x, adj_t), gat(graph.x, graph.edge_index)
 
     for enabled in (True, True, False):
@@ -132,7 +133,7 @@ def test_the_opt_in_reaches_existing_layers_and_can_be_undone(graph, accelerated
 
 @pytest.mark.parametrize("reduce", ["sum", "mean", "max", "mul"])
 def test_accelerated_helpers_keep_results_and_gradients(reduce, request):
-    src = torch.randint(3, (4, 30)).double().requires_grad_()
+    src = torch.randint(3, (2500, 30)).double().requires_grad_()
     index, ptr = torch.randint(5, (30,)), torch.tensor([0, 4, 4, 30])
 
     def run():

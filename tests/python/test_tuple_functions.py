@@ -37,6 +37,7 @@ def test_spmm_derivatives_and_script():
     (index, value), x = parts(random_entries()), torch.randn(5, 2, dtype=torch.float64)
     check_derivatives(lambda v, x: fastsparse.spmm(index, v, 7, 5, x), value, x)
     args = (index, value, 7, 5, x)
+    assert torch.equal(fastsparse.spmm(tuple(index), *args[1:]), fastsparse.spmm(*args))
     assert torch.equal(script(fastsparse.spmm)(*args), fastsparse.spmm(*args))
 
 

@@ -10,6 +10,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from .._modes import can_keep
 from .._ops import calls
+from .._ops.transpose import has_storage
 from .._sampling import operators as sampling
 
 _PATTERNS = WeakIdKeyDictionary()
@@ -17,7 +18,7 @@ _PATTERNS = WeakIdKeyDictionary()
 
 def _cache_for(rowptr: Tensor, col: Tensor, csr2csc: Tensor | None) -> Tensor | None:
     """Callers keep `csr2csc` as long as the matrix, so our transpose can live with it."""
-    if csr2csc is None or type(col) is not Tensor or not can_keep(col):
+    if csr2csc is None or type(col) is not Tensor or not (can_keep(col) and has_storage(col)):
         return None
     known = _PATTERNS.get(csr2csc)
     if known is None or not (rowptr.is_set_to(known[0]) and col.is_set_to(known[1])):

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from .._ops.library import LIBRARY
+from .._ops.transpose import has_storage
 from .._torch_private import call_without_views, native_operators
 from .plain import KERNELS
 
@@ -49,7 +50,7 @@ def _kernel(name: str) -> Callable[..., Any]:
     def kernel(*args: Any) -> Any:
         device = _device_of(name, args)
         _warn_once(device.type)
-        if name in KERNELS and device.type in ("xla", "lazy"):
+        if name in KERNELS and not has_storage(args[0]):
             return call_without_views(KERNELS[name], *args)
         if name in KERNELS:
             return KERNELS[name](*args)

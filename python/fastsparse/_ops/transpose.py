@@ -52,6 +52,10 @@ def is_capturing(tensor: Tensor) -> bool:
         return torch.cuda.is_current_stream_capturing()
 
 
+def has_storage(tensor: Tensor) -> bool:
+    return tensor.device.type not in ("xla", "lazy")
+
+
 def _transpose(rowptr: Tensor, col: Tensor, num_cols: int) -> Transpose:
     fits_int32 = max(rowptr.numel(), col.numel()) <= _INT32_MAX
     return torch.ops.fastsparse.csr2csc.default(
@@ -61,7 +65,7 @@ def _transpose(rowptr: Tensor, col: Tensor, num_cols: int) -> Transpose:
 
 def cached_transpose(rowptr: Tensor, col: Tensor, num_cols: int, cache: Tensor | None) -> Transpose:
     """The result must not leave the operator that asked for it."""
-    if cache is None:
+    if cache is None or not has_storage(cache):
         return _transpose(rowptr, col, num_cols)
     source = (num_cols, rowptr.numel(), col.numel(), *map(private.version_of, (rowptr, col)))
     entry = _ENTRIES.get(cache.untyped_storage())
@@ -81,6 +85,8 @@ def cached_transpose(rowptr: Tensor, col: Tensor, num_cols: int, cache: Tensor |
 
 def pin_transpose(rowptr: Tensor, col: Tensor, num_cols: int, cache: Tensor) -> None:
     """Fills the cache now, and lets captured calls read it."""
+    if not has_storage(cache):
+        return
     cached_transpose(rowptr, col, num_cols, cache)
     entry = _ENTRIES[cache.untyped_storage()]
     if entry.filled is not None:

@@ -52,7 +52,8 @@ def scatter(
 ) -> Tensor:
     # PyG's min and max share the gradient among ties and propagate NaN; ours do neither.
     if reduce in ["sum", "add", "mean"] and _is_ours(src, index, dim):  # noqa: SIM102
-        if index.numel() == src.size(dim):
+        # For a vector or a small tensor, torch is as fast and has less overhead in the gradient.
+        if src.dim() > 1 and src.numel() >= 1 << 16 and index.numel() == src.size(dim):
             size = size_covering(index) if dim_size is None else int(dim_size)
             how = "mean" if reduce == "mean" else "sum"
             return calls.reduce_groups(how, src, dim, size, index, None, None)

@@ -71,6 +71,8 @@ def has_room_for_pointers(size: int, index: Tensor) -> bool:
 
 
 def index_pair(index: Tensor, name: str) -> tuple[Tensor, Tensor]:
+    if not torch.jit.is_scripting() and isinstance(index, (tuple, list)):
+        index = torch.stack(index)
     if index.dim() != 2 or index.size(0) != 2:
         raise ValueError(f"{name} has shape {list(index.shape)}, but it must be [2, E]")
     return index[0], index[1]

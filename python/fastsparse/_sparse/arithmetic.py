@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import torch
 from torch import Tensor
 
 from .._ops import calls
@@ -9,15 +10,19 @@ from ..storage import SparseStorage
 from .arguments import get_layout
 
 
+def _require_tensor(other: Tensor) -> None:
+    if not isinstance(other, Tensor):
+        raise TypeError(
+            "the dense operand must be a Tensor; to apply one number to every entry, pass it to "
+            "add_nnz or mul_nnz as a tensor"
+        )
+
+
 def at_entries(storage: SparseStorage, other: Tensor) -> Tensor:
     """The element of an (M, 1, ...) or (1, N, ...) tensor that meets each entry."""
     num_rows, num_cols = storage._sparse_sizes
     col = storage._col
-    if not isinstance(other, Tensor):
-        raise TypeError(
-            "the other operand must be a Tensor or a SparseTensor; add_nnz and mul_nnz apply one "
-            "number, as a tensor, to every entry"
-        )
+    _require_tensor(other)
     if other.dim() >= 2 and other.size(0) == num_rows and other.size(1) == 1:
         return calls.gather(other.squeeze(1), 0, col.numel(), None, storage._row_pointers(), None)
     if other.dim() >= 2 and other.size(0) == 1 and other.size(1) == num_cols:
@@ -31,8 +36,9 @@ def at_entries(storage: SparseStorage, other: Tensor) -> Tensor:
 def in_row_order(storage: SparseStorage, other: Tensor, layout: str | None) -> Tensor:
     """`other` broadcasts against the values, and lists the entries in the order of `layout`."""
     value, nnz = storage._value, storage._col.numel()
-    if value is not None:
-        other = other.expand(value.shape)
+    _require_tensor(other)
+    if value is not None and other.dim() <= value.dim():
+        other = torch.broadcast_tensors(value, other)[1]
     elif other.dim() == 0 or other.size(0) == 1:
         other = other.expand([nnz] + list(other.shape[1:]))  # noqa: RUF005
     if other.size(0) != nnz:
