@@ -38,9 +38,9 @@ void Numbering::add_all(std::span<int64_t> nodes) {
   for (int64_t i = 0; i < count; ++i) {
     const int64_t later = nodes[lesser(i + kPrefetchDistance, count - 1)];
     if (direct_.empty()) {
-      __builtin_prefetch(&slots_[home_of(later)]);
+      prefetch(&slots_[home_of(later)]);
     } else {
-      __builtin_prefetch(&direct_[later]);
+      prefetch(&direct_[later]);
     }
     nodes[i] = add(nodes[i]);
   }

@@ -51,6 +51,7 @@ void read_columns(const Csr& csr, const Ids& entries, Ids& columns, ThrowingFaul
 
 void add_induced_edges(const Csr& csr, const Ids& rows, Numbering& columns, Edges& edges,
                        ThrowingFaults faults) {
+  constexpr int64_t kSpareEdges = 256;
   const IndexArray col = csr.col;
   const int64_t num_rows = std::ssize(rows);
   std::vector<Span> spans(num_rows);
@@ -60,17 +61,24 @@ void add_induced_edges(const Csr& csr, const Ids& rows, Numbering& columns, Edge
     lookups += spans[row].size();
   }
   columns.expect(lookups);
+  // Whether an edge stays is a toss-up, so each is written and only the count depends on that.
+  int64_t count = edges.size();
+  const auto resize = [&edges](int64_t size) {
+    for (Ids* part : {&edges.row, &edges.col, &edges.entry}) part->resize(size);
+  };
   for (int64_t row = 0; row < num_rows; ++row) {
     prefetch(col, spans[lesser(row + kPrefetchDistance / 2, num_rows - 1)].begin);
     const Span span = spans[row];
+    if (count + span.size() > edges.size()) resize(count + span.size() + kSpareEdges);
     for (int64_t entry = span.begin; entry < span.end; ++entry) {
       const int64_t number = columns.find(checked_index(col, entry, csr.num_cols, faults));
-      if (number == kNoIndex) continue;
-      edges.col.push_back(number);
-      edges.entry.push_back(entry);
+      edges.row[count] = row;
+      edges.col[count] = number;
+      edges.entry[count] = entry;
+      count += number != kNoIndex ? 1 : 0;
     }
-    edges.row.resize(edges.entry.size(), row);
   }
+  resize(count);
 }
 
 }  // namespace fastsparse::cpu
