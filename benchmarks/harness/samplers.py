@@ -1,0 +1,170 @@
+"""The cases of benchmarks/sampling.py.
+
+Each prepares a call and a check. Samples are random, so a check verifies that every sampled edge is
+in the graph and returns the size of the result, which the two libraries must then agree on.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from . import graphs
+from .graphs import Graph
+from .operation import OURS, Call, library
+from .peer import hold
+from .products import matrix
+
+Prepared = tuple[Call, Callable[[Any], int]]
+
+_RELATIONS = [("a", "to", "a"), ("a", "to", "b"), ("b", "to", "a")]
+_KEYS = ["__".join(relation) for relation in _RELATIONS]
+
+
+def _operators(name: str) -> Any:
+    if name == OURS:
+        return library("fastsparse._sampling.operators")
+    library(name)
+    return torch.ops.torch_sparse
+
+
+def _batches(graph: Graph, size: int) -> Iterator[Tensor]:
+    """Successive calls get different seeds, as in training, and so find the cache cold."""
+    order = torch.from_numpy(np.random.default_rng(3).permutation(graph.sizes[0]))
+    return itertools.cycle(order.split(size)[: max(graph.sizes[0] // size, 1)])
+
+
+def _real_edges(graph: Graph, row: Tensor, col: Tensor, entry: Tensor | None) -> int:
+    if entry is None:
+        size = graph.sizes[1]
+        entry = torch.searchsorted(graph.row * size + graph.col, row * size + col)
+        entry = entry.clamp(max=graph.nnz - 1)
+    if not (graph.row[entry].equal(row) and graph.col[entry].equal(col)):
+        raise SystemExit(f"a sample of {graph.name} holds an edge that the graph does not")
+    return entry.numel()
+
+
+def _check_block(graph: Graph) -> Callable[[Any], int]:
+    def check(block: Any) -> int:
+        rowptr, col, nodes, entry = block[:4]
+        return _real_edges(graph, nodes[torch.repeat_interleave(rowptr.diff())], nodes[col], entry)
+
+    return check
+
+
+def _check_typed(graph: Graph, has_ids: bool = True) -> Callable[[Any], int]:
+    def check(sample: Any) -> int:
+        nodes, source, target, ids = sample
+        return sum(
+            _real_edges(
+                graph,
+                nodes[dst][target[key]],
+                nodes[src][source[key]],
+                ids[key] if has_ids else None,
+            )
+            for key, (src, _, dst) in zip(_KEYS, _RELATIONS, strict=True)
+        )
+
+    return check
+
+
+def _typed(graph: Graph) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    return dict.fromkeys(_KEYS, graph.rowptr), dict.fromkeys(_KEYS, graph.col)
+
+
+def _neighbors(directed: bool) -> Callable[[str, Graph], Prepared]:
+    def prepare(name: str, graph: Graph) -> Prepared:
+        sample, seeds = _operators(name).neighbor_sample, _batches(graph, 1024)
+        return (
+            lambda: sample(graph.rowptr, graph.col, next(seeds), [15, 10], False, directed),
+            lambda out: _real_edges(graph, out[0][out[2]], out[0][out[1]], out[3]),
+        )
+
+    return prepare
+
+
+def _hetero(name: str, graph: Graph) -> Prepared:
+    sample, seeds = _operators(name).hetero_neighbor_sample, _batches(graph, 1024)
+    args, fanouts = (["a", "b"], _RELATIONS, *_typed(graph)), {key: [10, 5] for key in _KEYS}
+    return lambda: sample(*args, {"a": next(seeds)}, fanouts, 2, False, True), _check_typed(graph)
+
+
+def _hgt(name: str, graph: Graph) -> Prepared:
+    sample, seeds = _operators(name).hgt_sample, _batches(graph, 128)
+    counts = {"a": [512, 512], "b": [512, 512]}
+    # torch_sparse gives the wrong ids to the edges of a node with more than 50 neighbours.
+    check = _check_typed(graph, has_ids=name == OURS)
+    return lambda: sample(*_typed(graph), {"a": next(seeds)}, counts, 2), check
+
+
+def _sample_adj(name: str, graph: Graph) -> Prepared:
+    sample, seeds = _operators(name).sample_adj, _batches(graph, 1024)
+    return lambda: sample(graph.rowptr, graph.col, next(seeds), 25, False), _check_block(graph)
+
+
+def _ego(name: str, graph: Graph) -> Prepared:
+    sample, seeds = _operators(name).ego_k_hop_sample_adj, _batches(graph, 256)
+    return lambda: sample(graph.rowptr, graph.col, next(seeds), 2, 5, False), _check_block(graph)
+
+
+def _saint(name: str, graph: Graph) -> Prepared:
+    induce, subsets = _operators(name).saint_subgraph, _batches(graph, graph.sizes[0] // 10)
+
+    def call() -> tuple[Tensor, ...]:
+        nodes = next(subsets)
+        return nodes, *induce(nodes, graph.rowptr, graph.row, graph.col)
+
+    return call, lambda out: _real_edges(graph, out[0][out[1]], out[0][out[2]], out[3])
+
+
+def _walk(name: str, graph: Graph) -> Prepared:
+    walk = _operators(name).random_walk
+    # torch_sparse leaves the graph when it starts at a node without neighbours.
+    starts = (
+        batch[graph.rowptr[batch + 1] > graph.rowptr[batch]] for batch in _batches(graph, 4096)
+    )
+    batches = itertools.cycle(list(itertools.islice(starts, 32)))
+
+    def check(walks: Tensor) -> int:
+        return _real_edges(graph, walks[:, :-1].flatten(), walks[:, 1:].flatten(), None)
+
+    return lambda: walk(graph.rowptr, graph.col, next(batches), 20), check
+
+
+def _square(name: str, graph: Graph) -> Prepared:
+    adj = matrix(name, graph)
+
+    def check(product: Any) -> int:
+        x = graphs.features(graph.sizes[0], 1) + 1
+        torch.testing.assert_close(product @ x, adj @ (adj @ x), rtol=1e-3, atol=0)
+        return product.nnz()
+
+    return lambda: adj @ adj, check
+
+
+CASES = {
+    "neighbor": _neighbors(directed=True),
+    "induced": _neighbors(directed=False),
+    "hetero": _hetero,
+    "hgt": _hgt,
+    "sample_adj": _sample_adj,
+    "ego": _ego,
+    "saint": _saint,
+    "walk": _walk,
+    "spspmm": _square,
+}
+
+
+def prepare(case: str, name: str, source: str) -> tuple[Call, int]:
+    """The call to time, and the total size of its first few results."""
+    call, check = CASES[case](name, graphs.load(source))
+    return call, sum(check(call()) for _ in range(1 if case == "spspmm" else 4))
+
+
+def prepare_in_peer(case: str, source: str) -> int:
+    call, size = prepare(case, "torch_sparse", source)
+    hold(call)
+    return size
