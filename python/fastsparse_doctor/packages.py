@@ -18,9 +18,6 @@ EXTENSIONS = (
 ALIASED = ("torch_sparse", "torch_scatter")
 WATCHED = ("torch", "fastsparse", *EXTENSIONS)
 
-# In a wheel, and in the source folder.
-_ALIAS_FOLDERS = ("fastsparse_aliases", "aliases")
-
 
 def search_path() -> list[Path]:
     return list(dict.fromkeys(Path(entry).resolve() for entry in sys.path))
@@ -43,7 +40,7 @@ def locate(package: str) -> Path | None:
 
 
 def is_alias(folder: Path) -> bool:
-    return folder.parent.name in _ALIAS_FOLDERS and (folder.parents[1] / "fastsparse").is_dir()
+    return folder.with_name("_fastsparse_aliases.py").is_file()
 
 
 def distribution_of(package: str) -> str:
