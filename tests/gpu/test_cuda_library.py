@@ -13,6 +13,7 @@ import torch
 import fastsparse
 from fastsparse import _native
 
+ROOT = Path(__file__).parents[2]
 LIBRARY = Path(_native.__file__).with_name("libfastsparse_cuda.so")
 
 pytestmark = pytest.mark.skipif(
@@ -47,13 +48,20 @@ def resources(cuobjdump):
     return {name: (int(registers), int(stack)) for name, registers, stack in usage}
 
 
+def declared_cpu_only():
+    """The operators of the files that include ops/cpu_only.h."""
+    texts = [path.read_text() for path in ROOT.glob("csrc/ops/*.cpp")]
+    text = "".join(text for text in texts if '"ops/cpu_only.h"' in text)
+    return {f"fastsparse::{name}" for name in re.findall(r'registry\.add\(\s*"(\w+)"', text)}
+
+
 def test_every_operator_has_a_cuda_kernel():
     if (torch.version.cuda or "").split(".")[0] != fastsparse.build_info()["cuda"].split(".")[0]:
         pytest.skip("needs a PyTorch built for the same major version of CUDA")
     assert _native.cuda_problem() is None
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
     names = [name for name in torch._C._dispatch_get_all_op_names() if "fastsparse::" in name]
-    on_cpu = {name for name in names if has_kernel(name, "CPU")}
+    on_cpu = {name for name in names if has_kernel(name, "CPU")} - declared_cpu_only()
     assert "fastsparse::spmm_sum" in on_cpu
     assert {name for name in names if has_kernel(name, "CUDA")} == on_cpu
 
@@ -70,8 +78,7 @@ def test_links_nothing_that_a_cpu_only_torch_lacks():
 
 
 def test_only_torch_changes_the_device():
-    root = Path(__file__).parents[2]
-    sources = [*root.glob("cuda/*"), *root.glob("csrc/ops/*")]
+    sources = [*ROOT.glob("cuda/*"), *ROOT.glob("csrc/ops/*")]
     assert [path.name for path in sources if "cudaSetDevice" in path.read_text()] == []
 
 
