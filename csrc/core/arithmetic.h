@@ -64,4 +64,16 @@ FS_INLINE To bit_cast(From from) {
   return to;
 }
 
+// `condition ? a : b`, for a condition that no branch predictor could guess.
+template <class T>
+FS_INLINE T pick(bool condition, T a, T b) {
+#ifdef __CUDA_ARCH__
+  return condition ? a : b;
+#else
+  using Bits = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
+  const Bits mask = Bits{0} - condition;
+  return bit_cast<T>((bit_cast<Bits>(a) & mask) | (bit_cast<Bits>(b) & ~mask));
+#endif
+}
+
 }  // namespace fastsparse

@@ -99,7 +99,8 @@ struct Extremum {
   FS_INLINE static State empty() { return {0, -1}; }
 
   FS_INLINE static void add(State& best, Acc value, int64_t tag) {
-    if ((best.tag < 0) | beats(value, best.value)) best = {value, tag};
+    const bool wins = (best.tag < 0) | beats(value, best.value);
+    best = {pick(wins, value, best.value), pick(wins, tag, best.tag)};
   }
 
   FS_INLINE static void merge(State& best, const State& other) {

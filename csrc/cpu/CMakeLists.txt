@@ -6,6 +6,7 @@ add_library(fastsparse_cpu_kernels STATIC
   gather_reduce.cpp
   indices.cpp
   instruction_set.cpp
+  partition_sort.cpp
   plain_reducer.cpp
   sampling/budget.cpp
   sampling/neighbors.cpp
@@ -26,7 +27,8 @@ function(add_instruction_set name)
   add_library(${target} OBJECT simd/kernels.cpp)
   target_link_libraries(${target} PRIVATE fastsparse_core)
   target_compile_definitions(${target} PRIVATE FS_ISA=${name})
-  target_compile_options(${target} PRIVATE -ffp-contract=fast ${ARGN})
+  # These loops are vectorised and unrolled by hand, so -O3 would only add compile time.
+  target_compile_options(${target} PRIVATE -O2 -ftree-vectorize -ffp-contract=fast -Wno-psabi ${ARGN})
   target_sources(fastsparse_cpu_kernels PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 

@@ -14,7 +14,8 @@ namespace {
 int64_t num_chunks_for(const Scatter& problem) {
   const int64_t length = problem.index.size;
   const int64_t mean_length = length / greater<int64_t>(problem.num_groups, 1);
-  const int64_t affordable = mean_length < 2 ? 1 : greater<int64_t>(mean_length / 16, 2);
+  const int64_t affordable =
+      mean_length < 2 ? 1 : greater<int64_t>(mean_length / 16 / problem.num_slices, 2);
   const int64_t wanted = length * (problem.width + 1) / Context::kGrain;
   return static_cast<int64_t>(
       std::bit_floor<uint64_t>(clamped<int64_t>(lesser(affordable, wanted), 1, 1024)));

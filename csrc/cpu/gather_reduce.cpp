@@ -128,13 +128,13 @@ class Task {
         element_bytes_(element_bytes(problem_.dtype)) {
     const int64_t x_bytes = problem_.csr.num_cols * problem_.width * element_bytes_;
     window_ = {.bounds = bounds_.data(),
-               .col = col_.data(),
+               .num_cols = problem_.csr.num_cols,
                .tag_by_column = problem_.tag_by_column,
                .x_stride = problem_.x.row_stride,
                .width = problem_.width,
                .prefetch = prefetch_for(x_bytes),
                .output = problem_.output,
-.streams = should_stream(problem_)};
+               .streams = should_stream(problem_)};
   }
 
   void run(RowTasks::Cursor begin, RowTasks::Cursor end) {
@@ -179,31 +179,45 @@ class Task {
     });
   }
 
-  bool stage_entries(int64_t first_entry, int64_t num_rows) {
-    const Csr& csr = problem_.csr;
-    const IndexArray& order = problem_.weights.index;
+  // Points the window at the caller's own columns, if the lookahead stays inside them.
+  bool view_columns(int64_t count) {
+    const IndexArray& col = problem_.csr.col;
+    if (!col.present() || window_.first_entry + count + kLookahead > col.size) return false;
+    if (!col.is_64_bit && problem_.output.reduction > Reduction::kFloorMean) return false;
+    window_.col = col;
+    col.visit([&](const auto* data) { window_.col.data = data + window_.first_entry; });
+    return true;
+  }
+
+  bool stage_columns(int64_t count) {
+    window_.col = {col_.data()};
+    return stage_indices(problem_.csr.col, window_.first_entry, count, window_.num_cols, faults_,
+                         col_);
+  }
+
+  bool reduce_window(int64_t first_entry, int64_t num_rows, int64_t slice) {
     const int64_t count = bounds_[num_rows];
     window_.num_rows = num_rows;
     window_.first_entry = first_entry;
-    return stage_indices(csr.col, first_entry, count, csr.num_cols, faults_, col_) &&
-           (!order.present() ||
-            stage_indices(order, first_entry, count, csr.num_entries, faults_, order_));
-  }
-
-  void reduce_window(int64_t slice) {
-    window_.weights = stage_weights(problem_.dtype, problem_.weights, slice, window_.first_entry,
-                                    bounds_[window_.num_rows], order_, weights_.data());
     window_.x = static_cast<const std::byte*>(problem_.x.data) +
                 problem_.x.offset(slice, 0) * element_bytes_;
-    if (plan_.simd == nullptr || !plan_.simd(window_)) plan_.plain.reduce_window(window_);
+    window_.weights = stage_weights(problem_.dtype, problem_.weights, slice, first_entry, count,
+                                    faults_, weights_.data());
+    if (window_.weights == nullptr) return false;
+    if (plan_.simd != nullptr && (view_columns(count) || stage_columns(count)) &&
+        plan_.simd(window_)) {
+      return true;
+    }
+    if (!stage_columns(count)) return false;
+    plan_.plain.reduce_window(window_);
+    return true;
   }
 
   bool reduce_short_rows(int64_t first_row, int64_t num_rows) {
-    if (!stage_entries(problem_.csr.rowptr[first_row], num_rows)) return false;
     window_.states = nullptr;
     for (int64_t slice = first_slice_; slice < end_slice_; ++slice) {
       window_.output_offset = problem_.output.values.offset(slice, first_row);
-      reduce_window(slice);
+      if (!reduce_window(problem_.csr.rowptr[first_row], num_rows, slice)) return false;
     }
     return true;
   }
@@ -234,9 +248,8 @@ class Task {
     for (int64_t entry = begin; entry < end; entry += kWindowEntries) {
       bounds_[0] = 0;
       bounds_[1] = static_cast<int32_t>(lesser(kWindowEntries, end - entry));
-      if (!stage_entries(entry, 1)) return false;
       window_.states = entry == begin ? states : states_.data();
-      reduce_window(slice);
+      if (!reduce_window(entry, 1, slice)) return false;
       if (entry != begin) plan_.plain.merge(states, window_.states, problem_.width);
     }
     return true;
@@ -252,7 +265,6 @@ class Task {
   std::vector<std::byte> states_;  // of one window and of one piece, once a long row is met
   std::array<int32_t, kWindowRows + 1> bounds_;
   alignas(kCacheLine) StagedIndices col_;
-  alignas(kCacheLine) StagedIndices order_;
   alignas(kCacheLine) std::array<std::byte, kWindowEntries * sizeof(int64_t)> weights_;
 };
 

@@ -49,12 +49,13 @@ struct Rows {
   static void reduce_row(const ReduceWindow& window, int64_t row, int64_t first, int64_t width,
                          State* __restrict states) {
     const T* x = static_cast<const T*>(window.x) + first;
+    const auto* col = static_cast<const int64_t*>(window.col.data);
     clear(states, width);
     for (int64_t entry = window.bounds[row]; entry < window.bounds[row + 1]; ++entry) {
-      prefetch(x + window.col[entry + kLookahead / 2] * window.x_stride);
-      const T* source = x + window.col[entry] * window.x_stride;
+      prefetch(x + col[entry + kLookahead / 2] * window.x_stride);
+      const T* source = x + col[entry] * window.x_stride;
       const auto weight = static_cast<const Accumulator<T>*>(window.weights)[entry];
-      const int64_t tag = window.tag(entry);
+      const int64_t tag = window.tag(entry, col[entry]);
       for (int64_t k = 0; k < width; ++k) {
         Reducer::add(states[k], times(weight, widen(source[k])), tag);
       }

@@ -30,8 +30,9 @@ void sample_products(const Sddmm& problem, int64_t begin, int64_t end, FaultLog&
     const int64_t count = window.num_entries = lesser(kWindowEntries, end - first);
     if (!stage_indices(csr.col, first, count, csr.num_cols, faults, col)) return;
     expand_rows(csr, first, first + count, row.data());
+    std::fill_n(row.begin() + count, 3, 0);
     for (int64_t output = 0; output < num_outputs; ++output) {
-      std::fill_n(sums.begin(), count, 0);
+      std::fill_n(sums.begin(), ceil_div(count, 4) * 4, 0);
       for (int64_t slice = output; slice < output + slices_per_output && problem.width > 0;
            ++slice) {
         window.a = static_cast<const T*>(problem.a.data) + problem.a.offset(slice, 0);
@@ -39,7 +40,12 @@ void sample_products(const Sddmm& problem, int64_t begin, int64_t end, FaultLog&
         dot(window);
       }
       T* out = static_cast<T*>(problem.out) + first * num_outputs + output;
-      for (int64_t i = 0; i < count; ++i) out[i * num_outputs] = narrow<T>(sums[i]);
+      if (num_outputs == 1) {
+        std::transform(sums.begin(), sums.begin() + count, out,
+                       [](auto sum) { return narrow<T>(sum); });
+      } else {
+        for (int64_t i = 0; i < count; ++i) out[i * num_outputs] = narrow<T>(sums[i]);
+      }
     }
   }
 }

@@ -2,23 +2,28 @@
 
 #include "cpu/counting_sort.h"
 #include "cpu/kernels.h"
+#include "cpu/partition_sort.h"
 
 namespace fastsparse::cpu {
 namespace {
 
-void sort_in_one_pass(Context& context, const IndexSort& problem) {
+void sort_by_counting(Context& context, const IndexSort& problem) {
   const int64_t length = problem.keys.size;
   IndexOutput pointers = problem.pointers;
   if (!pointers.wanted() && problem.sorted_keys.wanted()) {
     pointers = context.scratch().allocate_indices(problem.bound + 1, length);
   }
-  with_counting_sort(context, length, problem.bound, problem.bound, [&](auto sort) {
-    sort.sort(problem.keys, {problem.bound}, pointers,
-              [&](int64_t first, int64_t count, const int64_t*, const int64_t* destinations) {
-                place_window(problem.order, count, destinations,
-                             [=](int64_t i) { return first + i; });
-              });
-  });
+  if (suits_partition_sort(problem.keys, problem.bound)) {
+    partition_sort(context, problem.keys, problem.bound, nullptr, {pointers, problem.order, {}});
+  } else {
+    with_counting_sort(context, length, problem.bound, problem.bound, [&](auto sort) {
+      sort.sort(problem.keys, {problem.bound}, pointers,
+                [&](int64_t first, int64_t count, const int64_t*, const int64_t* destinations) {
+                  place_window(problem.order, count, destinations,
+                               [=](int64_t i) { return first + i; });
+                });
+    });
+  }
   if (problem.sorted_keys.wanted()) {
     // Writing the keys in order is cheaper than scattering them.
     const Csr runs{pointers.as_input("ptr"), {}, problem.bound, length, length};
@@ -62,7 +67,7 @@ void sort_by_digits(Context& context, const IndexSort& problem) {
 
 void run(Context& context, const IndexSort& problem) {
   if (problem.pointers.wanted() || problem.bound <= 4 * problem.keys.size + 1024) {
-    sort_in_one_pass(context, problem);
+    sort_by_counting(context, problem);
   } else {
     sort_by_digits(context, problem);
   }
@@ -71,6 +76,10 @@ void run(Context& context, const IndexSort& problem) {
 void run(Context& context, const Transpose& problem) {
   const Csr& csr = problem.csr;
   check_pointers(context, csr);
+  if (suits_partition_sort(csr.col, csr.num_cols) && !needs_64_bits(csr.num_rows)) {
+    return partition_sort(context, csr.col, csr.num_cols, &csr,
+                          {problem.colptr, problem.order, problem.row});
+  }
   with_counting_sort(context, csr.num_entries, csr.num_cols, csr.num_cols, [&](auto sort) {
     sort.sort(csr.col, {csr.num_cols}, problem.colptr,
               [&](int64_t first, int64_t count, const int64_t*, const int64_t* destinations) {

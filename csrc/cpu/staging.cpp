@@ -15,6 +15,21 @@ constexpr auto kOnes = [] {
   return ones;
 }();
 
+// `order` is a permutation of `size` positions, unless it returns false.
+template <class T, class Index>
+bool gather_weights(const T* values, int64_t stride, const Index* order, int64_t size,
+                    int64_t first, int64_t count, Accumulator<T>* staged) {
+  const int64_t distance = lesser(kLookahead, size - first - count);
+  order += first;
+  for (int64_t i = 0; i < count; ++i) {
+    prefetch<Prefetch::kToL2>(values,
+                              times<int64_t>(order[i + distance], stride * int64_t{sizeof(T)}));
+    if (!in_range(order[i], size)) return false;
+    staged[i] = widen(values[order[i] * stride]);
+  }
+  return true;
+}
+
 }  // namespace
 
 bool stage_indices(const IndexArray& indices, int64_t first, int64_t count, int64_t bound,
@@ -34,7 +49,7 @@ bool stage_indices(const IndexArray& indices, int64_t first, int64_t count, int6
 }
 
 const void* stage_weights(DType dtype, const Weights& weights, int64_t slice, int64_t first,
-                          int64_t count, const StagedIndices& order, void* buffer) {
+                          int64_t count, FaultLog& faults, void* buffer) {
   return visit_dtype(dtype, [&]<class T>() -> const void* {
     using Acc = Accumulator<T>;
     if (weights.data == nullptr) return kOnes<Acc>.data();
@@ -42,9 +57,13 @@ const void* stage_weights(DType dtype, const Weights& weights, int64_t slice, in
     const int64_t stride = weights.entry_stride;
     auto* staged = static_cast<Acc*>(buffer);
     if (weights.index.present()) {
-      for (int64_t i = 0; i < count; ++i) {
-        prefetch(values + order[i + kLookahead] * stride);
-        staged[i] = widen(values[order[i] * stride]);
+      const bool is_valid = weights.index.visit([&](const auto* order) {
+        return gather_weights(values, stride, order, weights.index.size, first, count, staged);
+      });
+      if (!is_valid) {
+        StagedIndices unused;
+        stage_indices(weights.index, first, count, weights.index.size, faults, unused);
+        return nullptr;
       }
     } else if (stride == 1 && std::is_same_v<T, Acc>) {
       return values + first;

@@ -17,9 +17,9 @@ bool stage_indices(const IndexArray& indices, int64_t first, int64_t count, int6
                    FaultLog& faults, StagedIndices& staged);
 
 // Returns `count` weights from entry `first` on as accumulators, in place or in `buffer`.
-// `order` stages `weights.index`, if there is one.
+// Returns null after reporting a bad element of `weights.index`.
 const void* stage_weights(DType dtype, const Weights& weights, int64_t slice, int64_t first,
-                          int64_t count, const StagedIndices& order, void* buffer);
+                          int64_t count, FaultLog& faults, void* buffer);
 
 // Raises unless every pointer is valid.
 void check_pointers(Context& context, const Csr& csr);

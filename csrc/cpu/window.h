@@ -1,6 +1,6 @@
 // The interface of the inner loops. They see a window: at most kWindowEntries consecutive entries,
-// whose columns have been checked and whose weights are accumulators. Staging a window in L1 takes
-// index width, absent values and permuted values out of the inner loops' template parameters.
+// whose weights are accumulators. Staging a window in L1 takes absent, permuted and 16-bit values
+// out of the inner loops' template parameters.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +19,10 @@ inline constexpr int64_t kLookahead = 64;
 struct ReduceWindow {
   int64_t num_rows = 0;
   const int32_t* bounds = nullptr;  // num_rows + 1 offsets into `col` and `weights`
-  const int64_t* col = nullptr;
+  // With lookahead. The SIMD kernels check columns as they read them, which overlaps the wait for
+  // them with the arithmetic. The plain kernel needs them checked. Only sums take int32.
+  IndexArray col;
+  int64_t num_cols = 0;
   const void* weights = nullptr;
   int64_t first_entry = 0;
   bool tag_by_column = false;
@@ -31,18 +34,19 @@ struct ReduceWindow {
 
   ReduceOutput output;
   int64_t output_offset = 0;  // of the first row
-  bool streams = false;  // every pack of the output is aligned, and may bypass the caches
+  bool streams = false;       // every pack of the output is aligned, and may bypass the caches
   void* states = nullptr;     // if set, the only row is left here as `width` reducer states
 
-  FS_INLINE int64_t tag(int64_t entry) const {
-    return tag_by_column ? col[entry] : first_entry + entry;
+  FS_INLINE int64_t tag(int64_t entry, int64_t column) const {
+    return tag_by_column ? column : first_entry + entry;
   }
 };
 
-// Returns false to hand the window over to the plain kernel.
+// Returns false to hand the window over to the plain kernel, as it does on a bad column.
 using ReduceWindowFn = bool (*)(const ReduceWindow&);
 
-// sums[e] += dot(a[row[e], :], b[col[e], :]), in accumulators.
+// sums[e] += dot(a[row[e], :], b[col[e], :]), in accumulators. Entries are taken four at a time,
+// so all three arrays are padded.
 struct DotWindow {
   int64_t num_entries = 0;
   const int64_t* row = nullptr;

@@ -59,6 +59,15 @@ TEST_P(IndexTest, SortIsStable) {
   }
 }
 
+TEST_P(IndexTest, ManyScatteredKeys) {
+  indices_are_64_bit = false;
+  const Pattern pattern = random_pattern(Indices(700, 200), 133000);
+  check_sort(pattern.col, pattern.num_cols, true);
+  const Transpose problem = transpose_of(pattern);
+  run(problem);
+  EXPECT_EQ(contents(problem.row), permuted(pattern.rows(), stable_order(pattern.col)));
+}
+
 TEST_P(IndexTest, SortNeedsNoMemoryTheSizeOfItsBound) {
   for (const int64_t bound : {int64_t{1} << 33, INT64_MAX}) {
     check_sort({bound - 1, 0, bound - 1, 5}, bound, false);

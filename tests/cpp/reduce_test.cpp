@@ -80,7 +80,7 @@ class ReduceTest : public KernelTest {
     const int64_t lowest = c.dtype == DType::kUInt8 ? 0 : -3;
     if (c.reduction != Reduction::kProduct) return random_numbers(size, lowest, 3);
     Numbers signs = random_numbers(size, lowest == 0 ? 1 : 0, 1);
-    std::replace(signs.begin(), signs.end(), 0.0, -1.0);
+    std::ranges::replace(signs, 0.0, -1.0);
     if (size > 1) signs[1] = 2;
     return signs;
   }
@@ -227,7 +227,7 @@ TEST_P(ReduceTest, ScatterOfShuffledAndSortedIndices) {
         }
       }
       check_scatter(index, num_groups, {Reduction::kFloorMean, DType::kInt16, 3, 2});
-      std::sort(index.begin(), index.end());
+      std::ranges::sort(index);
       indices_are_64_bit = !indices_are_64_bit;
     }
   }

@@ -30,8 +30,7 @@ Indices Pattern::rows() const {
 Indices stable_order(const Indices& keys) {
   Indices order(keys.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](int64_t a, int64_t b) { return keys[a] < keys[b]; });
+  std::ranges::stable_sort(order, [&](int64_t a, int64_t b) { return keys[a] < keys[b]; });
   return order;
 }
 
@@ -66,7 +65,7 @@ Reduced reduce_list(const Numbers& list, Reduction reduction, bool integers) {
     case Reduction::kMax:
       return extremum_of(list, 1);
     case Reduction::kSoftmaxStats: {
-      Reduced stats{list.empty() ? -INFINITY : *std::max_element(list.begin(), list.end())};
+      Reduced stats{list.empty() ? -HUGE_VAL : std::ranges::max(list)};
       for (const double value : list) stats.sum_of_exp += std::exp(value - stats.value);
       return stats;
     }

@@ -13,7 +13,7 @@ struct PackedSum {
   using Scalar = Sum<typename P::Element>;
   using Values = typename P::Values;
   static constexpr int kMostPacks = 8;
-  static constexpr bool kInterleaves = true;
+  static constexpr bool kIsSum = true;
 
   Values sum{};
 
@@ -42,7 +42,7 @@ struct PackedExtremum {
   using Values = typename P::Values;
   using Integers = typename P::Integers;
   static constexpr int kMostPacks = 4;
-  static constexpr bool kInterleaves = false;
+  static constexpr bool kIsSum = false;
 
   Values best = P::all(kIsMax ? -INFINITY : INFINITY);
   Integers tags = Integers{} - 1;
@@ -79,7 +79,7 @@ struct PackedSoftmaxStats {
   using Acc = typename P::Acc;
   using Values = typename P::Values;
   static constexpr int kMostPacks = 2;
-  static constexpr bool kInterleaves = false;
+  static constexpr bool kIsSum = false;
 
   Values max = P::all(-INFINITY);
   Values sum{};

@@ -1,3 +1,4 @@
+// Four dot products at a time, so that they share the shuffles that add up their lanes.
 #pragma once
 
 #include "cpu/simd/pack.h"
@@ -5,8 +6,31 @@
 
 namespace fastsparse::cpu::FS_ISA {
 
-template <class P>
-void dot_with_pack(const DotWindow window) {
+template <class Acc, int kLanes>
+FS_INLINE Vector<Acc, 4> folded_to_four(Vector<Acc, kLanes> values) {
+  if constexpr (kLanes == 2) {
+    return Vector<Acc, 4>{values[0], values[1]};
+  } else if constexpr (kLanes == 4) {
+    return values;
+  } else {
+    Vector<Acc, kLanes / 2> halves[2];
+    __builtin_memcpy(halves, &values, sizeof(values));
+    return folded_to_four<Acc, kLanes / 2>(halves[0] + halves[1]);
+  }
+}
+
+// Lane i of the result is the sum of the lanes of v[i].
+template <class Four>
+FS_INLINE Four sums_of_lanes(const Four (&v)[4]) {
+  const Four ab =
+      Four{v[0][0], v[1][0], v[0][1], v[1][1]} + Four{v[0][2], v[1][2], v[0][3], v[1][3]};
+  const Four cd =
+      Four{v[2][0], v[3][0], v[2][1], v[3][1]} + Four{v[2][2], v[3][2], v[2][3], v[3][3]};
+  return Four{ab[0], ab[1], cd[0], cd[1]} + Four{ab[2], ab[3], cd[2], cd[3]};
+}
+
+template <class P, Prefetch kLevel>
+[[gnu::noinline]] void dot_with_pack(const DotWindow window) {
   using T = typename P::Element;
   using Acc = typename P::Acc;
   using Values = typename P::Values;
@@ -15,25 +39,38 @@ void dot_with_pack(const DotWindow window) {
   const int64_t last = window.width - P::kSize;
   const auto repeated = static_cast<typename P::Integer>(-window.width & (P::kSize - 1));
   const auto is_new = P::lane_numbers() >= repeated;
-  const int64_t row_bytes = window.width * int64_t{sizeof(T)};
-  const int64_t distance = prefetch_distance(window.prefetch, row_bytes, kLookahead);
+  const int64_t distance =
+      prefetch_distance(kLevel, window.width * int64_t{sizeof(T)}, kLookahead - 4);
 
-  for (int64_t entry = 0; entry < window.num_entries; ++entry) {
-    const T* a = a_rows + window.row[entry] * window.a_stride;
-    const T* b = b_rows + window.col[entry] * window.b_stride;
-    const T* ahead = b_rows + window.col[entry + distance] * window.b_stride;
-    prefetch_row(window.prefetch, ahead, 0, row_bytes);
-    Values sum = is_new ? P::load(a + last) * P::load(b + last) : Values{};
-    for (int64_t feature = 0; feature < last; feature += P::kSize) {
-      sum += P::load(a + feature) * P::load(b + feature);
+  for (int64_t first = 0; first < window.num_entries; first += 4) {
+    Vector<Acc, 4> folded[4];
+    FS_UNROLL
+    for (int64_t entry = first; entry < first + 4; ++entry) {
+      const T* a = a_rows + window.row[entry] * window.a_stride;
+      const T* b = b_rows + window.col[entry] * window.b_stride;
+      const T* ahead = b_rows + window.col[entry + distance] * window.b_stride;
+      if constexpr (kLevel != Prefetch::kNone) prefetch<kLevel>(ahead + window.width - 1);
+      Values sum = is_new ? P::load(a + last) * P::load(b + last) : Values{};
+      for (int64_t feature = 0; feature < last; feature += P::kSize) {
+        if constexpr (kLevel != Prefetch::kNone) prefetch<kLevel>(ahead + feature);
+        sum += P::load(a + feature) * P::load(b + feature);
+      }
+      folded[entry - first] = folded_to_four<Acc, P::kLanes>(sum);
     }
-    static_cast<Acc*>(window.sums)[entry] += sum_of_lanes<Acc, P::kLanes>(sum);
+    Vector<Acc, 4> sums;
+    Acc* out = static_cast<Acc*>(window.sums) + first;
+    __builtin_memcpy(&sums, out, sizeof(sums));
+    sums += sums_of_lanes(folded);
+    __builtin_memcpy(out, &sums, sizeof(sums));
   }
 }
 
 template <class T>
 void dot_window(const DotWindow& window) {
-  visit_widest_pack<T>(window.width, [&]<class P>() { dot_with_pack<P>(window); });
+  visit_widest_pack<T>(window.width, [&]<class P>() {
+    if (window.prefetch == Prefetch::kNone) return dot_with_pack<P, Prefetch::kNone>(window);
+    dot_with_pack<P, Prefetch::kToL2>(window);
+  });
 }
 
 }  // namespace fastsparse::cpu::FS_ISA

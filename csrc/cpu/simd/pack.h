@@ -16,6 +16,8 @@
 #include <arm_neon.h>
 #endif
 
+#define FS_UNROLL _Pragma("GCC unroll 16")
+
 namespace fastsparse::cpu::FS_ISA {
 
 #ifdef __AVX512F__
@@ -58,7 +60,10 @@ struct Pack {
   }
 
   FS_INLINE static Values load(const T* from) {
-    if constexpr (kCount == 1) {
+    if constexpr (kCount < kLanes && kIs16BitFloat<T>) {
+      return widen_bits(kCount == 1 ? Bits{from[0].bits}
+                                    : Bits{from[0].bits, from[kCount - 1].bits});
+    } else if constexpr (kCount == 1) {
       return Values{widen(from[0])};
     } else if constexpr (kCount < kLanes) {
       return Values{widen(from[0]), widen(from[1])};
@@ -70,11 +75,11 @@ struct Pack {
   }
 
   FS_INLINE static void store(T* to, Values values) {
-    if constexpr (kCount < kLanes) {
-      for (int lane = 0; lane < kCount; ++lane) to[lane] = narrow<T>(values[lane]);
-    } else if constexpr (kIs16BitFloat<T>) {
+    if constexpr (kIs16BitFloat<T>) {
       const Bits bits = narrow_bits(values);
-      __builtin_memcpy(to, &bits, sizeof(bits));
+      __builtin_memcpy(to, &bits, kCount * sizeof(T));
+    } else if constexpr (kCount < kLanes) {
+      for (int lane = 0; lane < kCount; ++lane) to[lane] = values[lane];
     } else {
       __builtin_memcpy(to, &values, sizeof(values));
     }
@@ -83,9 +88,11 @@ struct Pack {
   // A store to aligned memory that does not read the line first, where the pack fills a register.
   FS_INLINE static void stream(T* to, Values values) {
 #ifdef __AVX512F__
-    if constexpr (kCount * sizeof(T) == 64) return _mm512_stream_si512(reinterpret_cast<__m512i*>(to), __m512i(values));
+    if constexpr (kCount * sizeof(T) == 64)
+      return _mm512_stream_si512(reinterpret_cast<__m512i*>(to), __m512i(values));
 #elif defined(__AVX2__)
-    if constexpr (kCount * sizeof(T) == 32) return _mm256_stream_si256(reinterpret_cast<__m256i*>(to), __m256i(values));
+    if constexpr (kCount * sizeof(T) == 32)
+      return _mm256_stream_si256(reinterpret_cast<__m256i*>(to), __m256i(values));
 #endif
     store(to, values);
   }
@@ -107,6 +114,19 @@ struct Pack {
     return vector;
   }
 
+  // Out of line, as they are long and every unrolled loop would repeat them.
+  [[gnu::noinline]] static Values widen_in_software(Bits bits) {
+    Values values{};
+    for (int lane = 0; lane < kLanes; ++lane) values[lane] = Half{bits[lane]}.to_float();
+    return values;
+  }
+
+  [[gnu::noinline]] static Bits narrow_in_software(Values values) {
+    Bits bits{};
+    for (int lane = 0; lane < kLanes; ++lane) bits[lane] = Half::from_float(values[lane]).bits;
+    return bits;
+  }
+
   FS_INLINE static Values widen_bits(Bits bits) {
 #ifdef __AVX512F__
     // The unmasked forms of these intrinsics trip GCC 12's uninitialised-value warning.
@@ -123,9 +143,7 @@ struct Pack {
     if constexpr (kIsHalf) return Values(vcvt_f32_f16(float16x4_t(bits)));
 #endif
     if constexpr (kIsHalf) {
-      Values values{};
-      for (int lane = 0; lane < kLanes; ++lane) values[lane] = Half{bits[lane]}.to_float();
-      return values;
+      return widen_in_software(bits);
     } else {
       return Values(__builtin_convertvector(bits, Words) << 16);
     }
@@ -142,9 +160,7 @@ struct Pack {
 #elif defined(__aarch64__)
       return Bits(vcvt_f16_f32(float32x4_t(values)));
 #endif
-      Bits bits{};
-      for (int lane = 0; lane < kLanes; ++lane) bits[lane] = Half::from_float(values[lane]).bits;
-      return bits;
+      return narrow_in_software(values);
     } else {
       const auto words = Words(values);
       const Words rounded = (words + 0x7fff + ((words >> 16) & 1)) >> 16;

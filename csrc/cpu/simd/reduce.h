@@ -4,31 +4,55 @@
 #include "cpu/simd/accumulators.h"
 #include "cpu/window.h"
 
-#define FS_UNROLL _Pragma("GCC unroll 16")
-
 namespace fastsparse::cpu::FS_ISA {
 
 // kPacks packs from feature `first` on. The last one starts `last` features in, and may overlap.
-template <class P, class Packed, int kPacks>
+template <class P, class Packed, int kPacks, class Index>
 class Tile {
  public:
   FS_INLINE Tile(const ReduceWindow& window, int64_t first, int64_t last)
-      : window_(window), x_(static_cast<const T*>(window.x) + first), first_(first), last_(last) {}
+      : window_(window),
+        x_(static_cast<const T*>(window.x) + first),
+        col_(static_cast<const Index*>(window.col.data)),
+        weights_(static_cast<const typename P::Acc*>(window.weights)),
+        x_stride_(window.x_stride),
+        num_cols_(window.num_cols),
+        first_(first),
+        last_(last) {}
 
+  template <Prefetch kLevel>
   FS_INLINE bool reduce_rows() const {
     typename P::Integers unresolved{};
-    for (int64_t row = 0; row < window_.num_rows; ++row) {
-      const int64_t begin = window_.bounds[row];
+    const bool is_plain_sum = window_.output.reduction == Reduction::kSum &&
+                              window_.states == nullptr && !window_.streams;
+    int64_t offset = window_.output_offset + first_;
+    int64_t entry = window_.bounds[0];
+    for (int64_t row = 0; row < window_.num_rows;
+         ++row, offset += window_.output.values.row_stride) {
       const int64_t end = window_.bounds[row + 1];
+      const int64_t count = end - entry;
       Packed packs[kPacks];
-      for (int64_t entry = add_interleaved(packs, begin, end); entry < end; ++entry) {
-        add(packs, entry);
+      if (count >= 24) [[unlikely]]
+        entry = add_interleaved<kLevel>(packs, entry, end);
+      for (; entry < end; ++entry) {
+        if (!is_valid(entry)) [[unlikely]]
+          return false;
+        add<kLevel>(packs, entry);
       }
       FS_UNROLL
       for (int pack = 0; pack < kPacks; ++pack) {
-        if (begin < end) unresolved |= packs[pack].unresolved();
+        if (count > 0) unresolved |= packs[pack].unresolved();
       }
-      finish(packs, row, end - begin);
+      if constexpr (Packed::kIsSum) {
+        if (is_plain_sum) [[likely]] {
+          T* out = static_cast<T*>(window_.output.values.data) + offset;
+          FS_UNROLL
+          for (int pack = 0; pack < kPacks; ++pack)
+            P::store(out + offset_of(pack), packs[pack].sum);
+          continue;
+        }
+      }
+      finish(packs, count, offset);
     }
     if (window_.streams) finish_streaming();
     bool resolved = true;
@@ -40,40 +64,43 @@ class Tile {
   using T = typename P::Element;
   static constexpr int64_t kBytes = kPacks * P::kSize * sizeof(T);
 
+  FS_INLINE bool is_valid(int64_t entry) const { return in_range(col_[entry], num_cols_); }
+
   FS_INLINE int64_t offset_of(int pack) const {
-    return pack == kPacks - 1 ? last_ : int64_t{pack} * P::kSize;
+    return pack == kPacks - 1 && kPacks > 1 ? last_ : int64_t{pack} * P::kSize;
   }
 
   template <Prefetch kLevel>
-  FS_INLINE void fetch_ahead(int64_t entry) const {
-    constexpr int64_t kDistance = prefetch_distance(kLevel, kBytes, kLookahead);
-    const T* ahead = x_ + window_.col[entry + kDistance] * window_.x_stride;
-    FS_UNROLL
-    for (int64_t byte = 0; byte < kBytes; byte += kCacheLine) prefetch<kLevel>(ahead, byte);
-    prefetch<kLevel>(ahead + last_ + P::kSize - 1);
-  }
-
   FS_INLINE void add(Packed (&packs)[kPacks], int64_t entry) const {
-    if (window_.prefetch == Prefetch::kToL2) fetch_ahead<Prefetch::kToL2>(entry);
-    if (window_.prefetch == Prefetch::kToL1) fetch_ahead<Prefetch::kToL1>(entry);
-    const T* source = x_ + window_.col[entry] * window_.x_stride;
-    const auto weight = P::all(static_cast<const typename P::Acc*>(window_.weights)[entry]);
-    FS_UNROLL
-    for (int pack = 0; pack < kPacks; ++pack) {
-      packs[pack].add(P::load(source + offset_of(pack)), weight, window_.tag(entry));
+    // With one line per entry, the processor's own lookahead reaches as far as L3.
+    if constexpr (kLevel == Prefetch::kToL2 || kBytes > kCacheLine) {
+      constexpr int64_t kDistance = prefetch_distance(kLevel, kBytes, kLookahead);
+      const void* ahead = unchecked_address(x_, times<int64_t>(col_[entry + kDistance], x_stride_));
+      FS_UNROLL
+      for (int64_t byte = 0; byte < kBytes; byte += kCacheLine) prefetch<kLevel>(ahead, byte);
+      prefetch<kLevel>(unchecked_address(static_cast<const T*>(ahead), offset_of(kPacks - 1)),
+                       (P::kSize - 1) * sizeof(T));
     }
+    const T* source = x_ + col_[entry] * x_stride_;
+    const auto weight = P::all(weights_[entry]);
+    const int64_t tag = window_.tag(entry, col_[entry]);
+    FS_UNROLL
+    for (int pack = 0; pack < kPacks; ++pack)
+      packs[pack].add(P::load(source + offset_of(pack)), weight, tag);
   }
 
   // A narrow tile would wait on the latency of each addition, so long rows keep four sums going.
   // Returns the first entry that is left.
+  template <Prefetch kLevel>
   FS_INLINE int64_t add_interleaved(Packed (&packs)[kPacks], int64_t entry, int64_t end) const {
-    if constexpr (Packed::kInterleaves && kPacks <= 2) {
-      if (end - entry < 24) return entry;
+    if constexpr (Packed::kIsSum && kPacks <= 2) {
       Packed others[3][kPacks];
-      for (; entry + 4 <= end; entry += 4) {
-        add(packs, entry);
+      for (; entry + 4 <= end && is_valid(entry) && is_valid(entry + 1) && is_valid(entry + 2) &&
+             is_valid(entry + 3);
+           entry += 4) {
+        add<kLevel>(packs, entry);
         FS_UNROLL
-        for (int way = 0; way < 3; ++way) add(others[way], entry + 1 + way);
+        for (int way = 0; way < 3; ++way) add<kLevel>(others[way], entry + 1 + way);
       }
       FS_UNROLL
       for (int pack = 0; pack < kPacks; ++pack) {
@@ -85,36 +112,41 @@ class Tile {
     return entry;
   }
 
-  FS_INLINE void finish(const Packed (&packs)[kPacks], int64_t row, int64_t count) const {
+  FS_INLINE void finish(const Packed (&packs)[kPacks], int64_t count, int64_t offset) const {
     if (window_.states != nullptr) [[unlikely]] {
       FS_UNROLL
-      for (int pack = 0; pack < kPacks; ++pack) {
+      for (int pack = 0; pack < kPacks; ++pack)
         spill(packs[pack], window_.states, first_ + offset_of(pack));
-      }
       return;
     }
-    const int64_t offset = window_.output_offset + row * window_.output.values.row_stride + first_;
     FS_UNROLL
-    for (int pack = 0; pack < kPacks; ++pack) {
+    for (int pack = 0; pack < kPacks; ++pack)
       packs[pack].store(count, window_, offset + offset_of(pack));
-    }
   }
 
-  FS_INLINE static void spill(Packed packed, void* states, int64_t feature) {
+  [[gnu::cold, gnu::noinline]] static void spill(Packed packed, void* states, int64_t feature) {
     auto* scalars = static_cast<typename Packed::Scalar::State*>(states) + feature;
     for (int lane = 0; lane < P::kSize; ++lane) scalars[lane] = packed.spill(lane);
   }
 
-  // A copy, so that the compiler need not reload it after every store.
-  ReduceWindow window_;
+  // Only what every entry needs is copied: there are no registers for more.
+  const ReduceWindow& window_;
   const T* x_;
+  const Index* col_;
+  const typename P::Acc* weights_;
+  int64_t x_stride_;
+  int64_t num_cols_;
   int64_t first_;
   int64_t last_;
 };
 
-template <class P, class Packed, int kPacks>
+template <class P, class Packed, int kPacks, class Index>
 [[gnu::noinline]] bool reduce_tile(const ReduceWindow& window, int64_t first, int64_t last) {
-  return Tile<P, Packed, kPacks>(window, first, last).reduce_rows();
+  const Tile<P, Packed, kPacks, Index> tile(window, first, last);
+  if constexpr (Packed::kIsSum) {
+    if (window.prefetch != Prefetch::kToL2) return tile.template reduce_rows<Prefetch::kToL1>();
+  }
+  return tile.template reduce_rows<Prefetch::kToL2>();
 }
 
 template <class P, class Packed, int kPacks>
@@ -125,7 +157,10 @@ FS_INLINE bool reduce_tile_of(int64_t num_packs, const ReduceWindow& window, int
       return reduce_tile_of<P, Packed, kPacks - 1>(num_packs, window, first, last);
     }
   }
-  return reduce_tile<P, Packed, kPacks>(window, first, last);
+  if constexpr (Packed::kIsSum) {
+    if (!window.col.is_64_bit) return reduce_tile<P, Packed, kPacks, int32_t>(window, first, last);
+  }
+  return reduce_tile<P, Packed, kPacks, int64_t>(window, first, last);
 }
 
 template <class T, template <class> class Packed>

@@ -7,10 +7,10 @@ only `_new_cache` ever makes a token.
 """
 
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
-from torch.utils.weak import WeakIdKeyDictionary
 
 from .. import _torch_private as private
 from .library import fake, python_operator
@@ -42,7 +42,7 @@ class _Entry:
             tensor.record_stream(stream)
 
 
-_ENTRIES = WeakIdKeyDictionary()
+_ENTRIES: WeakKeyDictionary[torch.UntypedStorage, _Entry] = WeakKeyDictionary()
 
 
 def is_capturing(tensor: Tensor) -> bool:
@@ -69,15 +69,13 @@ def cached_transpose(rowptr: Tensor, col: Tensor, num_cols: int, cache: Tensor |
         return _transpose(rowptr, col, num_cols)
     source = (num_cols, rowptr.numel(), col.numel(), *map(private.version_of, (rowptr, col)))
     entry = _ENTRIES.get(cache.untyped_storage())
-    is_current = entry is not None and entry.source == source
+    if entry is not None and entry.source != source:
+        entry = None
     if is_capturing(col):
-        return (
-            entry.transpose if is_current and entry.is_pinned else _transpose(rowptr, col, num_cols)
-        )
-    if not is_current:
-        entry = _ENTRIES[cache.untyped_storage()] = _Entry(
-            source, _transpose(rowptr, col, num_cols)
-        )
+        return entry.transpose if entry and entry.is_pinned else _transpose(rowptr, col, num_cols)
+    if entry is None:
+        entry = _Entry(source, _transpose(rowptr, col, num_cols))
+        _ENTRIES[cache.untyped_storage()] = entry
     if col.is_cuda:
         entry.order_on_current_stream()
     return entry.transpose
