@@ -43,6 +43,7 @@ if(FASTSPARSE_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
   add_subdirectory(tests/sim EXCLUDE_FROM_ALL)
+  add_subdirectory(benchmarks/kernels EXCLUDE_FROM_ALL)
 endif()
 
 # Last, because the stamp records what the lines above decided.

@@ -1,4 +1,4 @@
-"""The saved form of a storage; docs/formats.md describes it."""
+"""The saved form of a storage; docs/architecture.md describes it."""
 
 from typing import Any, NamedTuple
 
