@@ -14,7 +14,7 @@ pyg = pytest.importorskip("torch_geometric")
 if pyg.typing.SparseTensor is not fastsparse.SparseTensor:
     pytest.skip("the original torch_sparse is installed", allow_module_level=True)
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(beta state|pyg-lib|torch.jit.script|invariant)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(beta state|pyg-lib|torch.jit|invariant)")
 
 NODES, WIDTH = 40, 8
 LAYERS = {
@@ -158,6 +158,14 @@ def test_symbolic_tracing_still_sees_pygs_operations(graph, accelerated):
     batch = torch.arange(NODES) % 2
     traced = torch.fx.symbolic_trace(Pooled())
     torch.testing.assert_close(traced(graph.x, batch), graph.x.view(-1, 2, WIDTH).sum(0))
+
+
+def test_a_traced_softmax_takes_other_sizes(accelerated):
+    def normalized(x, index):
+        return pyg.utils.softmax(x, index, num_nodes=x.size(0))
+
+    traced = torch.jit.trace(normalized, (torch.randn(2), torch.arange(2)))
+    assert traced(torch.randn(3), torch.arange(3)).tolist() == [1, 1, 1]
 
 
 def test_batching_and_edge_index_products(graph):

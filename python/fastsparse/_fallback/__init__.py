@@ -6,7 +6,7 @@ operator, which mostly means work on indices, runs natively on a CPU copy of its
 
 import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -36,25 +36,27 @@ def _moved(value: Any, device: torch.device | str) -> Any:
     return value.to(device) if isinstance(value, Tensor) else value
 
 
-def _device_of(name: str, args: tuple[Any, ...]) -> torch.device:
-    devices = {arg.device for arg in args if isinstance(arg, Tensor)}
-    if len(devices) != 1:
-        raise ValueError(
-            f"fastsparse::{name}: the operands must share a device, but they are on "
-            + " and ".join(sorted(map(str, devices)))
-        )
-    return devices.pop()
+def _devices(args: Sequence[Any]) -> Iterator[torch.device]:
+    for arg in args:
+        if isinstance(arg, (tuple, list)):
+            yield from _devices(arg)
+        elif isinstance(arg, Tensor):
+            yield arg.device
 
 
 def _kernel(name: str) -> Callable[..., Any]:
     def kernel(*args: Any) -> Any:
-        device = _device_of(name, args)
+        device = next(device for device in _devices(args) if device.type != "cpu")
         _warn_once(device.type)
-        if name in KERNELS and not has_storage(args[0]):
-            return call_without_views(KERNELS[name], *args)
-        if name in KERNELS:
+        if name not in KERNELS:
+            return _moved(getattr(torch.ops.fastsparse, name)(*_moved(args, "cpu")), device)
+        if others := set(_devices(args)) - {device}:
+            raise ValueError(
+                f"fastsparse::{name}: the operands are on {device} and on {others.pop()}"
+            )
+        if has_storage(args[0]):
             return KERNELS[name](*args)
-        return _moved(getattr(torch.ops.fastsparse, name)(*_moved(args, "cpu")), device)
+        return call_without_views(KERNELS[name], *args)
 
     return kernel
 

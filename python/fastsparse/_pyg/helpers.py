@@ -8,7 +8,6 @@ from typing import Any
 import torch
 import torch_geometric.typing
 from torch import Tensor
-from torch_geometric import is_in_onnx_export
 from torch_geometric.utils import scatter as pyg_scatter
 from torch_geometric.utils import softmax as pyg_softmax
 from torch_geometric.utils import spmm as pyg_spmm
@@ -28,9 +27,10 @@ def replacements() -> list[tuple[Callable[..., Any], Callable[..., Any]]]:
 
 
 def _is_ours(src: Tensor, grouping: Tensor, dim: int) -> bool:
-    if not torch.jit.is_scripting():  # noqa: SIM102 - TorchScript skips only a bare test
+    if not torch.jit.is_scripting():
         # Inductor fuses PyG's version with its neighbours, and tracers need operators they know.
-        if torch.compiler.is_compiling() or not isinstance(src, Tensor) or is_in_onnx_export():
+        is_traced = torch.jit.is_tracing() or not isinstance(src, Tensor)
+        if is_traced or torch.compiler.is_compiling():
             return False
     return (
         src.is_cpu
