@@ -10,7 +10,7 @@
 
 namespace fastsparse::cpu {
 
-// One stable counting sort of checked keys by some of their bits. Each thread counts a chunk of the
+// One stable counting sort of keys by some of their bits. Each thread counts a chunk of the
 // keys, and later hands out the destinations of the same chunk.
 template <class Counter>
 class CountingSort {
@@ -28,25 +28,30 @@ class CountingSort {
         bound_(bound),
         // Every chunk has its own counters; together they stay within a few per key.
         num_chunks_(clamped<int64_t>(
-            lesser(length / (Context::kGrain / 8), 4 * length / (most_buckets + 1)), 1,
+            lesser(length / (Context::kGrain / 2), 4 * length / (most_buckets + 1)), 1,
             context.num_threads())),
         stride_(most_buckets + kCacheLine),
         counters_(context.scratch().allocate<Counter>(num_chunks_ * stride_)) {}
 
-  // Calls place(first, count, keys, destinations) for every window of keys.
-  template <class Place>
-  void sort(const IndexArray& keys, Digit digit, const IndexOutput& pointers, const Place& place) {
-    count(keys, digit);
+  // For each window of keys, calls `open(first, count)`, and on the result `place(position, key,
+  // destination)` for each key, some time after `prefetch` of about that destination.
+  template <class Open>
+  void sort(const IndexArray& keys, Digit digit, const IndexOutput& pointers, const Open& open) {
+    for_each_chunk(keys, [&](const auto* data, int64_t begin, int64_t end, Counter* counts) {
+      count(keys, data, begin, end, digit, counts);
+    });
     accumulate(digit.num_buckets, pointers);
-    for_each_window(keys, [&](Counter* next, int64_t first, int64_t count, const int64_t* staged) {
+    for_each_chunk(keys, [&](const auto* data, int64_t begin, int64_t end, Counter* next) {
       const Digit local = digit;
-      std::array<int64_t, kWindowEntries + kLookahead> destinations;
-      for (int64_t i = 0; i < count; ++i) {
-        prefetch(next + bucket(staged[i + kLookahead], local));
-        destinations[i] = next[bucket(staged[i], local)]++;
+      for (int64_t first = begin; first < end; first += kWindowEntries) {
+        const int64_t last = lesser(first + kWindowEntries, end);
+        const int64_t distance = lesser<int64_t>(16, length_ - last);
+        const auto output = open(first, last - first);
+        for (int64_t position = first; position < last; ++position) {
+          output.prefetch(next[bucket(data[position + distance], local)]);
+          output.place(position, data[position], next[bucket(data[position], local)]++);
+        }
       }
-      std::fill_n(destinations.begin() + count, kLookahead, 0);
-      place(first, count, staged, destinations.data());
     });
   }
 
@@ -58,30 +63,27 @@ class CountingSort {
   Counter* counters_of(int64_t chunk) const { return counters_ + chunk * stride_; }
 
   template <class Body>
-  void for_each_window(const IndexArray& keys, const Body& body, int64_t counters_to_clear = 0) {
-    const int64_t chunk_length = ceil_div(length_, num_chunks_);
+  void for_each_chunk(const IndexArray& keys, const Body& body) {
+    const int64_t step = ceil_div(length_, num_chunks_);
     context_.for_each_task(num_chunks_, [&](int64_t chunk, int /*worker*/) {
-      std::fill_n(counters_of(chunk), counters_to_clear, 0);
-      StagedIndices staged;
-      const int64_t end = lesser(length_, (chunk + 1) * chunk_length);
-      for (int64_t first = chunk * chunk_length; first < end; first += kWindowEntries) {
-        const int64_t count = lesser(kWindowEntries, end - first);
-        if (!stage_indices(keys, first, count, bound_, context_.faults(), staged)) return;
-        body(counters_of(chunk), first, count, staged.data());
-      }
+      keys.visit([&](const auto* data) {
+        body(data, chunk * step, lesser(length_, (chunk + 1) * step), counters_of(chunk));
+      });
     });
   }
 
-  void count(const IndexArray& keys, Digit digit) {
-    const auto count_window = [digit](Counter* counts, int64_t, int64_t count,
-                                      const int64_t* staged) {
-      const Digit local = digit;
-      for (int64_t i = 0; i < count; ++i) {
-        prefetch(counts + bucket(staged[i + kLookahead], local));
-        ++counts[bucket(staged[i], local)];
+  template <class Key>
+  void count(const IndexArray& keys, const Key* data, int64_t begin, int64_t end, Digit digit,
+             Counter* counts) const {
+    const int64_t bound = bound_;
+    std::fill_n(counts, digit.num_buckets, 0);
+    for (int64_t position = begin; position < end; ++position) {
+      if (!in_range(data[position], bound)) {
+        checked_index(keys, position, bound, context_.faults());
+        return;
       }
-    };
-    for_each_window(keys, count_window, digit.num_buckets);
+      ++counts[bucket(data[position], digit)];
+    }
   }
 
   // Turns the counts into each chunk's first destination in each bucket.
@@ -119,18 +121,6 @@ class CountingSort {
   int64_t stride_;
   Counter* counters_;
 };
-
-// out[destinations[i]] = value_of(i)
-template <class ValueOf>
-void place_window(const IndexOutput& output, int64_t count, const int64_t* destinations,
-                  const ValueOf& value_of) {
-  output.visit([&]<class Index>(Index* out) {
-    for (int64_t i = 0; i < count; ++i) {
-      prefetch(out + destinations[i + kLookahead]);
-      out[destinations[i]] = static_cast<Index>(value_of(i));
-    }
-  });
-}
 
 // Calls visitor(sort) with a CountingSort whose counters are as narrow as `length` allows.
 template <class Visitor>

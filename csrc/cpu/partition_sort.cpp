@@ -13,6 +13,28 @@ template <bool kHasRow>
 using Record = std::array<int32_t, kHasRow ? 3 : 2>;
 enum Field : uint8_t { kKey, kPosition, kRow };
 
+template <bool kHasRow>
+class PlaceRecord {
+ public:
+  PlaceRecord(Record<kHasRow>* records, const Csr* pattern, int64_t first, int64_t count)
+      : records_(records), first_(first) {
+    if constexpr (kHasRow) expand_rows(*pattern, first, first + count, rows_.data());
+  }
+
+  FS_INLINE void prefetch(int64_t to) const { cpu::prefetch(records_ + to, 2 * kCacheLine); }
+
+  FS_INLINE void place(int64_t position, int64_t key, int64_t to) const {
+    records_[to][kKey] = static_cast<int32_t>(key);
+    records_[to][kPosition] = static_cast<int32_t>(position);
+    if constexpr (kHasRow) records_[to][kRow] = rows_[position - first_];
+  }
+
+ private:
+  Record<kHasRow>* records_;
+  int64_t first_;
+  std::array<int32_t, kWindowEntries> rows_;
+};
+
 template <bool kHasRow, class Index>
 void finish_partition(const Record<kHasRow>* records, int32_t begin, int32_t end, int32_t* next,
                       int64_t first_key, int64_t end_key, const SortOutputs outputs, Index* order) {
@@ -47,16 +69,8 @@ void sort(Context& context, const IndexArray& keys, int64_t bound, const Csr* pa
   std::vector<int32_t> starts(num_partitions + 1);
   CountingSort<int32_t>(context, length, bound, num_partitions)
       .sort(keys, {num_partitions, shift}, {starts.data(), num_partitions + 1, false},
-            [&](int64_t first, int64_t count, const int64_t* staged, const int64_t* destinations) {
-              std::array<int32_t, kWindowEntries> rows;
-              if constexpr (kHasRow) expand_rows(*pattern, first, first + count, rows.data());
-              for (int64_t i = 0; i < count; ++i) {
-                Record<kHasRow>& record = records[destinations[i]];
-                prefetch(&record, 2 * kCacheLine);
-                record[kKey] = static_cast<int32_t>(staged[i]);
-                record[kPosition] = static_cast<int32_t>(first + i);
-                if constexpr (kHasRow) record[kRow] = rows[i];
-              }
+            [&](int64_t first, int64_t count) {
+              return PlaceRecord<kHasRow>(records, pattern, first, count);
             });
   context.for_each_task(num_partitions, [&](int64_t part, int /*worker*/) {
     outputs.order.visit([&](auto* order) {

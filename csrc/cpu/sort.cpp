@@ -7,6 +7,60 @@
 namespace fastsparse::cpu {
 namespace {
 
+FS_INLINE void prefetch_element(const IndexOutput& output, int64_t position) {
+  prefetch(output.data, position << (output.is_64_bit ? 3 : 2));
+}
+
+// What CountingSort writes for each key.
+struct PlacePosition {
+  IndexOutput order;
+
+  FS_INLINE void prefetch(int64_t to) const { prefetch_element(order, to); }
+  FS_INLINE void place(int64_t position, int64_t /*key*/, int64_t to) const {
+    order.set(to, position);
+  }
+};
+
+struct PlaceKey {
+  IndexOutput keys;
+  IndexOutput order;
+  IndexArray earlier_order;  // absent in the first pass
+
+  FS_INLINE void prefetch(int64_t /*to*/) const {}  // a digit's few buckets stay in the cache
+
+  FS_INLINE void place(int64_t position, int64_t key, int64_t to) const {
+    keys.set(to, key);
+    order.set(to, earlier_order.present() ? earlier_order[position] : position);
+  }
+};
+
+template <class Index>
+class PlaceEntry {
+ public:
+  PlaceEntry(const Transpose& problem, int64_t first, int64_t count)
+      : row_(static_cast<Index*>(problem.row.data)),
+        order_(static_cast<Index*>(problem.order.data)),
+        first_(first) {
+    expand_rows(problem.csr, first, first + count, rows_.data());
+  }
+
+  FS_INLINE void prefetch(int64_t to) const {
+    cpu::prefetch(row_ + to);
+    cpu::prefetch(order_ + to);
+  }
+
+  FS_INLINE void place(int64_t position, int64_t /*key*/, int64_t to) const {
+    row_[to] = rows_[position - first_];
+    order_[to] = static_cast<Index>(position);
+  }
+
+ private:
+  Index* row_;
+  Index* order_;
+  int64_t first_;
+  std::array<Index, kWindowEntries> rows_;
+};
+
 void sort_by_counting(Context& context, const IndexSort& problem) {
   const int64_t length = problem.keys.size;
   IndexOutput pointers = problem.pointers;
@@ -18,10 +72,7 @@ void sort_by_counting(Context& context, const IndexSort& problem) {
   } else {
     with_counting_sort(context, length, problem.bound, problem.bound, [&](auto sort) {
       sort.sort(problem.keys, {problem.bound}, pointers,
-                [&](int64_t first, int64_t count, const int64_t*, const int64_t* destinations) {
-                  place_window(problem.order, count, destinations,
-                               [=](int64_t i) { return first + i; });
-                });
+                [&](int64_t, int64_t) { return PlacePosition{problem.order}; });
     });
   }
   if (problem.sorted_keys.wanted()) {
@@ -50,15 +101,10 @@ void sort_by_digits(Context& context, const IndexSort& problem) {
   with_counting_sort(context, length, problem.bound, num_buckets, [&](auto sort) {
     for (int pass = 0; pass < num_passes; ++pass) {
       const int to = (num_passes - 1 - pass) % 2;
-      const IndexArray order = orders[1 - to].as_input("order");
-      sort.sort(
-          pass == 0 ? problem.keys : keys[1 - to].as_input("keys"),
-          {num_buckets, pass * bits, num_buckets - 1}, {},
-          [&](int64_t first, int64_t count, const int64_t* staged, const int64_t* destinations) {
-            place_window(keys[to], count, destinations, [=](int64_t i) { return staged[i]; });
-            place_window(orders[to], count, destinations,
-                         [=](int64_t i) { return pass == 0 ? first + i : order[first + i]; });
-          });
+      const IndexArray order = pass == 0 ? IndexArray{} : orders[1 - to].as_input("order");
+      sort.sort(pass == 0 ? problem.keys : keys[1 - to].as_input("keys"),
+                {num_buckets, pass * bits, num_buckets - 1}, {},
+                [&](int64_t, int64_t) { return PlaceKey{keys[to], orders[to], order}; });
     }
   });
 }
@@ -81,14 +127,11 @@ void run(Context& context, const Transpose& problem) {
                           {problem.colptr, problem.order, problem.row});
   }
   with_counting_sort(context, csr.num_entries, csr.num_cols, csr.num_cols, [&](auto sort) {
-    sort.sort(csr.col, {csr.num_cols}, problem.colptr,
-              [&](int64_t first, int64_t count, const int64_t*, const int64_t* destinations) {
-                StagedIndices rows;
-                expand_rows(csr, first, first + count, rows.data());
-                place_window(problem.row, count, destinations, [&](int64_t i) { return rows[i]; });
-                place_window(problem.order, count, destinations,
-                             [=](int64_t i) { return first + i; });
-              });
+    problem.order.visit([&]<class Index>(Index*) {
+      sort.sort(csr.col, {csr.num_cols}, problem.colptr, [&](int64_t first, int64_t count) {
+        return PlaceEntry<Index>(problem, first, count);
+      });
+    });
   });
 }
 
