@@ -50,8 +50,9 @@ class _Training:
             )
             for shape in shapes
         )
-        groups = [{"params": [self.first], "weight_decay": 5e-4}, {"params": [self.second]}]
-        self.optimizer = torch.optim.Adam(groups, lr=0.01)
+        self.optimizer = torch.optim.Adam(
+            [{"params": [self.first], "weight_decay": 5e-4}, {"params": [self.second]}], lr=0.01
+        )
 
     def logits(self, training: bool) -> Tensor:
         adj, features = self.dataset[:2]

@@ -1,6 +1,6 @@
 """Fake kernels and derivatives of the diagonal operators."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -15,11 +15,11 @@ _Edited = tuple[Tensor, Tensor, Tensor]
 
 def _length(rowptr: Tensor, num_cols: int, offset: int) -> int:
     rows_crossed = rowptr.numel() - 1 + min(offset, 0)
-    return torch.sym_max(torch.sym_min(rows_crossed, num_cols - max(offset, 0)), 0)
+    return cast(int, torch.sym_max(torch.sym_min(rows_crossed, num_cols - max(offset, 0)), 0))
 
 
 def _empty_edit(rowptr: Tensor, col: Tensor, value: Tensor | None, fewest: int) -> _Edited:
-    nnz = torch.library.get_ctx().new_dynamic_size(min=fewest)
+    nnz = cast(int, torch.library.get_ctx().new_dynamic_size(min=fewest))
     if value is None:
         new_value = col.new_empty(0, dtype=torch.float32)
     else:

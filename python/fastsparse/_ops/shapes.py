@@ -28,5 +28,6 @@ def widened(tensor: Tensor) -> Tensor:
 
 def averaged(tensor: Tensor, counts: Tensor, dim: int) -> Tensor:
     """Divides in float32 at least, since float16 cannot hold a hub's count."""
-    divisor = along(counts.clamp(min=1), dim, tensor.dim())
-    return (widened(tensor) / divisor).to(tensor.dtype)
+    wide = widened(tensor)
+    divisor = along(counts.clamp(min=1).to(wide.dtype), dim, tensor.dim())
+    return (wide / divisor).to(tensor.dtype)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from . import calls
-from .derivatives import Derivative, Values, differentiable
+from .derivatives import Derivative, Formula, Values, differentiable
 from .library import fake, python_operator
 from .shapes import along, averaged, resized, with_zero_row
 from .transpose import cached_transpose
@@ -210,14 +210,13 @@ def _batch_of_x(operator: Any, values: Values, batched: set[str]) -> Any:
     return output.t() if isinstance(output, Tensor) else tuple(part.t() for part in output)
 
 
-for _name, _value, _x in [
-    ("spmm_sum", _sum_value, _sum_x),
-    ("spmm_mean", _mean_value, _mean_x),
-    ("spmm_transposed", _transposed_value, _transposed_x),
-]:
-    differentiable(
-        _name, {"value": Derivative(_value), "x": Derivative(_x)}, batch_rule=_batch_of_x
-    )
+def _bilinear(name: str, value: Formula, x: Formula) -> None:
+    differentiable(name, {"value": Derivative(value), "x": Derivative(x)}, batch_rule=_batch_of_x)
+
+
+_bilinear("spmm_sum", _sum_value, _sum_x)
+_bilinear("spmm_mean", _mean_value, _mean_x)
+_bilinear("spmm_transposed", _transposed_value, _transposed_x)
 
 for _name in ["spmm_min", "spmm_max"]:
     differentiable(
