@@ -50,9 +50,8 @@ class _Training:
             )
             for shape in shapes
         )
-        self.optimizer = torch.optim.Adam(
-            [{"params": [self.first], "weight_decay": 5e-4}, {"params": [self.second]}], lr=0.01
-        )
+        self.optimizer = torch.optim.Adam([self.first], lr=0.01, weight_decay=5e-4)
+        self.optimizer.add_param_group({"params": [self.second], "weight_decay": 0})
 
     def logits(self, training: bool) -> Tensor:
         adj, features = self.dataset[:2]
