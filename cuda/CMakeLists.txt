@@ -1,6 +1,7 @@
 # The simulation in tests/sim compiles this same list. The slowest files come first.
 set(sources
   reduce.cu
+  attention.cu
   device_wide.cu
   context.cu
   diagonal.cu

@@ -7,6 +7,7 @@
 
 #include <variant>
 
+#include "core/problems/attention.h"
 #include "core/problems/diagonal.h"
 #include "core/problems/gather.h"
 #include "core/problems/indices.h"
@@ -20,6 +21,7 @@ namespace fastsparse {
 
 using Problem = std::variant<GatherReduce, Scatter, Sddmm, Gather, SoftmaxStep, IndexSort,
                              Transpose, CompressIndex, ExpandPointers, InspectPattern, FlattenIndex,
-                             CountDiagonalEdit, ApplyDiagonalEdit, GetDiagonal, RandomWalk>;
+                             CountDiagonalEdit, ApplyDiagonalEdit, GetDiagonal, RandomWalk,
+                             Attention, AttentionGradient, DropoutFactors>;
 
 }  // namespace fastsparse

@@ -1,4 +1,5 @@
 add_library(fastsparse_cpu_kernels STATIC
+  attention.cpp
   context.cpp
   diagonal.cpp
   direct_scatter.cpp
@@ -24,7 +25,7 @@ target_link_libraries(fastsparse_cpu_kernels PUBLIC fastsparse_core)
 
 function(add_instruction_set name)
   set(target fastsparse_simd_${name})
-  add_library(${target} OBJECT simd/kernels.cpp)
+  add_library(${target} OBJECT simd/attention.cpp simd/kernels.cpp)
   target_link_libraries(${target} PRIVATE fastsparse_core)
   target_compile_definitions(${target} PRIVATE FS_ISA=${name})
   # These loops are vectorised and unrolled by hand, so -O3 would only add compile time.

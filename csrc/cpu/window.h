@@ -7,6 +7,7 @@
 
 #include "core/problems/reduce.h"
 #include "core/problems/softmax.h"
+#include "cpu/attention_window.h"
 #include "cpu/prefetch.h"
 
 namespace fastsparse::cpu {
@@ -87,6 +88,7 @@ struct SimdKernels {
   bool (*copy_indices)(const IndexArray& indices, int64_t first, int64_t count, int64_t bound,
                        int64_t* out);
   FloatingKernels by_dtype[4];
+  const AttentionKernels* attention;  // also by dtype
 
   const FloatingKernels& of(DType dtype) const { return by_dtype[static_cast<int>(dtype)]; }
 };

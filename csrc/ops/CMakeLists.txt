@@ -1,5 +1,6 @@
 # Compiled once, and linked into each native library beside that library's backend.
 add_library(fastsparse_ops OBJECT
+  attention.cpp
   call.cpp
   dense_operand.cpp
   diagonal.cpp

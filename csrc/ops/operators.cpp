@@ -14,6 +14,7 @@ void Registry::add(const char* name, const char* signature, BoxedKernel kernel) 
 
 void register_operators(Library& library, Registry::Role role) {
   Registry registry(library, role);
+  add_attention_operators(registry);
   add_diagonal_operators(registry);
   add_gather_operators(registry);
   add_index_operators(registry);

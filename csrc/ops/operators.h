@@ -20,6 +20,7 @@ class Registry {
   Role role_;
 };
 
+void add_attention_operators(Registry& registry);
 void add_diagonal_operators(Registry& registry);
 void add_gather_operators(Registry& registry);
 void add_index_operators(Registry& registry);

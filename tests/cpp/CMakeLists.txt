@@ -7,6 +7,7 @@ find_package(Threads REQUIRED)
 
 # The tests that hold on any device; see test_device.h.
 add_library(fastsparse_kernel_tests OBJECT
+  attention_test.cpp
   diagonal_test.cpp
   entrywise_test.cpp
   index_test.cpp

@@ -18,9 +18,12 @@ constexpr FloatingKernels kFloatingKernels{
 
 }  // namespace
 
+extern const AttentionKernels kAttentionKernels[];
+
 // In the order of DType.
 extern constinit const SimdKernels kKernels{copy_indices,
                                             {kFloatingKernels<float>, kFloatingKernels<double>,
-                                             kFloatingKernels<Half>, kFloatingKernels<BFloat16>}};
+                                             kFloatingKernels<Half>, kFloatingKernels<BFloat16>},
+                                            kAttentionKernels};
 
 }  // namespace fastsparse::cpu::FS_ISA
