@@ -1,6 +1,7 @@
 """Fast, safe sparse graph kernels for PyTorch."""
 
 from . import _fallback, _pytree
+from ._attention import dot_attention, gat_attention, sddmm
 from ._compat import saved_files as _saved_files
 from ._errors import IndexRangeError
 from ._faults import check_errors
@@ -105,10 +106,12 @@ __all__ = [
     "cat",
     "check_errors",
     "coalesce",
+    "dot_attention",
     "eye",
     "fill_diag",
     "from_scipy",
     "from_torch_sparse",
+    "gat_attention",
     "gather_coo",
     "gather_csr",
     "gcn_norm",
@@ -145,6 +148,7 @@ __all__ = [
     "scatter_softmax",
     "scatter_std",
     "scatter_sum",
+    "sddmm",
     "segment_add_coo",
     "segment_add_csr",
     "segment_coo",

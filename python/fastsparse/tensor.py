@@ -25,6 +25,7 @@ from ._sparse import (
     transpose,
 )
 from ._sparse.arguments import index_pair
+from ._sparse.softmax import softmax_values
 from ._torch_private import python_only
 from ._types import Device, DType, IndicesAndValue
 from .storage import SparseStorage
@@ -460,6 +461,10 @@ class SparseTensor:
     @python_only
     def __iadd__(self, other: Tensor | SparseTensor) -> SparseTensor:
         return self.add_(other)
+
+    def softmax(self, dim: int) -> SparseTensor:
+        """Over the stored entries of each row if `dim` is 1, or of each column if it is 0."""
+        return self.set_value(softmax_values(self.storage, dim), "coo")
 
     def mul(self, other: Tensor | SparseTensor) -> SparseTensor:
         """Scales by an (M, 1) or (1, N) tensor, or keeps the cells shared with a matrix."""

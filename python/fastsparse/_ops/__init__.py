@@ -7,4 +7,4 @@ from .._native import load
 
 load()
 
-from . import diagonal, indices, scatter, softmax, spmm, spspmm, transpose, walk  # noqa: E402, F401
+from . import attention, diagonal, indices, scatter, softmax, spmm, spspmm, transpose, walk  # noqa: E402, F401

@@ -51,6 +51,24 @@ def sddmm(
 
 
 @with_typed_errors
+def attention(
+    rowptr: Tensor,
+    col: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    additive: bool,
+    factor: float,
+    dropout: float,
+    seed: Tensor | None,
+    cache: Tensor | None,
+) -> Tensor:
+    return torch.ops.fastsparse.attention(
+        rowptr, col, q, k, v, additive, factor, dropout, seed, cache
+    )[0]
+
+
+@with_typed_errors
 def reduce_groups(
     reduce: str,
     src: Tensor,

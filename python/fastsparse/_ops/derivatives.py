@@ -23,7 +23,7 @@ from torch.autograd.forward_ad import unpack_dual
 from .. import _torch_private as private
 from .library import LIBRARY
 
-Formula = Callable[..., Tensor]
+Formula = Callable[..., Any]
 Values = dict[str, Any]
 
 # Given the operator, its arguments and the names of those with a leading batch axis, makes one call
@@ -34,6 +34,7 @@ BatchRule = Callable[[Any, Values, set[str]], Any]
 class Derivative(NamedTuple):
     backward: Formula
     forward: Formula | None = None  # None where the operator is linear in the argument
+    part: int | None = None  # of the result of a backward formula that several arguments share
 
 
 @functools.cache
@@ -144,9 +145,13 @@ class _Rules:
         grad = grads[self.result_position]
         if grad is not None:
             values = ctx.for_backward.joined(ctx.saved_tensors)
-            for position, derivative in self.derivatives.items():
+            results: dict[Formula, Any] = {}
+            for position, (formula, _, part) in self.derivatives.items():
                 if ctx.needs_input_grad[position]:
-                    gradients[position] = _evaluate(derivative.backward, grad, values)
+                    if formula not in results:
+                        results[formula] = _evaluate(formula, grad, values)
+                    result = results[formula]
+                    gradients[position] = result if part is None else result[part]
         return tuple(gradients)
 
     def jvp(self, ctx: Any, *tangents: Tensor | None) -> Any:
