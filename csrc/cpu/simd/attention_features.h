@@ -56,6 +56,7 @@ void dots_with_pack(const AttentionWindow window, const DenseInput own, const Ga
   for (int64_t entry = 0; entry < window.num_entries; entry += kChains) {
     const T* a[kChains];
     const T* b[kChains];
+    FS_UNROLL
     for (int i = 0; i < kChains; ++i) {
       a[i] = own_rows + window.row[entry + i] * own.row_stride;
       b[i] = other_rows + window.col[entry + i] * other.rows.row_stride;
@@ -68,8 +69,10 @@ void dots_with_pack(const AttentionWindow window, const DenseInput own, const Ga
                P::load(b[i] + head * other.rows.slice_stride + feature);
       };
       Values sums[kChains];
+      FS_UNROLL
       for (int i = 0; i < kChains; ++i) sums[i] = is_new ? product(i, last) : Values{};
       for (int64_t feature = 0; feature < last; feature += P::kSize) {
+        FS_UNROLL
         for (int i = 0; i < kChains; ++i) sums[i] += product(i, feature);
       }
       store_sums_of_lanes<P>(products + head * kPanelStride + entry, sums);
@@ -109,15 +112,19 @@ FS_INLINE void sum_chains(const AttentionWindow& window, const typename P::Acc* 
     for (int64_t entry = window.bounds[row]; entry < window.bounds[row + 1]; ++entry) {
       const T* ahead = rows + window.col[entry + distance] * x.rows.row_stride;
       if (x.prefetch == Prefetch::kToL2) {
+        FS_UNROLL
         for (const Chain& chain : chains) prefetch<Prefetch::kToL2>(ahead + chain.x);
       } else if (x.prefetch == Prefetch::kToL1) {
+        FS_UNROLL
         for (const Chain& chain : chains) prefetch(ahead + chain.x);
       }
       const T* source = rows + window.col[entry] * x.rows.row_stride;
+      FS_UNROLL
       for (int i = 0; i < kChains; ++i) {
         sums[i] += weights[chains[i].weights + entry] * P::load(source + chains[i].x);
       }
     }
+    FS_UNROLL
     for (int i = 0; i < kChains; ++i) {
       const int64_t offset = row * out.rows.row_stride + chains[i].out;
       if (kIs16BitFloat<T> && !out.holds_accumulators) {
