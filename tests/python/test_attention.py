@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import pytest
 import torch
 from support import FLOATS, assert_matches, check_derivatives, raises_fault, random_entries, script
@@ -6,6 +9,7 @@ from torch.nn import functional
 
 import fastsparse
 from fastsparse import SparseTensor, dot_attention, gat_attention
+from fastsparse._demo import datasets
 
 FORMS = pytest.mark.parametrize("attend", [dot_attention, gat_attention])
 TOLERANCES = {torch.float64: 1e-11, torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
@@ -388,3 +392,8 @@ def test_an_index_edited_in_place_is_reported(attend, device):
     adj.storage.col()[3] = 5
     with raises_fault(IndexError, r"attention: col\[3\] is 5, outside the valid range \[0, 4\]"):
         attend(adj, *(x.to(device) for x in operands_for(attend, (7, 5))))
+
+
+def test_the_example_learns():
+    train = runpy.run_path(Path(__file__).parents[2] / "examples/gat.py")["train"]
+    assert train(datasets.generate(2_000, num_classes=4), epochs=150) > 0.6  # chance is 0.25
