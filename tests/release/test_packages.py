@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import zipfile
 from pathlib import Path
 
@@ -101,10 +102,12 @@ def test_wheel_contents(wheel, tmp_path):
     }
     assert [name for name in names if not name.startswith("fastsparse")] == []
 
-    machine_code = run("cuobjdump", "--list-elf", cuda_library)
+    # Not every toolkit has cuobjdump, but torch's Triton does.
+    cuobjdump = Path(sysconfig.get_path("platlib"), "triton/backends/nvidia/bin/cuobjdump")
+    machine_code = run(cuobjdump, "--list-elf", cuda_library)
     for architecture in ARCHITECTURES.removesuffix("+PTX").replace(".", "").split():
         assert f".sm_{architecture}.cubin" in machine_code
-    assert ".sm_120.ptx" in run("cuobjdump", "--list-ptx", cuda_library)
+    assert ".sm_120.ptx" in run(cuobjdump, "--list-ptx", cuda_library)
 
 
 def test_demo_from_wheel(wheel, environment):
