@@ -10,6 +10,7 @@ import torch
 
 import fastsparse
 
+from .attention import attention_cases
 from .cases import OURS, Case, product_cases, scatter_cases
 from .graphs import SHAPES, generate
 from .sweep import speedups
@@ -67,7 +68,8 @@ def main() -> None:
     for graph_name in options.graphs:
         graph = generate(SHAPES[graph_name], options.scale, device)
         print(f"\nLike {graph_name}: {graph.nodes:,} nodes, {len(graph.col):,} entries")
-        for case in itertools.chain(product_cases(graph, options.widths), scatter_cases(graph)):
+        cases = product_cases(graph, options.widths), scatter_cases(graph), attention_cases(graph)
+        for case in itertools.chain(*cases):
             check_agreement(case)
             seconds = median_seconds(case.runs, options.rounds, device)
             ratios = peer_ratios(seconds)
