@@ -31,9 +31,12 @@ DenseInput heads_of(Call& call, const Tensor& tensor, const char* name) {
 Dropout dropout_of(Call& call, double probability, const OptionalTensor& seed) {
   call.require(0 <= probability && probability <= 1, "dropout is ", std::to_string(probability),
                ", outside the valid range [0, 1]");
-  if (probability == 0 && !seed) return {};
-  call.require(seed && seed->numel() == 1 && seed->scalar_type() == ScalarType::Long,
-               "dropout needs a seed, which is a tensor of one int64");
+  if (!seed) {
+    call.require(probability == 0, "dropout needs a seed");
+    return {};
+  }
+  call.require(seed->numel() == 1 && seed->scalar_type() == ScalarType::Long,
+               "seed must hold one int64");
   return Dropout::with_probability(probability,
                                    static_cast<const int64_t*>(call.contiguous(*seed, "seed")));
 }
