@@ -33,9 +33,10 @@ SANITIZED = PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode=
 	-k "cuda:0 and $(2)"
 
 test-gpu: gpu-build
-	python3 -m pytest tests/gpu tests/python -k "cuda or gpu" $(ARGS)
 	$(call SANITIZED,memcheck,not float64)
 	$(call SANITIZED,racecheck,repeats)
+	$(call SANITIZED,synccheck,not float64)
+	python3 -m pytest tests/gpu tests/python -k "cuda or gpu" $(ARGS)
 
 bench-gpu: gpu-build
 	python3 -m benchmarks.gpu $(ARGS)

@@ -3,7 +3,7 @@
 import importlib
 import importlib.util
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -39,8 +39,9 @@ def _sparse_tensor(library: Any, graph: Graph) -> Any:
 
 def _products(graph: Graph, csr: Tensor) -> dict[str, Product]:
     """The differentiable forms of `graph @ x`."""
+    as_int32 = replace(graph, row=graph.row.int(), col=graph.col.int())  # as the peers have it
     products: dict[str, Product] = {
-        OURS: _sparse_tensor(fastsparse, graph).matmul,
+        OURS: _sparse_tensor(fastsparse, as_int32).matmul,
         "torch.sparse.mm": partial(torch.sparse.mm, csr),
         "embedding_bag": lambda x: torch.nn.functional.embedding_bag(
             csr.col_indices(),

@@ -102,6 +102,10 @@ int64_t tune(const std::string& name, int64_t value) {
 
 std::unique_ptr<Backend> open_backend(const char* operator_name, int32_t device_index,
                                       Scratch& scratch) {
+  if (device_index < 0) {
+    throw std::invalid_argument(std::string("fastsparse::") + operator_name +
+                                ": some arguments are on the CPU and others on a GPU");
+  }
   require_usable_device(device_index);
   return std::make_unique<CudaBackend>(operator_name, device_index, scratch);
 }

@@ -102,3 +102,34 @@ def test_repeats_to_the_bit(gpu):
     first = fastsparse.scatter_sum(src, index, 0, None, NUM_ROWS)
     for _ in range(5):
         assert torch.equal(fastsparse.scatter_sum(src, index, 0, None, NUM_ROWS), first)
+
+
+def test_attention_and_its_gradients(gpu):
+    row = skewed_rows()
+    col = torch.randint(NUM_COLS, row.shape)
+    inputs = [torch.randn(size, 2, 8).double() for size in (NUM_ROWS, NUM_COLS, NUM_COLS)]
+    q, k, v = (leaf(tensor, "cpu", torch.float64) for tensor in inputs)
+    scores = ((q[row] * k[col]).sum(2) / 8**0.5).split(row.bincount().tolist())
+    weights = torch.cat([group.softmax(0) for group in scores])
+    expected = torch.zeros_like(q).index_add(0, row, weights.unsqueeze(2) * v[col])
+    adj = SparseTensor(row=row.to(gpu), col=col.to(gpu), sparse_sizes=(NUM_ROWS, NUM_COLS))
+    on_gpu = [leaf(tensor, gpu, torch.float32) for tensor in inputs]
+    actual = fastsparse.dot_attention(adj, *on_gpu)
+    assert_close(
+        [actual, *torch.autograd.grad(actual.square().sum(), on_gpu)],
+        [expected, *torch.autograd.grad(expected.square().sum(), (q, k, v))],
+        rtol=1e-3,
+        atol=1e-4,
+        check_device=False,
+        check_dtype=False,
+    )
+
+
+def test_random_walks_follow_entries(gpu):
+    dense = (torch.rand(NUM_COLS, NUM_COLS) < 0.1).fill_diagonal_(True)
+    walks = (
+        SparseTensor.from_dense(dense.to(gpu))
+        .random_walk(torch.arange(NUM_COLS, device=gpu), 6)
+        .cpu()
+    )
+    assert dense[walks[:, :-1], walks[:, 1:]].all()

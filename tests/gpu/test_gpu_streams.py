@@ -116,3 +116,17 @@ def test_gcn_in_a_process_that_has_not_touched_cuda_0(gpu, fresh_process):
             assert not any(map(torch._C._cuda_hasPrimaryContext, others))
     """
     fresh_process(gpu, script)
+
+
+def test_training_with_inductors_cuda_graphs(hardware):
+    layer = Layer(hardware)
+    product = torch.compile(SparseTensor.spmm, mode="reduce-overhead")
+    for _ in range(4):
+        x = layer.x.clone().requires_grad_()
+        (grad,) = torch.autograd.grad(product(layer.adj, x), x, layer.x)
+        assert torch.equal(grad.cpu(), layer.dense.cpu().T @ layer.x.cpu())
+
+
+def test_arguments_on_the_cpu_and_a_gpu(hardware):
+    with pytest.raises(ValueError, match="on the CPU and others on a GPU"):
+        fastsparse.scatter_sum(torch.ones(2), torch.tensor([0, 1], device=hardware), dim_size=2)

@@ -1,6 +1,8 @@
 import pytest
 import torch
 
+import fastsparse
+
 DEVICES = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
 
 
@@ -12,7 +14,8 @@ def _seed():
 @pytest.fixture(params=DEVICES)
 def device(request):
     """Each visible device. cuda:0 stays current, so the others are reached only through guards."""
-    return torch.device(request.param)
+    yield torch.device(request.param)
+    fastsparse.check_errors()
 
 
 @pytest.fixture

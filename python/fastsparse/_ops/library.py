@@ -25,7 +25,9 @@ def python_operator(schema: str) -> Callable[[_Function], _Function]:
     """Defines an operator that compilers do not look into, with a function as its kernel."""
 
     def register(function: _Function) -> _Function:
-        LIBRARY.impl(LIBRARY.define(schema), function, "CompositeExplicitAutograd")
+        # They make or fill caches, which must not lie in the memory pool of Inductor's CUDA graphs.
+        name = LIBRARY.define(schema, tags=(torch.Tag.cudagraph_unsafe,))
+        LIBRARY.impl(name, function, "CompositeExplicitAutograd")
         return function
 
     return register
