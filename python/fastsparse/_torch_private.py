@@ -14,7 +14,6 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 # The key at which torch.func transforms first see an operator.
 FUNCTORCH_KEY = "FuncTorchDynamicLayerFrontMode"
 
-below_autograd = torch._C._AutoDispatchBelowAutograd
 in_func_transform = torch._C._are_functorch_transforms_active
 
 if TYPE_CHECKING:
@@ -28,6 +27,11 @@ __all__ = ["overload"]
 def python_only(method: _Function) -> _Function:
     """Hides a method from TorchScript, whatever its signature."""
     return typing.cast(_Function, torch._jit_internal._drop(method))
+
+
+def call_below_autograd(operator: Any, *args: Any) -> Any:
+    with torch._C._AutoDispatchBelowAutograd():
+        return operator(*args)
 
 
 def arguments_of(operator: Any) -> dict[str, Any]:

@@ -148,7 +148,7 @@ TEST_P(ReduceTest, EveryWidth) {
   const Pattern pattern = short_rows();
   for (const DType dtype : kFloatingTypes) {
     for (const int64_t width :
-         {1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 33, 47, 64, 80, 96, 100, 129, 300}) {
+         {1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 33, 47, 64, 80, 96, 100, 129, 256, 260, 300}) {
       for (const Reduction reduction :
            {Reduction::kSum, Reduction::kMax, Reduction::kSoftmaxStats}) {
         check_spmm(pattern, {.reduction = reduction, .dtype = dtype, .width = width});
@@ -187,6 +187,13 @@ TEST_P(ReduceTest, BatchesAndHeads) {
       check_spmm(pattern, {Reduction::kMax, DType::kFloat16, 3, 2, heads});
     }
   }
+}
+
+TEST_P(ReduceTest, OutputLargeEnoughToStream) {
+  Indices lengths = random_indices(20, 4);
+  lengths.resize(2100);
+  lengths.back() = 2;
+  check_spmm(random_pattern(lengths, 5), {.width = 1024});
 }
 
 TEST_P(ReduceTest, MisalignedInput) {

@@ -9,8 +9,7 @@ from fastsparse import _torch_private as private
 
 def test_below_autograd_records_nothing():
     x = torch.ones(1, requires_grad=True)
-    with private.below_autograd():
-        assert (x * 2).grad_fn is None
+    assert private.call_below_autograd(torch.mul, x, 2).grad_fn is None
 
 
 def test_transforms_and_forward_mode_are_seen():

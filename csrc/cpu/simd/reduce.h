@@ -150,6 +150,14 @@ template <class P, class Packed, int kPacks, class Index>
 }
 
 template <class P, class Packed, int kPacks>
+FS_INLINE bool reduce_tile_by_index(const ReduceWindow& window, int64_t first, int64_t last) {
+  if constexpr (Packed::kIsSum) {
+    if (!window.col.is_64_bit) return reduce_tile<P, Packed, kPacks, int32_t>(window, first, last);
+  }
+  return reduce_tile<P, Packed, kPacks, int64_t>(window, first, last);
+}
+
+template <class P, class Packed, int kPacks>
 FS_INLINE bool reduce_tile_of(int64_t num_packs, const ReduceWindow& window, int64_t first,
                               int64_t last) {
   if constexpr (kPacks > 1) {
@@ -157,10 +165,7 @@ FS_INLINE bool reduce_tile_of(int64_t num_packs, const ReduceWindow& window, int
       return reduce_tile_of<P, Packed, kPacks - 1>(num_packs, window, first, last);
     }
   }
-  if constexpr (Packed::kIsSum) {
-    if (!window.col.is_64_bit) return reduce_tile<P, Packed, kPacks, int32_t>(window, first, last);
-  }
-  return reduce_tile<P, Packed, kPacks, int64_t>(window, first, last);
+  return reduce_tile_by_index<P, Packed, kPacks>(window, first, last);
 }
 
 template <class T, template <class> class Packed>
@@ -170,8 +175,17 @@ bool reduce_window(const ReduceWindow& window) {
     constexpr int kMostPacks =
         P::kSize == kFullPack<T> ? Packed<P>::kMostPacks : lesser(P::kSize, 2);
     const int64_t num_packs = ceil_div(window.width, P::kSize);
-    const int64_t per_tile = ceil_div(num_packs, ceil_div(num_packs, kMostPacks));
-    for (int64_t pack = 0; pack < num_packs; pack += per_tile) {
+    int64_t pack = 0;
+    // With 32 registers, a wide row is fetched in longer bursts, which memory serves faster.
+    if constexpr (Packed<P>::kIsSum && sizeof(typename P::Values) == 64) {
+      for (; (pack + 16) * P::kSize <= window.width; pack += 16) {
+        if (!reduce_tile_by_index<P, Packed<P>, 16>(window, pack * P::kSize, 15 * P::kSize))
+          return false;
+      }
+      if (pack == num_packs) return true;
+    }
+    const int64_t per_tile = ceil_div(num_packs - pack, ceil_div(num_packs - pack, kMostPacks));
+    for (; pack < num_packs; pack += per_tile) {
       const int64_t count = lesser(per_tile, num_packs - pack);
       const int64_t last = lesser((pack + count - 1) * P::kSize, window.width - P::kSize);
       const int64_t first = lesser(pack * P::kSize, last);

@@ -116,8 +116,7 @@ class _Rules:
         return private.in_forward_ad()
 
     def run(self, *args: Any) -> Any:
-        with private.below_autograd():
-            return self.operator(*args)
+        return private.call_below_autograd(self.operator, *args)
 
     def setup(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         values = dict(zip(self.names, inputs, strict=True))
