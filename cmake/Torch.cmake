@@ -16,8 +16,9 @@ if(torch_release VERSION_LESS FASTSPARSE_OLDEST_TORCH)
     "${FASTSPARSE_TORCH_VERSION}.\nFix: pip install --upgrade \"torch>=${FASTSPARSE_OLDEST_TORCH}\"")
 endif()
 
-find_path(TORCH_INCLUDE_DIR torch/csrc/stable/library.h HINTS ${TORCH_ROOT}/include
-  NO_CACHE REQUIRED)
+# conda-forge keeps the headers at the top of the environment.
+find_path(TORCH_INCLUDE_DIR torch/csrc/stable/library.h
+  HINTS ${TORCH_ROOT}/include ${TORCH_ROOT}/../../../../include NO_CACHE REQUIRED)
 find_library(TORCH_CPU_LIBRARY torch_cpu HINTS ${TORCH_ROOT}/lib NO_CACHE REQUIRED)
 
 string(REPLACE "." ";" oldest ${FASTSPARSE_OLDEST_TORCH})

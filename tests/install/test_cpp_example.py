@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+import sys
 
 import pytest
 import torch
@@ -11,7 +12,7 @@ from broken import PACKAGE, ROOT, TORCH
     reason="the CMake package of a CUDA build of PyTorch needs the CUDA toolkit",
 )
 def test_cpp_example(tmp_path):
-    prefixes = f"-DCMAKE_PREFIX_PATH={PACKAGE.parent};{TORCH.parent}"
+    prefixes = f"-DCMAKE_PREFIX_PATH={PACKAGE.parent};{TORCH.parent};{sys.prefix}"
     subprocess.run(["cmake", "-S", ROOT / "examples/cpp", "-B", tmp_path, prefixes], check=True)
     subprocess.run(["cmake", "--build", tmp_path], check=True)
     assert subprocess.check_output([tmp_path / "propagate"], text=True).splitlines() == [

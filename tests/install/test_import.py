@@ -4,7 +4,7 @@ import pytest
 import torch
 from broken import PACKAGE, compile_library, linux_only, run_python
 
-import fastsparse  # noqa: F401
+from fastsparse._native import cuda_problem
 
 # cuInit comes before any context, and cudart looks it up as it starts.
 ANNOUNCING_DRIVER = """
@@ -37,8 +37,8 @@ def test_import_pulls_in_nothing_slow(tmp_path):
     assert slow.isdisjoint(added)
 
 
-@pytest.mark.skipif(not torch.version.cuda, reason="PyTorch has no CUDA")
-def test_every_native_operator_answers_cuda_tensors():
+@pytest.mark.skipif(not cuda_problem(), reason="the CUDA library is loaded; tests/gpu checks it")
+def test_without_the_cuda_library_every_operator_answers_cuda_tensors():
     names = [n for n in torch._C._dispatch_get_all_op_names() if n.startswith("fastsparse::")]
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
     on_cpu = [name for name in names if has_kernel(name, "CPU")]
