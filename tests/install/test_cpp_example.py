@@ -12,8 +12,12 @@ from broken import PACKAGE, ROOT, TORCH
     reason="the CMake package of a CUDA build of PyTorch needs the CUDA toolkit",
 )
 def test_cpp_example(tmp_path):
-    prefixes = f"-DCMAKE_PREFIX_PATH={PACKAGE.parent};{TORCH.parent};{sys.prefix}"
-    subprocess.run(["cmake", "-S", ROOT / "examples/cpp", "-B", tmp_path, prefixes], check=True)
+    # conda's libtorch also needs its environment's protobuf and libstdc++.
+    options = [
+        f"-DCMAKE_PREFIX_PATH={PACKAGE.parent};{TORCH.parent};{sys.prefix}",
+        f"-DCMAKE_EXE_LINKER_FLAGS=-L{sys.prefix}/lib",
+    ]
+    subprocess.run(["cmake", "-S", ROOT / "examples/cpp", "-B", tmp_path, *options], check=True)
     subprocess.run(["cmake", "--build", tmp_path], check=True)
     assert subprocess.check_output([tmp_path / "propagate"], text=True).splitlines() == [
         "weighted sum: [210, 3, 54]",
