@@ -4,8 +4,8 @@
 
 #include "core/checked.h"
 #include "cpu/kernels.h"
-#include "cpu/row_bytes.h"
 #include "cpu/prefetch.h"
+#include "cpu/row_bytes.h"
 
 namespace fastsparse::cpu {
 
@@ -23,7 +23,8 @@ bool gather_rows(const Gather& problem, int64_t slice, int64_t begin, int64_t en
       const int64_t distance = prefetch_distance(level, bytes.size(), 64);
       auto* to = static_cast<std::byte*>(out);
       for (int64_t position = begin; position < end; ++position, to += out_stride) {
-        prefetch_row(level, x, times<int64_t>(index[lesser(position + distance, last)], x_stride), bytes.size());
+        prefetch_row(level, x, times<int64_t>(index[lesser(position + distance, last)], x_stride),
+                     bytes.size());
         const int64_t row = index[position];
         if (in_range(row, num_rows)) [[likely]] {
           bytes.copy(to, x + row * x_stride);
