@@ -15,7 +15,7 @@ def test_cpp_example(tmp_path):
     # conda's libtorch also needs its environment's protobuf and libstdc++.
     options = [
         f"-DCMAKE_PREFIX_PATH={PACKAGE.parent};{TORCH.parent};{sys.prefix}",
-        f"-DCMAKE_EXE_LINKER_FLAGS=-L{sys.prefix}/lib",
+        f"-DCMAKE_EXE_LINKER_FLAGS=-L{sys.prefix}/lib -Wl,-rpath,{sys.prefix}/lib",
     ]
     subprocess.run(["cmake", "-S", ROOT / "examples/cpp", "-B", tmp_path, *options], check=True)
     subprocess.run(["cmake", "--build", tmp_path], check=True)
