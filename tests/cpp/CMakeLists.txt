@@ -29,7 +29,8 @@ add_test(NAME cpu_kernels COMMAND fastsparse_cpu_tests)
 if(TARGET fastsparse_simd_avx2 AND NOT FASTSPARSE_SANITIZE)
   foreach(set avx2 avx512)
     add_test(NAME ${set}_shares_no_code
-      COMMAND ${CMAKE_NM} --defined-only --extern-only $<TARGET_OBJECTS:fastsparse_simd_${set}>)
+      COMMAND ${CMAKE_NM} --defined-only --extern-only $<TARGET_OBJECTS:fastsparse_simd_${set}>
+      COMMAND_EXPAND_LISTS)
     set_tests_properties(${set}_shares_no_code PROPERTIES
       PASS_REGULAR_EXPRESSION "${set}8kKernels"
       FAIL_REGULAR_EXPRESSION " [TW] _Z(N?K?St|NK?10fastsparse([^3]|3cpu[^46]))")

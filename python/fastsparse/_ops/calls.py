@@ -21,10 +21,10 @@ def spmm_sum(
     rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, cache: Tensor | None
 ) -> Tensor:
     # On a small graph, passing through the Python autograd kernel is a sixth of the call.
-    if not torch.jit.is_scripting() and _has_no_derivative(value, x):
-        return private.call_below_autograd(
-            torch.ops.fastsparse.spmm_sum.default, rowptr, col, value, x
-        )
+    if not torch.jit.is_scripting():  # noqa: SIM102 - TorchScript skips only a whole block
+        if _has_no_derivative(value, x):
+            operator = torch.ops.fastsparse.spmm_sum.default
+            return private.call_below_autograd(operator, rowptr, col, value, x)
     return torch.ops.fastsparse.spmm_sum(rowptr, col, value, x, cache)
 
 
