@@ -28,8 +28,11 @@ function(add_instruction_set name)
   add_library(${target} OBJECT simd/attention.cpp simd/kernels.cpp)
   target_link_libraries(${target} PRIVATE fastsparse_core)
   target_compile_definitions(${target} PRIVATE FS_ISA=${name})
-  # These loops are vectorised and unrolled by hand, so -O3 would only add compile time.
-  target_compile_options(${target} PRIVATE -O2 -ftree-vectorize -ffp-contract=fast -Wno-psabi ${ARGN})
+  target_compile_options(${target} PRIVATE -ffp-contract=fast -Wno-psabi ${ARGN})
+  if(NOT FASTSPARSE_SANITIZE)
+    # These loops are vectorised and unrolled by hand, so -O3 would only add compile time.
+    target_compile_options(${target} PRIVATE -O2 -ftree-vectorize)
+  endif()
   target_sources(fastsparse_cpu_kernels PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 

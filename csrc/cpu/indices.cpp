@@ -61,8 +61,8 @@ int64_t inspect_range(const InspectPattern& problem, int64_t begin, int64_t end,
     if (!stage_indices(csr.col, first, count, csr.num_cols, faults, col)) break;
     for (int64_t i = 1; i < count; ++i) {
       rows_unsorted |= row[i] < row[i - 1];
-      columns_unsorted |=
-          (row[i] == row[i - 1]) & (col[i] < col[i - 1]);  // NOLINT(*-bool-*): no branch
+      const bool descends = col[i] < col[i - 1];
+      columns_unsorted |= row[i] == row[i - 1] && descends;
     }
   }
   return (rows_unsorted ? InspectPattern::kRowsUnsorted : 0) |
