@@ -24,8 +24,10 @@ class Peer:
     """Calls module-level functions of importable modules in the other interpreter."""
 
     def __init__(self, python: str) -> None:
+        # An in-place build is on our path, and its aliases must not reach another interpreter.
+        path = sys.path if python == sys.executable else []
         environment = os.environ | {
-            "PYTHONPATH": str(Path(__file__).parents[1]),
+            "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1]), *path]),
             "KMP_BLOCKTIME": "10",
             "OMP_NUM_THREADS": str(torch.get_num_threads()),
         }

@@ -43,6 +43,14 @@ def by_sparse_mm(graph: Graph, *reduce: str) -> Product:
     return lambda x: torch.sparse.mm(csr, x, *reduce)
 
 
+def by_sparse_mm_with_reduce_backward(graph: Graph) -> Product:
+    """That form's gradient is wrong with int32 indices once rows times columns passes 2^31."""
+    if graph.sizes[0] * graph.sizes[1] < 2**31:
+        return by_sparse_mm(graph, "sum")
+    csr = torch.sparse_csr_tensor(graph.rowptr, graph.col, graph.value, graph.sizes)
+    return lambda x: torch.sparse.mm(csr, x, "sum")
+
+
 def by_embedding_bag(graph: Graph) -> Product:
     col, rowptr = graph.col.int(), graph.rowptr.int()
     return lambda x: torch.nn.functional.embedding_bag(
@@ -57,6 +65,7 @@ PRODUCTS: dict[str, Callable[[Graph], Product]] = {
     "embedding_bag": by_embedding_bag,
     "torch_sparse": functools.partial(by_library, "torch_sparse"),
 }
+DIFFERENTIATED = PRODUCTS | {"torch.sparse.mm: reduce": by_sparse_mm_with_reduce_backward}
 
 
 def forward(build: Callable[[Graph], Product]) -> Contender:
@@ -137,7 +146,7 @@ OPERATIONS = [
     Operation(
         "forward_backward",
         WIDTHS,
-        {n: with_backward(b) for n, b in PRODUCTS.items()},
+        {n: with_backward(b) for n, b in DIFFERENTIATED.items()},
         exact_gradient,
         work(2),
     ),
