@@ -6,6 +6,7 @@ project(fastsparse VERSION ${FASTSPARSE_VERSION} LANGUAGES CXX)
 
 option(FASTSPARSE_OPERATORS "Build the libraries that PyTorch loads" ON)
 option(FASTSPARSE_TESTS "Build the C++ tests" OFF)
+option(FASTSPARSE_BENCHMARKS "Build the benchmarks of the raw kernels" OFF)
 option(FASTSPARSE_SANITIZE "Build everything with AddressSanitizer and UBSan" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -43,6 +44,8 @@ if(FASTSPARSE_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
   add_subdirectory(tests/sim EXCLUDE_FROM_ALL)
+endif()
+if(FASTSPARSE_BENCHMARKS)
   add_subdirectory(benchmarks/kernels EXCLUDE_FROM_ALL)
 endif()
 

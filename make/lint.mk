@@ -16,7 +16,7 @@ lint-format: lint-env
 	@clang-format --dry-run --Werror $(CXX_SOURCES)
 
 lint-tidy: lint-env
-	$(CMAKE) -B $(BUILD_DIR) -DFASTSPARSE_TESTS=ON
+	$(CMAKE) -B $(BUILD_DIR) -DFASTSPARSE_TESTS=ON -DFASTSPARSE_BENCHMARKS=ON
 	$(PYTHON) make/tidy.py --jobs $(JOBS) $(TIDY_BUILD_DIRS) $(ARGS)
 
 format: lint-env

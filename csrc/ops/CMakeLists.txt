@@ -16,7 +16,8 @@ add_library(fastsparse_ops OBJECT
   walk.cpp)
 target_link_libraries(fastsparse_ops PUBLIC fastsparse_core fastsparse_torch)
 
-add_library(fastsparse_cpu_only_ops OBJECT cpu_only.cpp sampling.cpp sparse_product.cpp)
+add_library(fastsparse_cpu_only_ops OBJECT
+  cpu_only.cpp same_bits.cpp sampling.cpp sparse_product.cpp)
 target_link_libraries(fastsparse_cpu_only_ops PUBLIC fastsparse_cpu_kernels fastsparse_torch)
 
 fastsparse_add_native_library(fastsparse_cpu cpu_backend.cpp)

@@ -5,6 +5,7 @@ namespace {
 
 void register_cpu_only(Library& library, Registry::Role role) {
   Registry registry(library, role);
+  add_same_bits_operator(registry);
   add_sampling_operators(registry);
   add_sparse_product_operators(registry);
 }

@@ -5,6 +5,7 @@
 
 namespace fastsparse::ops {
 
+void add_same_bits_operator(Registry& registry);
 void add_sampling_operators(Registry& registry);
 void add_sparse_product_operators(Registry& registry);
 

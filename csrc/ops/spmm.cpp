@@ -63,8 +63,8 @@ std::tuple<Tensor, Tensor> spmm_max(const Tensor& rowptr, const Tensor& col,
   return spmm("spmm_max", Reduction::kMax, rowptr, col, value, x).with_arg();
 }
 
-// The sum over a transposed pattern, whose values are still in the original order.
-Tensor spmm_reordered(const Tensor& colptr, const Tensor& row, const Tensor& order,
+// The sum over a transposed pattern, whose values are still in the original order if one is given.
+Tensor spmm_reordered(const Tensor& colptr, const Tensor& row, const OptionalTensor& order,
                       const OptionalTensor& value, const Tensor& x) {
   return spmm("spmm_transposed", Reduction::kSum, colptr, row, value, x, order).values;
 }
@@ -80,7 +80,7 @@ void add_spmm_operators(Registry& registry) {
   registry.add("spmm_min", extremum, TORCH_BOX(&spmm_min));
   registry.add("spmm_max", extremum, TORCH_BOX(&spmm_max));
   registry.add("_spmm_reordered",
-               "(Tensor colptr, Tensor row, Tensor order, Tensor? value, Tensor x) -> Tensor",
+               "(Tensor colptr, Tensor row, Tensor? order, Tensor? value, Tensor x) -> Tensor",
                TORCH_BOX(&spmm_reordered));
 }
 

@@ -39,6 +39,12 @@ def arguments_of(operator: Any) -> dict[str, Any]:
     return {argument.name: argument.default_value for argument in operator._schema.arguments}
 
 
+def tensor_arguments_of(operator: Any) -> set[str]:
+    """The names of those that are one tensor, optional or not."""
+    kinds = ("Tensor", "Optional[Tensor]")
+    return {argument.name for argument in operator._schema.arguments if str(argument.type) in kinds}
+
+
 def native_operators() -> list[str]:
     """The names in `torch.ops.fastsparse` that have a CPU kernel of their own."""
     return [

@@ -39,6 +39,11 @@ def test_arguments_of():
     assert arguments == {"rowptr": None, "col": None, "num_cols": None, "int32": False}
 
 
+def test_tensor_arguments_of():
+    operator = torch.ops.fastsparse.sddmm.default
+    assert private.tensor_arguments_of(operator) == {"rowptr", "col", "a", "b", "cache"}
+
+
 def test_version_of():
     x = torch.ones(1)
     assert private.version_of(x) < private.version_of(x.add_(1))

@@ -38,7 +38,7 @@ def test_a_pattern_is_transposed_once(transform, transposes, device):
     assert len(transposes) == 1
 
 
-def test_values_are_never_cached(device):
+def test_edited_values_are_seen(device):
     entries = random_entries(5, 5)
     adj = entries.sparse(device)
     gradient(adj)

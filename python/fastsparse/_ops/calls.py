@@ -53,6 +53,10 @@ def spmm_transposed(
     num_cols: int,
     cache: Tensor | None,
 ) -> Tensor:
+    if not torch.jit.is_scripting():  # noqa: SIM102 - as in spmm_sum
+        if _has_no_derivative(value, x):
+            operator = torch.ops.fastsparse.spmm_transposed.default
+            return private.call_below_autograd(operator, rowptr, col, value, x, num_cols, cache)
     return torch.ops.fastsparse.spmm_transposed(rowptr, col, value, x, num_cols, cache)
 
 

@@ -1,18 +1,10 @@
 """Turns derivative formulas into an operator's autograd and torch.func kernels.
 
-A formula is a function whose first parameter is the incoming gradient or tangent. Its other
-parameters ask for things by name:
-
-- an argument of the operator's schema, or one of its outputs;
-- `<argument>_shape`, which does not keep that tensor alive;
-- any name annotated with a NamedTuple, whose fields ask in the same way.
-
-Only what the needed formulas ask for is saved. Formulas are written in differentiable operators,
-so that gradients of every order follow.
+Formulas are written in differentiable operators, so that gradients of every order follow.
+formulas.py says how they ask for their arguments.
 """
 
 import functools
-import typing
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -21,9 +13,9 @@ from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
 from .. import _torch_private as private
+from .formulas import Formula, Items, Saving
 from .library import LIBRARY
 
-Formula = Callable[..., Any]
 Values = dict[str, Any]
 
 # Given the operator, its arguments and the names of those with a leading batch axis, makes one call
@@ -37,53 +29,12 @@ class Derivative(NamedTuple):
     part: int | None = None  # of the result of a backward formula that several arguments share
 
 
-@functools.cache
-def _parameters(formula: Formula) -> list[tuple[str, Any]]:
-    """Each parameter after the first, with its NamedTuple class if it has one."""
-    hints = list(typing.get_type_hints(formula).items())[1:-1]
-    return [(name, hint if hasattr(hint, "_fields") else None) for name, hint in hints]
+class _Plan(NamedTuple):
+    """All that depends only on which gradients are wanted, worked out once."""
 
-
-@functools.cache
-def _asked_by(formula: Formula) -> list[str]:
-    return [
-        field
-        for name, bundle in _parameters(formula)
-        for field in (bundle._fields if bundle else [name])
-    ]
-
-
-def _look_up(values: Values, name: str) -> Any:
-    if name in values or not name.endswith("_shape"):
-        return values.get(name)
-    tensor = values[name.removesuffix("_shape")]
-    return None if tensor is None else tensor.shape
-
-
-def _evaluate(formula: Formula, incoming: Tensor, values: Values) -> Tensor:
-    arguments = [
-        bundle(*[_look_up(values, field) for field in bundle._fields])
-        if bundle
-        else _look_up(values, name)
-        for name, bundle in _parameters(formula)
-    ]
-    return formula(incoming, *arguments)
-
-
-class _Saved(NamedTuple):
-    """What a context holds besides its saved tensors."""
-
-    constants: Values
-    tensor_names: list[str]
-
-    @staticmethod
-    def split(values: Values) -> tuple["_Saved", list[Tensor]]:
-        tensors = {name: value for name, value in values.items() if isinstance(value, Tensor)}
-        constants = {name: value for name, value in values.items() if name not in tensors}
-        return _Saved(constants, list(tensors)), list(tensors.values())
-
-    def joined(self, tensors: Sequence[Tensor]) -> Values:
-        return self.constants | dict(zip(self.tensor_names, tensors, strict=True))
+    saving: Saving
+    # Each backward formula, with the argument position and the part of each gradient it gives.
+    steps: list[tuple[Callable[[Tensor, Items], Any], list[tuple[int, int | None]]]]
 
 
 class _Rules:
@@ -104,11 +55,28 @@ class _Rules:
         self.outputs = outputs
         self.result_position = outputs.index("result")
         self.batch_rule = batch_rule
+        self.plan_for = functools.cache(self._plan_for)
 
-    def with_defaults(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    def _plan_for(self, needs_gradient: tuple[bool, ...], with_tangents: bool) -> _Plan:
+        targets: dict[Formula, list[tuple[int, int | None]]] = {}
+        for position, (formula, _, part) in self.derivatives.items():
+            if needs_gradient[position]:
+                targets.setdefault(formula, []).append((position, part))
+        tensors = private.tensor_arguments_of(self.operator)
+        is_tensor = {name: name in tensors for name in self.names}
+        is_tensor |= dict.fromkeys(self.outputs, True)
+        if with_tangents:
+            # Under vmap, torch keeps one list of batch axes for both directions.
+            forward = [rule.forward for rule in self.derivatives.values() if rule.forward]
+            saving = Saving(is_tensor, [*targets, *forward], also=self.names)
+        else:
+            saving = Saving(is_tensor, targets)
+        return _Plan(saving, [(saving.bound(formula), to) for formula, to in targets.items()])
+
+    def with_defaults(self, args: Items) -> Items:
         return args + self.defaults[len(args) :]
 
-    def needs_derivative(self, args: tuple[Any, ...]) -> bool:
+    def needs_derivative(self, args: Items) -> bool:
         if torch.is_grad_enabled():
             for position in self.derivatives:
                 if position < len(args) and getattr(args[position], "requires_grad", False):
@@ -118,47 +86,40 @@ class _Rules:
     def run(self, *args: Any) -> Any:
         return private.call_below_autograd(self.operator, *args)
 
-    def setup(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        values = dict(zip(self.names, inputs, strict=True))
-        if isinstance(output, Tensor):
-            values["result"] = output
+    def setup(self, ctx: Any, inputs: Items, output: Any) -> None:
+        if len(self.outputs) == 1:
+            call = (*inputs, output)
         else:
-            values.update(zip(self.outputs, output, strict=True))
-            ctx.mark_non_differentiable(*(o for o in output if o is not values["result"]))
+            call = (*inputs, *output)
+            result = output[self.result_position]
+            ctx.mark_non_differentiable(*(other for other in output if other is not result))
         ctx.set_materialize_grads(False)
-        asked = {
-            name: _look_up(values, name)
-            for position, derivative in self.derivatives.items()
-            if ctx.needs_input_grad[position]
-            for name in _asked_by(derivative.backward)
-        }
-        ctx.for_backward, tensors = _Saved.split(asked)
-        if private.in_forward_ad():
-            # Under vmap, torch keeps one list of batch axes for both directions.
-            ctx.for_backward, tensors = _Saved.split(values)
-            ctx.save_for_forward(*tensors)
+        with_tangents = private.in_forward_ad()
+        ctx.plan = plan = self.plan_for(ctx.needs_input_grad, with_tangents)
+        ctx.others, tensors = plan.saving.others(call), plan.saving.tensors(call)
         ctx.save_for_backward(*tensors)
+        if with_tangents:
+            ctx.save_for_forward(*tensors)
 
     def backward(self, ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
         gradients: list[Tensor | None] = [None] * len(self.names)
         grad = grads[self.result_position]
         if grad is not None:
-            values = ctx.for_backward.joined(ctx.saved_tensors)
-            results: dict[Formula, Any] = {}
-            for position, (formula, _, part) in self.derivatives.items():
-                if ctx.needs_input_grad[position]:
-                    if formula not in results:
-                        results[formula] = _evaluate(formula, grad, values)
-                    result = results[formula]
+            kept = (*ctx.saved_tensors, *ctx.others)
+            for formula, targets in ctx.plan.steps:
+                result = formula(grad, kept)
+                for position, part in targets:
                     gradients[position] = result if part is None else result[part]
         return tuple(gradients)
 
     def jvp(self, ctx: Any, *tangents: Tensor | None) -> Any:
         with private.outer_tangents_tracked() as is_nested:
-            saved = [unpack_dual(t).primal if is_nested else t for t in ctx.saved_tensors]
-            values = ctx.for_backward.joined(saved)
+            saved = [
+                unpack_dual(tensor).primal if is_nested and tensor is not None else tensor
+                for tensor in ctx.saved_tensors
+            ]
             terms = [
-                self._push_forward(position, tangent, values)
+                self._push_forward(position, tangent, ctx.plan.saving, (*saved, *ctx.others))
                 for position in self.derivatives
                 if (tangent := tangents[position]) is not None
             ]
@@ -167,11 +128,11 @@ class _Rules:
             return total
         return tuple(total if name == "result" else None for name in self.outputs)
 
-    def _push_forward(self, position: int, tangent: Tensor, values: Values) -> Tensor:
+    def _push_forward(self, position: int, tangent: Tensor, saving: Saving, kept: Items) -> Tensor:
         formula = self.derivatives[position].forward
         if formula is not None:
-            return _evaluate(formula, tangent, values)
-        args = [values[name] for name in self.names]
+            return saving.bound(formula)(tangent, kept)
+        args = list(saving.reader(self.names)(kept))
         args[position] = tangent
         output = self.operator(*args)
         return output if len(self.outputs) == 1 else output[self.result_position]

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from .derivatives import Derivative, Formula, differentiable
+from .derivatives import Derivative, differentiable
+from .formulas import Formula
 from .groups import Groups, batch_of_src
 from .library import fake
 from .product_gradient import product_of_others

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from . import calls
-from .derivatives import Derivative, Formula, Values, differentiable
+from .derivatives import Derivative, Values, differentiable
+from .formulas import Formula
 from .library import fake, python_operator
 from .shapes import along, averaged, resized, with_zero_row
-from .transpose import cached_transpose
+from .transpose import cached_transpose_with_values
 
 
 def node_axis(rank: int, heads: bool) -> int:
@@ -44,8 +45,8 @@ def _spmm_transposed(
             f"fastsparse::spmm_transposed: x has {num_rows} rows, "
             f"but the matrix has {rowptr.numel() - 1}"
         )
-    transpose = cached_transpose(rowptr, col, num_cols, cache)
-    return torch.ops.fastsparse._spmm_reordered.default(*transpose, value, x)
+    transpose = cached_transpose_with_values(rowptr, col, value, num_cols, cache)
+    return torch.ops.fastsparse._spmm_reordered.default(*transpose, x)
 
 
 @fake("spmm_sum", "spmm_mean")

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from .. import _torch_private as private
 from .library import fake, python_operator
+from .reordered_values import ReorderedValues
 
 Transpose = tuple[Tensor, Tensor, Tensor]  # colptr, row, and the permutation of the entries
 
@@ -24,6 +25,7 @@ _INT32_MAX = 2**31 - 1
 class _Entry:
     source: tuple[int, ...]
     transpose: Transpose
+    values: ReorderedValues
     # A CUDA graph keeps the addresses it has read, so it may only use what the user asked to keep.
     is_pinned: bool = False
     filled: torch.cuda.Event | None = None
@@ -53,7 +55,7 @@ def is_capturing(tensor: Tensor) -> bool:
 
 
 def has_storage(tensor: Tensor) -> bool:
-    return tensor.device.type not in ("xla", "lazy")
+    return tensor.is_cpu or tensor.device.type not in ("xla", "lazy")
 
 
 def _transpose(rowptr: Tensor, col: Tensor, num_cols: int) -> Transpose:
@@ -63,22 +65,40 @@ def _transpose(rowptr: Tensor, col: Tensor, num_cols: int) -> Transpose:
     )
 
 
-def cached_transpose(rowptr: Tensor, col: Tensor, num_cols: int, cache: Tensor | None) -> Transpose:
-    """The result must not leave the operator that asked for it."""
+def _entry_for(rowptr: Tensor, col: Tensor, num_cols: int, cache: Tensor | None) -> _Entry | None:
+    """None where the cache may not be used."""
     if cache is None or not has_storage(cache):
-        return _transpose(rowptr, col, num_cols)
-    source = (num_cols, rowptr.numel(), col.numel(), *map(private.version_of, (rowptr, col)))
+        return None
+    versions = private.version_of(rowptr), private.version_of(col)
+    source = (num_cols, rowptr.numel(), col.numel(), *versions)
     entry = _ENTRIES.get(cache.untyped_storage())
     if entry is not None and entry.source != source:
         entry = None
     if is_capturing(col):
-        return entry.transpose if entry and entry.is_pinned else _transpose(rowptr, col, num_cols)
+        return entry if entry and entry.is_pinned else None
     if entry is None:
-        entry = _Entry(source, _transpose(rowptr, col, num_cols))
+        transpose = _transpose(rowptr, col, num_cols)
+        entry = _Entry(source, transpose, ReorderedValues(transpose[2]))
         _ENTRIES[cache.untyped_storage()] = entry
     if col.is_cuda:
         entry.order_on_current_stream()
-    return entry.transpose
+    return entry
+
+
+def cached_transpose(rowptr: Tensor, col: Tensor, num_cols: int, cache: Tensor | None) -> Transpose:
+    """The result must not leave the operator that asked for it."""
+    entry = _entry_for(rowptr, col, num_cols, cache)
+    return entry.transpose if entry else _transpose(rowptr, col, num_cols)
+
+
+def cached_transpose_with_values(
+    rowptr: Tensor, col: Tensor, value: Tensor | None, num_cols: int, cache: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
+    """The same and the values, without the permutation if it has been applied to them."""
+    entry = _entry_for(rowptr, col, num_cols, cache)
+    colptr, row, order = entry.transpose if entry else _transpose(rowptr, col, num_cols)
+    reordered = entry.values.of(value) if entry and value is not None else None
+    return (colptr, row, order, value) if reordered is None else (colptr, row, None, reordered)
 
 
 def pin_transpose(rowptr: Tensor, col: Tensor, num_cols: int, cache: Tensor) -> None:
