@@ -3,6 +3,7 @@ add_library(fastsparse_cpu_kernels STATIC
   context.cpp
   diagonal.cpp
   direct_scatter.cpp
+  feature_tiles.cpp
   gather.cpp
   gather_reduce.cpp
   indices.cpp

@@ -11,6 +11,14 @@ void FaultLog::raise_if_any(const char* operator_name) const {
   if (first_) raise(operator_name, *first_);
 }
 
+// Each thread gets the same number of tasks. Long work gets several, since equal shares of it do
+// not take equal time. Short work does not, as a task taken over finds its data in another core.
+int64_t Context::num_tasks_for(int64_t work) const {
+  const int64_t num_workers = clamped<int64_t>(work / (kGrain / 2), 1, threads_.count);
+  if (num_workers == 1) return 1;
+  return num_workers * clamped<int64_t>(work / num_workers / (8 * kGrain), 1, 16);
+}
+
 Context::Shares::Shares(int64_t num_tasks, int num_workers) : shares_(num_workers) {
   for (int worker = 0; worker < num_workers; ++worker) {
     Share& share = shares_[worker];

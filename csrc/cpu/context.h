@@ -45,11 +45,7 @@ class Context {
   FaultLog& faults() { return faults_; }
   int num_threads() const { return threads_.count; }
 
-  // Several tasks per thread, since equal shares of work do not take equal time.
-  int64_t num_tasks_for(int64_t work) const {
-    if (threads_.count == 1) return 1;
-    return clamped<int64_t>(work / kGrain, 1, int64_t{16} * threads_.count);
-  }
+  int64_t num_tasks_for(int64_t work) const;
 
   // Calls body(task, worker) for every task, then raises what they reported. A task must neither
   // throw nor take scratch memory.

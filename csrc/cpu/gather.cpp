@@ -19,11 +19,12 @@ bool gather_rows(const Gather& problem, int64_t slice, int64_t begin, int64_t en
                   problem.x.offset(slice, 0) * problem.element_bytes;
   return visit_row_bytes(problem.width * problem.element_bytes, [&](auto bytes) {
     return problem.index.visit([=, &problem, &faults](const auto* index) {
-      const Prefetch level = prefetch_for(num_rows * bytes.size());
-      const int64_t distance = prefetch_distance(level, bytes.size(), 64);
+      const Residence residence = residence_of(num_rows * bytes.size());
+      const int64_t distance = prefetch_distance(prefetch_from(residence), bytes.size(), 64);
       auto* to = static_cast<std::byte*>(out);
       for (int64_t position = begin; position < end; ++position, to += out_stride) {
-        prefetch_row(level, x, times<int64_t>(index[lesser(position + distance, last)], x_stride),
+        prefetch_row(residence, x,
+                     times<int64_t>(index[lesser(position + distance, last)], x_stride),
                      bytes.size());
         const int64_t row = index[position];
         if (in_range(row, num_rows)) [[likely]] {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "cpu/feature_tiles.h"
 #include "cpu/instruction_set.h"
 #include "cpu/kernels.h"
 #include "cpu/plain_reducer.h"
@@ -50,11 +51,12 @@ int64_t slices_per_task_for(const GatherReduce& problem, int64_t work_per_slice)
 
 // An output too large for the caches only evicts the rows of x on its way through them.
 bool should_stream(const GatherReduce& problem) {
-  const int64_t row_bytes = problem.width * element_bytes(problem.dtype);
   const DenseOutput& out = problem.output.values;
-  return problem.num_slices == 1 && out.row_stride == problem.width &&
-         (reinterpret_cast<uintptr_t>(out.data) | row_bytes) % kCacheLine == 0 &&
-         problem.csr.num_rows * row_bytes >= int64_t{8} << 20;
+  const int64_t row_bytes = problem.width * element_bytes(problem.dtype);
+  const int64_t stride_bytes = out.row_stride * element_bytes(problem.dtype);
+  return problem.num_slices == 1 &&
+         (reinterpret_cast<uintptr_t>(out.data) | row_bytes | stride_bytes) % kCacheLine == 0 &&
+         problem.csr.num_rows * stride_bytes >= int64_t{8} << 20;
 }
 
 class Plan {
@@ -132,7 +134,7 @@ class Task {
                .tag_by_column = problem_.tag_by_column,
                .x_stride = problem_.x.row_stride,
                .width = problem_.width,
-               .prefetch = prefetch_for(x_bytes),
+               .residence = residence_of(x_bytes),
                .output = problem_.output,
                .streams = should_stream(problem_)};
   }
@@ -166,17 +168,7 @@ class Task {
     const int64_t most_rows =
         lesser(kWindowRows, lesser(end_row, csr.num_rows - (misses_end ? 1 : 0)) - first_row);
     const int64_t limit = lesser(first + kWindowEntries, csr.num_entries);
-    bounds_[0] = 0;
-    return csr.rowptr.visit([&](const auto* rowptr) {
-      int64_t count = 0;
-      for (int64_t previous = first; count < most_rows; ++count) {
-        const int64_t next = rowptr[first_row + count + 1];
-        if (next < previous || next > limit) break;
-        bounds_[count + 1] = static_cast<int32_t>(next - first);
-        previous = next;
-      }
-      return count;
-    });
+    return simd_kernels().copy_bounds(csr.rowptr, first_row, most_rows, limit, bounds_.data());
   }
 
   // Points the window at the caller's own columns, if the lookahead stays inside them.
@@ -273,6 +265,7 @@ class Task {
 void run(Context& context, const GatherReduce& problem) {
   const Csr& csr = problem.csr;
   if (csr.num_rows == 0 || problem.width == 0 || problem.num_slices == 0) return;
+  if (suits_feature_tiles(problem)) return reduce_by_feature_tiles(context, problem);
   Plan plan(context, problem);
   // An entry costs about four features' worth before any feature is read.
   const int64_t work_per_slice = (csr.num_rows + csr.num_entries) * (problem.width + 4) / 4;

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "cpu/counting_sort.h"
+#include "cpu/locality.h"
 
 namespace fastsparse::cpu {
 namespace {
@@ -85,15 +86,8 @@ void sort(Context& context, const IndexArray& keys, int64_t bound, const Csr* pa
 
 bool suits_partition_sort(const IndexArray& keys, int64_t bound) {
   constexpr int64_t kNear = int64_t{1} << 14;
-  constexpr int64_t kSamples = 64;
-  if (bound < 8 * kNear || keys.size < bound || needs_64_bits(keys.size)) return false;
-  // Keys that stay near their neighbours, as a mesh's do, miss no cache in one pass either.
-  int64_t jumps = 0;
-  for (int64_t sample = 0; sample < kSamples; ++sample) {
-    const int64_t position = keys.size / kSamples * sample;
-    jumps += in_range(plus(plus(keys[position + 16], ~keys[position]), kNear), 2 * kNear) ? 0 : 1;
-  }
-  return jumps > kSamples / 2;
+  return bound >= 8 * kNear && keys.size >= bound && !needs_64_bits(keys.size) &&
+         is_scattered(keys, 16, kNear);
 }
 
 void partition_sort(Context& context, const IndexArray& keys, int64_t bound, const Csr* pattern,

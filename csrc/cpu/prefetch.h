@@ -8,18 +8,20 @@ namespace fastsparse::cpu {
 
 inline constexpr int64_t kCacheLine = 64;
 
-// The cache into which rows are fetched ahead of a gather.
-enum class Prefetch : uint8_t {
-  kNone,
-  kToL1,
-  // L2 tracks several times as many misses as L1 does, and only that many hide DRAM's latency.
-  kToL2,
-};
+// Where a gather finds the rows of its operand.
+enum class Residence : uint8_t { kL2, kL3, kMemory };
 
-// For random rows of an operand of this size.
-FS_INLINE Prefetch prefetch_for(int64_t bytes) {
-  if (bytes <= int64_t{640} << 10) return Prefetch::kNone;
-  return bytes <= int64_t{6} << 20 ? Prefetch::kToL1 : Prefetch::kToL2;
+FS_INLINE Residence residence_of(int64_t bytes) {
+  if (bytes <= int64_t{640} << 10) return Residence::kL2;
+  return bytes <= int64_t{8} << 20 ? Residence::kL3 : Residence::kMemory;
+}
+
+// The cache into which data is fetched.
+enum class Prefetch : uint8_t { kToL1, kToL2 };
+
+// L2 tracks several times as many misses as L1 does, and only that many hide DRAM's latency.
+FS_INLINE constexpr Prefetch prefetch_from(Residence residence) {
+  return residence == Residence::kMemory ? Prefetch::kToL2 : Prefetch::kToL1;
 }
 
 // How many rows ahead to fetch, up to `most`.
@@ -48,12 +50,12 @@ FS_INLINE void prefetch(const void* data, int64_t byte_offset = 0) {
 }
 
 // Every cache line that these bytes touch, whatever their alignment.
-FS_INLINE void prefetch_row(Prefetch level, const void* data, int64_t offset, int64_t bytes) {
-  if (level == Prefetch::kToL2) {
+FS_INLINE void prefetch_row(Residence residence, const void* data, int64_t offset, int64_t bytes) {
+  if (residence == Residence::kMemory) {
     for (int64_t byte = 0; byte < bytes; byte += kCacheLine)
       prefetch<Prefetch::kToL2>(data, plus(offset, byte));
     prefetch<Prefetch::kToL2>(data, plus(offset, bytes - 1));
-  } else if (level == Prefetch::kToL1) {
+  } else if (residence == Residence::kL3) {
     for (int64_t byte = 0; byte < bytes; byte += kCacheLine) prefetch(data, plus(offset, byte));
     prefetch(data, plus(offset, bytes - 1));
   }

@@ -31,7 +31,7 @@ struct ReduceWindow {
   const void* x = nullptr;
   int64_t x_stride = 0;
   int64_t width = 0;
-  Prefetch prefetch = Prefetch::kNone;
+  Residence residence = Residence::kL2;
 
   ReduceOutput output;
   int64_t output_offset = 0;  // of the first row
@@ -57,7 +57,7 @@ struct DotWindow {
   const void* b = nullptr;
   int64_t b_stride = 0;
   int64_t width = 0;
-  Prefetch prefetch = Prefetch::kNone;
+  Residence residence = Residence::kL2;
   void* sums = nullptr;
 };
 
@@ -87,6 +87,11 @@ struct SimdKernels {
   // Copies `count` indices from `first` on, and returns whether all lie in [0, bound).
   bool (*copy_indices)(const IndexArray& indices, int64_t first, int64_t count, int64_t bound,
                        int64_t* out);
+  // Writes the pointers from `first_row` on as offsets from the first, which must lie in
+  // [limit - kWindowEntries, limit]. Returns for how many rows, up to `most_rows`, they neither
+  // decrease nor pass `limit`.
+  int64_t (*copy_bounds)(const IndexArray& rowptr, int64_t first_row, int64_t most_rows,
+                         int64_t limit, int32_t* out);
   FloatingKernels by_dtype[4];
   const AttentionKernels* attention;  // also by dtype
 

@@ -20,7 +20,7 @@ target_link_libraries(fastsparse_kernel_tests PUBLIC fastsparse_core GTest::gmoc
 target_compile_options(fastsparse_kernel_tests PRIVATE -O1)
 
 add_executable(fastsparse_cpu_tests
-  cpu_device.cpp half_test.cpp sampling_test.cpp sparse_product_test.cpp)
+  cpu_device.cpp feature_tiles_test.cpp half_test.cpp sampling_test.cpp sparse_product_test.cpp)
 target_link_libraries(fastsparse_cpu_tests PRIVATE
   fastsparse_kernel_tests fastsparse_cpu_kernels Threads::Threads)
 add_test(NAME cpu_kernels COMMAND fastsparse_cpu_tests)

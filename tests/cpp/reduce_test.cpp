@@ -269,6 +269,17 @@ TEST_P(ReduceTest, ReportsBadPointers) {
   }
 }
 
+TEST_P(ReduceTest, ReportsABadPointerAtEveryPlaceAmongShortRows) {
+  const Pattern valid = random_pattern(Indices(40, 2), 5);
+  for (int64_t row = 2; row < 40; ++row) {
+    for (const int64_t bad : {int64_t{1}, int64_t{81}, INT64_MIN + 2 * row}) {
+      Pattern pattern = valid;
+      pattern.rowptr[row] = bad;
+      EXPECT_THAT(fault_of(sum_over(upload(pattern))), StartsWith("rowptr["));
+    }
+  }
+}
+
 TEST_P(ReduceTest, ReportsBadScatterIndices) {
   for (const int64_t width : {1, 5}) {
     for (const Indices& index : {Indices{2, 0, 3}, Indices{0, 1, 3}, Indices{0, 2, -1}}) {

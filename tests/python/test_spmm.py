@@ -139,6 +139,24 @@ def test_results_do_not_depend_on_the_number_of_threads():
     torch.testing.assert_close(results[1:], results[:1] * 2, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize(("dtype", "width"), [(torch.float64, 251), (torch.bfloat16, 1024)])
+def test_x_larger_than_the_caches(dtype, width):
+    """Such a sum is taken by feature tiles. The third gradient uses values that were kept."""
+    size, nnz = 15_000, 200_000
+    row, col = torch.randint(size, (2, nnz))
+    value, x = small_integers(nnz), small_integers(size, width)
+    exact = torch.sparse_coo_tensor(torch.stack([row, col]), value, (size, size))
+    adj = SparseTensor(row=row, col=col, value=value.to(dtype), sparse_sizes=(size, size))
+    product, gradient = exact @ x, exact.t() @ x
+    x = x.to(dtype).requires_grad_()
+    out = adj @ x
+    assert torch.equal(out, product.to(dtype))
+    for _ in range(3):
+        assert torch.equal(torch.autograd.grad(out, x, x, retain_graph=True)[0], gradient.to(dtype))
+    counts = row.bincount(minlength=size).clamp(min=1)
+    assert_matches(adj.matmul(x.detach(), "mean"), product / counts[:, None])
+
+
 @pytest.mark.parametrize("reduce", REDUCTIONS)
 def test_nothing_of_entries_times_features_is_allocated(reduce):
     adj = random_entries(200, 200, 40_000).sparse(dtype=torch.float32).detach().requires_grad_()

@@ -4,7 +4,6 @@
 #include "core/reducers.h"
 #include "cpu/simd/exp.h"
 #include "cpu/simd/pack.h"
-#include "cpu/window.h"
 
 namespace fastsparse::cpu::FS_ISA {
 
@@ -21,14 +20,10 @@ struct PackedSum {
   FS_INLINE void merge(const PackedSum& other) { sum += other.sum; }
   FS_INLINE typename P::Integers unresolved() const { return typename P::Integers{}; }
 
-  FS_INLINE void store(int64_t count, const ReduceWindow& window, int64_t offset) const {
-    const ReduceOutput& output = window.output;
-    auto* out = static_cast<typename P::Element*>(output.values.data) + offset;
-    if (output.reduction == Reduction::kSum) {
-      window.streams ? P::stream(out, sum) : P::store(out, sum);
-    } else {
-      P::store(out, sum / static_cast<typename P::Acc>(greater<int64_t>(count, 1)));
-    }
+  // As a mean. The tile writes plain sums itself.
+  FS_INLINE void store(int64_t count, const ReduceOutput& output, int64_t offset) const {
+    P::store(static_cast<typename P::Element*>(output.values.data) + offset,
+             sum / static_cast<typename P::Acc>(greater<int64_t>(count, 1)));
   }
 
   FS_INLINE typename Scalar::State spill(int lane) const { return sum[lane]; }
@@ -56,8 +51,7 @@ struct PackedExtremum {
 
   FS_INLINE Integers unresolved() const { return tags; }
 
-  FS_INLINE void store(int64_t count, const ReduceWindow& window, int64_t offset) const {
-    const ReduceOutput& output = window.output;
+  FS_INLINE void store(int64_t count, const ReduceOutput& output, int64_t offset) const {
     const auto empty_tag = static_cast<typename P::Integer>(output.empty_tag);
     P::store(static_cast<typename P::Element*>(output.values.data) + offset,
              count == 0 ? Values{} : best);
@@ -95,8 +89,7 @@ struct PackedSoftmaxStats {
 
   FS_INLINE typename P::Integers unresolved() const { return typename P::Integers{}; }
 
-  FS_INLINE void store(int64_t /*count*/, const ReduceWindow& window, int64_t offset) const {
-    const ReduceOutput& output = window.output;
+  FS_INLINE void store(int64_t /*count*/, const ReduceOutput& output, int64_t offset) const {
     P::store(static_cast<typename P::Element*>(output.values.data) + offset, max);
     Pack<Acc, P::kSize>::store(static_cast<Acc*>(output.aux) + offset, sum);
   }

@@ -51,7 +51,8 @@ void dots_with_pack(const AttentionWindow window, const DenseInput own, const Ga
   const auto is_new = P::lane_numbers() >= repeated;
   const int64_t adjacent_heads = other.rows.slice_stride == other.width ? window.num_heads : 1;
   const int64_t bytes = adjacent_heads * other.width * int64_t{sizeof(T)};
-  const int64_t distance = prefetch_distance(other.prefetch, bytes, kLookahead - kChains);
+  const int64_t distance =
+      prefetch_distance(prefetch_from(other.residence), bytes, kLookahead - kChains);
 
   for (int64_t entry = 0; entry < window.num_entries; entry += kChains) {
     const T* a[kChains];
@@ -61,7 +62,7 @@ void dots_with_pack(const AttentionWindow window, const DenseInput own, const Ga
       a[i] = own_rows + window.row[entry + i] * own.row_stride;
       b[i] = other_rows + window.col[entry + i] * other.rows.row_stride;
       const T* ahead = other_rows + window.col[entry + i + distance] * other.rows.row_stride;
-      prefetch_row(other.prefetch, ahead, 0, bytes);
+      prefetch_row(other.residence, ahead, 0, bytes);
     }
     for (int64_t head = 0; head < window.num_heads; ++head) {
       const auto product = [&](int i, int64_t feature) __attribute__((always_inline)) {
@@ -106,15 +107,16 @@ FS_INLINE void sum_chains(const AttentionWindow& window, const typename P::Acc* 
   using T = typename P::Element;
   using Acc = typename P::Acc;
   const auto* rows = static_cast<const T*>(x.rows.data);
-  const int64_t distance = prefetch_distance(x.prefetch, kChains * kCacheLine, kLookahead);
+  const int64_t distance =
+      prefetch_distance(prefetch_from(x.residence), kChains * kCacheLine, kLookahead);
   for (int64_t row = 0; row < window.num_rows; ++row) {
     typename P::Values sums[kChains] = {};
     for (int64_t entry = window.bounds[row]; entry < window.bounds[row + 1]; ++entry) {
       const T* ahead = rows + window.col[entry + distance] * x.rows.row_stride;
-      if (x.prefetch == Prefetch::kToL2) {
+      if (x.residence == Residence::kMemory) {
         FS_UNROLL
         for (const Chain& chain : chains) prefetch<Prefetch::kToL2>(ahead + chain.x);
-      } else if (x.prefetch == Prefetch::kToL1) {
+      } else if (x.residence == Residence::kL3) {
         FS_UNROLL
         for (const Chain& chain : chains) prefetch(ahead + chain.x);
       }

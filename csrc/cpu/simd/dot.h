@@ -6,19 +6,6 @@
 
 namespace fastsparse::cpu::FS_ISA {
 
-template <class Acc, int kLanes>
-FS_INLINE Vector<Acc, 4> folded_to_four(Vector<Acc, kLanes> values) {
-  if constexpr (kLanes == 2) {
-    return Vector<Acc, 4>{values[0], values[1]};
-  } else if constexpr (kLanes == 4) {
-    return values;
-  } else {
-    Vector<Acc, kLanes / 2> halves[2];
-    __builtin_memcpy(halves, &values, sizeof(values));
-    return folded_to_four<Acc, kLanes / 2>(halves[0] + halves[1]);
-  }
-}
-
 // Lane i of the result is the sum of the lanes of v[i].
 template <class Four>
 FS_INLINE Four sums_of_lanes(const Four (&v)[4]) {
@@ -29,7 +16,7 @@ FS_INLINE Four sums_of_lanes(const Four (&v)[4]) {
   return Four{ab[0], ab[1], cd[0], cd[1]} + Four{ab[2], ab[3], cd[2], cd[3]};
 }
 
-template <class P, Prefetch kLevel>
+template <class P, bool kPrefetches>
 [[gnu::noinline]] void dot_with_pack(const DotWindow window) {
   using T = typename P::Element;
   using Acc = typename P::Acc;
@@ -40,27 +27,27 @@ template <class P, Prefetch kLevel>
   const auto repeated = static_cast<typename P::Integer>(-window.width & (P::kSize - 1));
   const auto is_new = P::lane_numbers() >= repeated;
   const int64_t distance =
-      prefetch_distance(kLevel, window.width * int64_t{sizeof(T)}, kLookahead - 4);
+      prefetch_distance(Prefetch::kToL2, window.width * int64_t{sizeof(T)}, kLookahead - 4);
 
   for (int64_t first = 0; first < window.num_entries; first += 4) {
-    Vector<Acc, 4> folded[4];
+    Vector<Acc, 4> quads[4];
     FS_UNROLL
     for (int64_t entry = first; entry < first + 4; ++entry) {
       const T* a = a_rows + window.row[entry] * window.a_stride;
       const T* b = b_rows + window.col[entry] * window.b_stride;
       const T* ahead = b_rows + window.col[entry + distance] * window.b_stride;
-      if constexpr (kLevel != Prefetch::kNone) prefetch<kLevel>(ahead + window.width - 1);
+      if constexpr (kPrefetches) prefetch<Prefetch::kToL2>(ahead + window.width - 1);
       Values sum = is_new ? P::load(a + last) * P::load(b + last) : Values{};
       for (int64_t feature = 0; feature < last; feature += P::kSize) {
-        if constexpr (kLevel != Prefetch::kNone) prefetch<kLevel>(ahead + feature);
+        if constexpr (kPrefetches) prefetch<Prefetch::kToL2>(ahead + feature);
         sum += P::load(a + feature) * P::load(b + feature);
       }
-      folded[entry - first] = folded_to_four<Acc, P::kLanes>(sum);
+      quads[entry - first] = folded<4, Acc, P::kLanes>(sum);
     }
     Vector<Acc, 4> sums;
     Acc* out = static_cast<Acc*>(window.sums) + first;
     __builtin_memcpy(&sums, out, sizeof(sums));
-    sums += sums_of_lanes(folded);
+    sums += sums_of_lanes(quads);
     __builtin_memcpy(out, &sums, sizeof(sums));
   }
 }
@@ -68,8 +55,8 @@ template <class P, Prefetch kLevel>
 template <class T>
 void dot_window(const DotWindow& window) {
   visit_widest_pack<T>(window.width, [&]<class P>() {
-    if (window.prefetch == Prefetch::kNone) return dot_with_pack<P, Prefetch::kNone>(window);
-    dot_with_pack<P, Prefetch::kToL2>(window);
+    if (window.residence == Residence::kL2) return dot_with_pack<P, false>(window);
+    dot_with_pack<P, true>(window);
   });
 }
 

@@ -59,25 +59,4 @@ void softmax_run(const SoftmaxRun& shared_run) {
   });
 }
 
-template <class Index>
-FS_INLINE bool copy_typed_indices(const Index* indices, int64_t count, int64_t bound,
-                                  int64_t* out) {
-  // The sign bit survives only if every index is neither negative nor at or past the bound.
-  uint64_t valid = ~uint64_t{0};
-  for (int64_t position = 0; position < count; ++position) {
-    const auto index = static_cast<uint64_t>(int64_t{indices[position]});
-    valid &= ~index & (index - static_cast<uint64_t>(bound));
-    out[position] = indices[position];
-  }
-  return (valid >> 63) != 0;
-}
-
-inline bool copy_indices(const IndexArray& indices, int64_t first, int64_t count, int64_t bound,
-                         int64_t* out) {
-  return indices.is_64_bit ? copy_typed_indices(static_cast<const int64_t*>(indices.data) + first,
-                                                count, bound, out)
-                           : copy_typed_indices(static_cast<const int32_t*>(indices.data) + first,
-                                                count, bound, out);
-}
-
 }  // namespace fastsparse::cpu::FS_ISA

@@ -1,5 +1,6 @@
 #include "cpu/simd/dot.h"
 #include "cpu/simd/elementwise.h"
+#include "cpu/simd/indices.h"
 #include "cpu/simd/reduce.h"
 
 namespace fastsparse::cpu::FS_ISA {
@@ -22,6 +23,7 @@ extern const AttentionKernels kAttentionKernels[];
 
 // In the order of DType.
 extern constinit const SimdKernels kKernels{copy_indices,
+                                            copy_bounds,
                                             {kFloatingKernels<float>, kFloatingKernels<double>,
                                              kFloatingKernels<Half>, kFloatingKernels<BFloat16>},
                                             kAttentionKernels};

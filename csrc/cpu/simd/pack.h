@@ -186,15 +186,25 @@ FS_INLINE decltype(auto) visit_widest_pack(int64_t width, const Visitor& visitor
   return visitor.template operator()<Pack<T, kCount>>();
 }
 
-template <class Acc, int kLanes>
-FS_INLINE Acc sum_of_lanes(Vector<Acc, kLanes> values) {
-  if constexpr (kLanes == 2) {
-    return values[0] + values[1];
+// Adds halves until kLeft lanes hold the sum of all. A narrower vector is padded with zeros.
+template <int kLeft, class Acc, int kLanes>
+FS_INLINE Vector<Acc, kLeft> folded(Vector<Acc, kLanes> values) {
+  if constexpr (kLanes == kLeft) {
+    return values;
+  } else if constexpr (kLanes < kLeft) {
+    static_assert(kLanes == 2);
+    return Vector<Acc, kLeft>{values[0], values[1]};
   } else {
     Vector<Acc, kLanes / 2> halves[2];
     __builtin_memcpy(halves, &values, sizeof(values));
-    return sum_of_lanes<Acc, kLanes / 2>(halves[0] + halves[1]);
+    return folded<kLeft, Acc, kLanes / 2>(halves[0] + halves[1]);
   }
+}
+
+template <class Acc, int kLanes>
+FS_INLINE Acc sum_of_lanes(Vector<Acc, kLanes> values) {
+  const auto pair = folded<2, Acc, kLanes>(values);
+  return pair[0] + pair[1];
 }
 
 }  // namespace fastsparse::cpu::FS_ISA

@@ -23,17 +23,18 @@ class Tile {
   template <Prefetch kLevel>
   FS_INLINE bool reduce_rows() const {
     typename P::Integers unresolved{};
-    const bool is_plain_sum = window_.output.reduction == Reduction::kSum &&
-                              window_.states == nullptr && !window_.streams;
-    int64_t offset = window_.output_offset + first_;
+    const Ending ending = ending_of_rows();
+    T* out = output() + window_.output_offset + first_;
+    const int64_t out_stride = window_.output.values.row_stride;
+    const int32_t* const last_bound = window_.bounds + window_.num_rows;
     int64_t entry = window_.bounds[0];
-    for (int64_t row = 0; row < window_.num_rows;
-         ++row, offset += window_.output.values.row_stride) {
-      const int64_t end = window_.bounds[row + 1];
+    for (const int32_t* bound = window_.bounds; bound != last_bound; out += out_stride) {
+      const int64_t end = *++bound;
       const int64_t count = end - entry;
       Packed packs[kPacks];
+      if constexpr (kPacks > 2) prefetch_pattern(entry);
       if (count >= 24) [[unlikely]]
-        entry = add_interleaved<kLevel>(packs, entry, end);
+        entry = add_long_row<kLevel>(packs, entry, end);
       for (; entry < end; ++entry) {
         if (!is_valid(entry)) [[unlikely]]
           return false;
@@ -44,15 +45,22 @@ class Tile {
         if (count > 0) unresolved |= packs[pack].unresolved();
       }
       if constexpr (Packed::kIsSum) {
-        if (is_plain_sum) [[likely]] {
-          T* out = static_cast<T*>(window_.output.values.data) + offset;
+        if (ending == Ending::kStore) [[likely]] {
+          if constexpr (kPacks > 2)
+            prefetch_tile<Prefetch::kToL1>(unchecked_address(out, 4 * out_stride));
           FS_UNROLL
           for (int pack = 0; pack < kPacks; ++pack)
             P::store(out + offset_of(pack), packs[pack].sum);
           continue;
         }
+        if (ending == Ending::kStream) {
+          FS_UNROLL
+          for (int pack = 0; pack < kPacks; ++pack)
+            P::stream(out + offset_of(pack), packs[pack].sum);
+          continue;
+        }
       }
-      finish(packs, count, offset);
+      finish(packs, count, out - output());
     }
     if (window_.streams) finish_streaming();
     bool resolved = true;
@@ -64,10 +72,35 @@ class Tile {
   using T = typename P::Element;
   static constexpr int64_t kBytes = kPacks * P::kSize * sizeof(T);
 
+  // What becomes of a row's packs. A plain sum is written without a further look at the window.
+  enum class Ending : uint8_t { kStore, kStream, kFinish };
+
+  FS_INLINE Ending ending_of_rows() const {
+    if (window_.output.reduction != Reduction::kSum || window_.states != nullptr) {
+      return Ending::kFinish;
+    }
+    return window_.streams ? Ending::kStream : Ending::kStore;
+  }
+
+  FS_INLINE T* output() const { return static_cast<T*>(window_.output.values.data); }
+
   FS_INLINE bool is_valid(int64_t entry) const { return in_range(col_[entry], num_cols_); }
 
   FS_INLINE int64_t offset_of(int pack) const {
     return pack == kPacks - 1 && kPacks > 1 ? last_ : int64_t{pack} * P::kSize;
+  }
+
+  template <Prefetch kLevel>
+  FS_INLINE static void prefetch_tile(const void* row) {
+    FS_UNROLL
+    for (int64_t byte = 0; byte < kBytes; byte += kCacheLine) prefetch<kLevel>(row, byte);
+  }
+
+  // The processor's own prefetcher falls behind on these two streams while rows of x are fetched.
+  FS_INLINE void prefetch_pattern(int64_t entry) const {
+    constexpr int64_t kDistance = 256;
+    prefetch(col_ + entry, kDistance * sizeof(Index));
+    prefetch(weights_ + entry, kDistance * sizeof(typename P::Acc));
   }
 
   template <Prefetch kLevel>
@@ -76,12 +109,14 @@ class Tile {
     if constexpr (kLevel == Prefetch::kToL2 || kBytes > kCacheLine) {
       constexpr int64_t kDistance = prefetch_distance(kLevel, kBytes, kLookahead);
       const void* ahead = unchecked_address(x_, times<int64_t>(col_[entry + kDistance], x_stride_));
-      FS_UNROLL
-      for (int64_t byte = 0; byte < kBytes; byte += kCacheLine) prefetch<kLevel>(ahead, byte);
-      prefetch<kLevel>(unchecked_address(static_cast<const T*>(ahead), offset_of(kPacks - 1)),
-                       (P::kSize - 1) * sizeof(T));
+      prefetch_tile<kLevel>(ahead);
+      // An unaligned row can reach into one more line, which is worth a prefetch only from memory.
+      if constexpr (kLevel == Prefetch::kToL2) {
+        prefetch<kLevel>(unchecked_address(static_cast<const T*>(ahead), offset_of(kPacks - 1)),
+                         (P::kSize - 1) * sizeof(T));
+      }
     }
-    const T* source = x_ + col_[entry] * x_stride_;
+    const auto* source = static_cast<const T*>(unchecked_address(x_, col_[entry] * x_stride_));
     const auto weight = P::all(weights_[entry]);
     const int64_t tag = window_.tag(entry, col_[entry]);
     FS_UNROLL
@@ -89,15 +124,16 @@ class Tile {
       packs[pack].add(P::load(source + offset_of(pack)), weight, tag);
   }
 
-  // A narrow tile would wait on the latency of each addition, so long rows keep four sums going.
   // Returns the first entry that is left.
   template <Prefetch kLevel>
-  FS_INLINE int64_t add_interleaved(Packed (&packs)[kPacks], int64_t entry, int64_t end) const {
+  FS_INLINE int64_t add_long_row(Packed (&packs)[kPacks], int64_t entry, int64_t end) const {
+    // A narrow tile would wait on the latency of each addition, so it keeps four sums going.
     if constexpr (Packed::kIsSum && kPacks <= 2) {
       Packed others[3][kPacks];
       for (; entry + 4 <= end && is_valid(entry) && is_valid(entry + 1) && is_valid(entry + 2) &&
              is_valid(entry + 3);
            entry += 4) {
+        prefetch_pattern(entry);
         add<kLevel>(packs, entry);
         FS_UNROLL
         for (int way = 0; way < 3; ++way) add<kLevel>(others[way], entry + 1 + way);
@@ -107,6 +143,11 @@ class Tile {
         others[1][pack].merge(others[2][pack]);
         packs[pack].merge(others[0][pack]);
         packs[pack].merge(others[1][pack]);
+      }
+    } else if constexpr (Packed::kIsSum) {
+      for (; entry < end && is_valid(entry); ++entry) {
+        prefetch_pattern(entry);
+        add<kLevel>(packs, entry);
       }
     }
     return entry;
@@ -121,7 +162,7 @@ class Tile {
     }
     FS_UNROLL
     for (int pack = 0; pack < kPacks; ++pack)
-      packs[pack].store(count, window_, offset + offset_of(pack));
+      packs[pack].store(count, window_.output, offset + offset_of(pack));
   }
 
   [[gnu::cold, gnu::noinline]] static void spill(Packed packed, void* states, int64_t feature) {
@@ -144,7 +185,7 @@ template <class P, class Packed, int kPacks, class Index>
 [[gnu::noinline]] bool reduce_tile(const ReduceWindow& window, int64_t first, int64_t last) {
   const Tile<P, Packed, kPacks, Index> tile(window, first, last);
   if constexpr (Packed::kIsSum) {
-    if (window.prefetch != Prefetch::kToL2) return tile.template reduce_rows<Prefetch::kToL1>();
+    if (window.residence != Residence::kMemory) return tile.template reduce_rows<Prefetch::kToL1>();
   }
   return tile.template reduce_rows<Prefetch::kToL2>();
 }

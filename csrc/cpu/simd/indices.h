@@ -1,0 +1,56 @@
+// Checked copies of indices and pointers, written without branches so that they vectorise.
+#pragma once
+
+#include "cpu/window.h"
+
+namespace fastsparse::cpu::FS_ISA {
+
+template <class Index>
+FS_INLINE bool copy_typed_indices(const Index* indices, int64_t count, int64_t bound,
+                                  int64_t* out) {
+  // The sign bit survives only if every index is neither negative nor at or past the bound.
+  uint64_t valid = ~uint64_t{0};
+  for (int64_t position = 0; position < count; ++position) {
+    const auto index = static_cast<uint64_t>(int64_t{indices[position]});
+    valid &= ~index & (index - static_cast<uint64_t>(bound));
+    out[position] = indices[position];
+  }
+  return (valid >> 63) != 0;
+}
+
+inline bool copy_indices(const IndexArray& indices, int64_t first, int64_t count, int64_t bound,
+                         int64_t* out) {
+  return indices.visit(
+      [&](const auto* data) { return copy_typed_indices(data + first, count, bound, out); });
+}
+
+template <class Index>
+FS_INLINE int64_t copy_typed_bounds(const Index* __restrict rowptr, int64_t most_rows,
+                                    int64_t limit, int32_t* __restrict out) {
+  constexpr int64_t kBlock = 16;
+  const auto pointer = [&](int64_t row) { return static_cast<uint64_t>(int64_t{rowptr[row]}); };
+  const uint64_t first = pointer(0);
+  int64_t count = 0;
+  out[0] = 0;
+  for (; count + kBlock <= most_rows && rowptr[count + kBlock] <= limit; count += kBlock) {
+    uint64_t lengths = 0;  // a decrease wraps around, and sets high bits
+    for (int64_t i = 0; i < kBlock; ++i) {
+      lengths |= pointer(count + i + 1) - pointer(count + i);
+      out[count + i + 1] = static_cast<int32_t>(pointer(count + i + 1) - first);
+    }
+    if (lengths >= 2 * kWindowEntries) break;
+  }
+  for (; count < most_rows; ++count) {
+    if (rowptr[count + 1] < rowptr[count] || rowptr[count + 1] > limit) break;
+    out[count + 1] = static_cast<int32_t>(pointer(count + 1) - first);
+  }
+  return count;
+}
+
+inline int64_t copy_bounds(const IndexArray& rowptr, int64_t first_row, int64_t most_rows,
+                           int64_t limit, int32_t* out) {
+  return rowptr.visit(
+      [&](const auto* data) { return copy_typed_bounds(data + first_row, most_rows, limit, out); });
+}
+
+}  // namespace fastsparse::cpu::FS_ISA
