@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -10,18 +11,26 @@
 
 namespace fastsparse::cpu {
 
+// The two ways to find a key's bucket.
+struct WholeKey {
+  int64_t num_buckets;
+
+  FS_INLINE static int64_t of(int64_t key) { return key; }
+};
+
+struct Digit {
+  int64_t num_buckets;
+  int shift;
+  int64_t mask = INT64_MAX;
+
+  FS_INLINE int64_t of(int64_t key) const { return (key >> shift) & mask; }
+};
+
 // One stable counting sort of keys by some of their bits. Each thread counts a chunk of the
 // keys, and later hands out the destinations of the same chunk.
 template <class Counter>
 class CountingSort {
  public:
-  // The bucket of a key is (key >> shift) & mask.
-  struct Digit {
-    int64_t num_buckets;
-    int shift = 0;
-    int64_t mask = INT64_MAX;
-  };
-
   CountingSort(Context& context, int64_t length, int64_t bound, int64_t most_buckets)
       : context_(context),
         length_(length),
@@ -35,29 +44,37 @@ class CountingSort {
 
   // For each window of keys, calls `open(first, count)`, and on the result `place(position, key,
   // destination)` for each key, some time after `prefetch` of about that destination.
-  template <class Open>
-  void sort(const IndexArray& keys, Digit digit, const IndexOutput& pointers, const Open& open) {
+  template <class Bucket, class Open>
+  void sort(const IndexArray& keys, Bucket bucket, const IndexOutput& pointers, const Open& open) {
     for_each_chunk(keys, [&](const auto* data, int64_t begin, int64_t end, Counter* counts) {
-      count(keys, data, begin, end, digit, counts);
+      count(keys, data, begin, end, bucket, counts);
     });
-    accumulate(digit.num_buckets, pointers);
+    accumulate(bucket.num_buckets, pointers);
+    const bool fits_cache = residence_of(length_ * int64_t{sizeof(int64_t)}) == Residence::kL2;
     for_each_chunk(keys, [&](const auto* data, int64_t begin, int64_t end, Counter* next) {
-      const Digit local = digit;
       for (int64_t first = begin; first < end; first += kWindowEntries) {
         const int64_t last = lesser(first + kWindowEntries, end);
-        const int64_t distance = lesser<int64_t>(16, length_ - last);
         const auto output = open(first, last - first);
-        for (int64_t position = first; position < last; ++position) {
-          output.prefetch(next[bucket(data[position + distance], local)]);
-          output.place(position, data[position], next[bucket(data[position], local)]++);
+        if (fits_cache || last + kDistance > length_) {
+          place<false>(data, first, last, bucket, next, output);
+        } else {
+          place<true>(data, first, last, bucket, next, output);
         }
       }
     });
   }
 
  private:
-  static int64_t bucket(int64_t key, const Digit& digit) {
-    return (key >> digit.shift) & digit.mask;
+  static constexpr int64_t kDistance = 16;
+
+  template <bool kPrefetches, class Key, class Bucket, class Output>
+  static void place(const Key* data, int64_t first, int64_t last, const Bucket bucket,
+                    Counter* next, const Output& output) {
+    for (int64_t position = first; position < last; ++position) {
+      if constexpr (kPrefetches) output.prefetch(next[bucket.of(data[position + kDistance])]);
+      const int64_t key = data[position];
+      output.place(position, key, next[bucket.of(key)]++);
+    }
   }
 
   Counter* counters_of(int64_t chunk) const { return counters_ + chunk * stride_; }
@@ -72,23 +89,23 @@ class CountingSort {
     });
   }
 
-  template <class Key>
-  void count(const IndexArray& keys, const Key* data, int64_t begin, int64_t end, Digit digit,
-             Counter* counts) const {
+  template <class Key, class Bucket>
+  void count(const IndexArray& keys, const Key* data, int64_t begin, int64_t end,
+             const Bucket bucket, Counter* counts) const {
     const int64_t bound = bound_;
-    std::fill_n(counts, digit.num_buckets, 0);
+    std::fill_n(counts, bucket.num_buckets, 0);
     for (int64_t position = begin; position < end; ++position) {
       if (!in_range(data[position], bound)) {
         checked_index(keys, position, bound, context_.faults());
         return;
       }
-      ++counts[bucket(data[position], digit)];
+      ++counts[bucket.of(data[position])];
     }
   }
 
   // Turns the counts into each chunk's first destination in each bucket.
   void accumulate(int64_t num_buckets, const IndexOutput pointers) {
-    const int64_t num_parts = context_.num_tasks_for(num_buckets * num_chunks_);
+    const int64_t num_parts = context_.num_tasks_for(num_buckets * num_chunks_ / 4);
     const int64_t part_length = ceil_div(num_buckets, num_parts);
     const auto start_of = [&](int64_t part) { return lesser(part * part_length, num_buckets); };
     std::vector<int64_t> firsts(num_parts);
@@ -100,18 +117,34 @@ class CountingSort {
     });
     std::partial_sum(firsts.begin(), firsts.end(), firsts.begin());
     context_.for_each_task(num_parts, [&](int64_t part, int /*worker*/) {
-      const int64_t end = start_of(part + 1);
-      const int64_t stride = stride_;
-      Counter* const last = counters_of(num_chunks_ - 1);
       auto next = static_cast<Counter>(firsts[part]);
-      for (int64_t index = start_of(part); index < end; ++index) {
-        if (pointers.wanted()) pointers.set(index, next);
-        for (int64_t offset = (1 - num_chunks_) * stride; offset <= 0; offset += stride) {
-          next += std::exchange(last[offset + index], next);
-        }
+      for (int64_t first = start_of(part); first < start_of(part + 1); first += kWindowEntries) {
+        const int64_t count = lesser(kWindowEntries, start_of(part + 1) - first);
+        next = accumulate_window(first, count, next, pointers);
       }
     });
     if (pointers.wanted()) pointers.set(num_buckets, length_);
+  }
+
+  // The same for `count` buckets, of which the first starts at `next`. Returns where the last ends.
+  // Only the scan in the middle does not vectorise.
+  Counter accumulate_window(int64_t first, int64_t count, Counter next,
+                            const IndexOutput& pointers) const {
+    std::array<Counter, kWindowEntries> starts;
+    std::copy_n(counters_of(0) + first, count, starts.begin());
+    for (int64_t chunk = 1; chunk < num_chunks_; ++chunk) {
+      const Counter* counts = counters_of(chunk) + first;
+      for (int64_t i = 0; i < count; ++i) starts[i] += counts[i];
+    }
+    for (int64_t i = 0; i < count; ++i) next += std::exchange(starts[i], next);
+    if (pointers.wanted()) {
+      pointers.visit([&](auto* out) { std::copy_n(starts.begin(), count, out + first); });
+    }
+    for (int64_t chunk = 0; chunk < num_chunks_; ++chunk) {
+      Counter* counts = counters_of(chunk) + first;
+      for (int64_t i = 0; i < count; ++i) starts[i] += std::exchange(counts[i], starts[i]);
+    }
+    return next;
   }
 
   Context& context_;

@@ -50,13 +50,14 @@ bool suits_feature_tiles(const GatherReduce& problem) {
   // The copy and the further passes over the pattern pay once a row of x is read this often.
   constexpr int64_t kLeastReads = 12;
   constexpr int64_t kNearBytes = int64_t{2} << 20;
+  constexpr int64_t kLag = 4099;  // leaves all but the longest rows, in step with no regular mesh
   const Csr& csr = problem.csr;
   const int64_t row_bytes = problem.width * element_bytes(problem.dtype);
   return is_floating(problem.dtype) && problem.output.reduction <= Reduction::kFloorMean &&
          problem.num_slices == 1 && csr.num_cols <= kLargestTile / kCacheLine &&
          csr.num_cols * row_bytes > kLargestCachedX &&
          csr.num_entries >= kLeastReads * csr.num_cols &&
-         is_scattered(csr.col, 4099, ceil_div(kNearBytes, row_bytes));
+         is_scattered(csr.col, kLag, ceil_div(kNearBytes, row_bytes));
 }
 
 void reduce_by_feature_tiles(Context& context, const GatherReduce& problem) {

@@ -9,6 +9,9 @@
 
 namespace fastsparse::cpu {
 
+// A row up to this size seldom spans two cache lines.
+constexpr int64_t kShortRow = 8;
+
 bool gather_rows(const Gather& problem, int64_t slice, int64_t begin, int64_t end, void* out,
                  FaultLog& faults) {
   const int64_t x_stride = problem.x.row_stride * problem.element_bytes;
@@ -23,9 +26,12 @@ bool gather_rows(const Gather& problem, int64_t slice, int64_t begin, int64_t en
       const int64_t distance = prefetch_distance(prefetch_from(residence), bytes.size(), 64);
       auto* to = static_cast<std::byte*>(out);
       for (int64_t position = begin; position < end; ++position, to += out_stride) {
-        prefetch_row(residence, x,
-                     times<int64_t>(index[lesser(position + distance, last)], x_stride),
-                     bytes.size());
+        const int64_t ahead = times<int64_t>(index[lesser(position + distance, last)], x_stride);
+        if (bytes.size() > kShortRow) {
+          prefetch_row(residence, x, ahead, bytes.size());
+        } else if (residence != Residence::kL2) {
+          prefetch<Prefetch::kToL2>(x, ahead);
+        }
         const int64_t row = index[position];
         if (in_range(row, num_rows)) [[likely]] {
           bytes.copy(to, x + row * x_stride);

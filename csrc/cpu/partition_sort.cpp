@@ -69,7 +69,7 @@ void sort(Context& context, const IndexArray& keys, int64_t bound, const Csr* pa
   auto* next = context.scratch().allocate<int32_t>(bound);
   std::vector<int32_t> starts(num_partitions + 1);
   CountingSort<int32_t>(context, length, bound, num_partitions)
-      .sort(keys, {num_partitions, shift}, {starts.data(), num_partitions + 1, false},
+      .sort(keys, Digit{num_partitions, shift}, {starts.data(), num_partitions + 1, false},
             [&](int64_t first, int64_t count) {
               return PlaceRecord<kHasRow>(records, pattern, first, count);
             });

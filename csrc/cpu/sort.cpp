@@ -71,7 +71,7 @@ void sort_by_counting(Context& context, const IndexSort& problem) {
     partition_sort(context, problem.keys, problem.bound, nullptr, {pointers, problem.order, {}});
   } else {
     with_counting_sort(context, length, problem.bound, problem.bound, [&](auto sort) {
-      sort.sort(problem.keys, {problem.bound}, pointers,
+      sort.sort(problem.keys, WholeKey{problem.bound}, pointers,
                 [&](int64_t, int64_t) { return PlacePosition{problem.order}; });
     });
   }
@@ -103,7 +103,7 @@ void sort_by_digits(Context& context, const IndexSort& problem) {
       const int to = (num_passes - 1 - pass) % 2;
       const IndexArray order = pass == 0 ? IndexArray{} : orders[1 - to].as_input("order");
       sort.sort(pass == 0 ? problem.keys : keys[1 - to].as_input("keys"),
-                {num_buckets, pass * bits, num_buckets - 1}, {},
+                Digit{num_buckets, pass * bits, num_buckets - 1}, {},
                 [&](int64_t, int64_t) { return PlaceKey{keys[to], orders[to], order}; });
     }
   });
@@ -128,7 +128,7 @@ void run(Context& context, const Transpose& problem) {
   }
   with_counting_sort(context, csr.num_entries, csr.num_cols, csr.num_cols, [&](auto sort) {
     problem.order.visit([&]<class Index>(Index*) {
-      sort.sort(csr.col, {csr.num_cols}, problem.colptr, [&](int64_t first, int64_t count) {
+      sort.sort(csr.col, WholeKey{csr.num_cols}, problem.colptr, [&](int64_t first, int64_t count) {
         return PlaceEntry<Index>(problem, first, count);
       });
     });

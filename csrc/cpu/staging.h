@@ -1,6 +1,7 @@
 // Copies a window of a pattern into small arrays that the inner loops can trust.
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "core/checked.h"
@@ -30,20 +31,23 @@ void expand_rows(const Csr& csr, int64_t begin, int64_t end, Index* out) {
   // Most rows are short. Writing a fixed number of copies, of which the next rows overwrite the
   // spare ones, saves a mispredicted branch for each.
   constexpr int64_t kBurst = 8;
-  const IndexArray rowptr = csr.rowptr;
-  int64_t entry = begin;
-  for (int64_t row = row_of_entry(csr, begin); entry < end; ++row) {
-    const int64_t row_end = lesser(rowptr[row + 1], end);
-    for (; entry + kBurst <= end; entry += kBurst) {
-      for (int64_t copy = 0; copy < kBurst; ++copy)
-        out[entry - begin + copy] = static_cast<Index>(row);
-      if (entry + kBurst >= row_end) {
-        entry = row_end;
-        break;
+  if (begin == end) return;
+  csr.rowptr.visit([=, first_row = row_of_entry(csr, begin)](const auto* rowptr) {
+    int64_t row = first_row;
+    int64_t entry = begin;
+    for (; rowptr[row + 1] <= end - kBurst; ++row) {
+      const int64_t row_end = rowptr[row + 1];
+      std::fill_n(out + (entry - begin), kBurst, static_cast<Index>(row));
+      for (entry += kBurst; entry < row_end; entry += kBurst) {
+        std::fill_n(out + (entry - begin), kBurst, static_cast<Index>(row));
       }
+      entry = row_end;
     }
-    for (; entry < row_end; ++entry) out[entry - begin] = static_cast<Index>(row);
-  }
+    for (; entry < end; ++row) {
+      const int64_t row_end = lesser<int64_t>(rowptr[row + 1], end);
+      for (; entry < row_end; ++entry) out[entry - begin] = static_cast<Index>(row);
+    }
+  });
 }
 
 }  // namespace fastsparse::cpu

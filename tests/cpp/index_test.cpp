@@ -68,6 +68,21 @@ TEST_P(IndexTest, ManyScatteredKeys) {
   EXPECT_EQ(contents(problem.row), permuted(pattern.rows(), stable_order(pattern.col)));
 }
 
+TEST_P(IndexTest, KeysForEveryThreadInFewBuckets) {
+  for (const int64_t bound : {3, 900, 20000}) {
+    indices_are_64_bit = !indices_are_64_bit;
+    Pattern pattern = random_pattern(random_indices(2500, 41), bound);
+    check_sort(pattern.col, bound, true);
+    const Transpose problem = transpose_of(pattern);
+    run(problem);
+    const Indices order = stable_order(pattern.col);
+    EXPECT_EQ(contents(problem.order), order);
+    EXPECT_EQ(contents(problem.row), permuted(pattern.rows(), order));
+    pattern.col[40000] = bound;
+    EXPECT_THAT(fault_of(transpose_of(pattern)), StartsWith("col[40000] is"));
+  }
+}
+
 TEST_P(IndexTest, SortNeedsNoMemoryTheSizeOfItsBound) {
   for (const int64_t bound : {int64_t{1} << 33, INT64_MAX}) {
     check_sort({bound - 1, 0, bound - 1, 5}, bound, false);

@@ -145,7 +145,9 @@ def test_x_larger_than_the_caches(dtype, width):
     size, nnz = 15_000, 200_000
     row, col = torch.randint(size, (2, nnz))
     value, x = small_integers(nnz), small_integers(size, width)
-    exact = torch.sparse_coo_tensor(torch.stack([row, col]), value, (size, size))
+    exact = torch.sparse_coo_tensor(
+        torch.stack([row, col]), value, (size, size), check_invariants=True
+    )
     adj = SparseTensor(row=row, col=col, value=value.to(dtype), sparse_sizes=(size, size))
     product, gradient = exact @ x, exact.t() @ x
     x = x.to(dtype).requires_grad_()
