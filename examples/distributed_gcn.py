@@ -125,6 +125,8 @@ def main() -> None:
     if rank == 0:
         print(f"training loss {loss:.5f}, test accuracy {accuracy:.1%}")
     if dist.is_initialized():
+        # If DistributedDataParallel were the last to hold a gloo group, freeing it could deadlock.
+        del model
         dist.destroy_process_group()
 
 

@@ -48,7 +48,7 @@ Weights in_entry_order(Context& context, const GatherReduce& problem) {
 
 bool suits_feature_tiles(const GatherReduce& problem) {
   // The copy and the further passes over the pattern pay once a row of x is read this often.
-  constexpr int64_t kLeastReads = 12;
+  constexpr int64_t kLeastReads = 32;
   constexpr int64_t kNearBytes = int64_t{2} << 20;
   constexpr int64_t kLag = 4099;  // leaves all but the longest rows, in step with no regular mesh
   const Csr& csr = problem.csr;

@@ -13,13 +13,13 @@ namespace {
 TEST(FeatureTiles, SuitOnlyScatteredReadsOfALargeXThatRepeat) {
   constexpr int64_t kNumCols = 40000;
   HostPatterns host(true);
-  Indices banded(13 * kNumCols);
-  for (int64_t entry = 0; entry < std::ssize(banded); ++entry) banded[entry] = entry / 13;
+  Indices banded(33 * kNumCols);
+  for (int64_t entry = 0; entry < std::ssize(banded); ++entry) banded[entry] = entry / 33;
   const auto suits = [&](const Indices& col, int64_t width) {
     const Pattern pattern{{0, std::ssize(col)}, col, kNumCols};
     return cpu::suits_feature_tiles({.csr = host.view(pattern), .width = width});
   };
-  const Indices scattered = host.indices(13 * kNumCols, kNumCols);
+  const Indices scattered = host.indices(33 * kNumCols, kNumCols);
   EXPECT_TRUE(suits(scattered, 256));
   EXPECT_FALSE(suits(scattered, 64));
   EXPECT_FALSE(suits(banded, 256));

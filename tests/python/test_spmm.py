@@ -142,7 +142,7 @@ def test_results_do_not_depend_on_the_number_of_threads():
 @pytest.mark.parametrize(("dtype", "width"), [(torch.float64, 251), (torch.bfloat16, 1024)])
 def test_x_larger_than_the_caches(dtype, width):
     """Such a sum is taken by feature tiles. The third gradient uses values that were kept."""
-    size, nnz = 15_000, 200_000
+    size, nnz = 15_000, 500_000
     row, col = torch.randint(size, (2, nnz))
     value, x = small_integers(nnz), small_integers(size, width)
     exact = torch.sparse_coo_tensor(

@@ -8,7 +8,7 @@ from torch import Tensor
 from . import calls
 from .derivatives import Derivative, differentiable
 from .library import fake
-from .shapes import resized, with_zero_row
+from .shapes import resized
 
 _Edited = tuple[Tensor, Tensor, Tensor]
 
@@ -71,7 +71,8 @@ class _Diagonal(NamedTuple):
 
 
 def _kept(grad: Tensor, places: Tensor) -> Tensor:
-    return calls.take(with_zero_row(grad, 0), places.where(places >= 0, grad.size(0)))
+    # The zeros come first, as torch 2.10 cannot compile a formula that reads the length of `grad`.
+    return calls.take(torch.cat([grad.new_zeros(1, *grad.shape[1:]), grad]), places + 1)
 
 
 def _removed_value(grad: Tensor, where: _Diagonal) -> Tensor:
