@@ -12,6 +12,7 @@ import torch
 from harness import graphs
 from harness.graphs import Graph, features
 from harness.operation import OURS, agrees, fingerprint
+from harness.options import add_graphs
 from harness.timing import median_seconds, turn_of
 from torch import Tensor
 from torch.nn import functional
@@ -97,12 +98,7 @@ def measure(graph: Graph, form: str, heads: int, width: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--graphs",
-        nargs="+",
-        default=["small", "dense", "grid"],
-        help="folders of .npz files, single files, or generated graphs (default: %(default)s)",
-    )
+    add_graphs(parser, ["small", "dense", "grid"])
     parser.add_argument("--heads", type=int, default=4)
     parser.add_argument("--width", type=int, default=16, help="features per head")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())

@@ -21,6 +21,7 @@ import torch
 import torch.distributed as dist
 from harness import graphs
 from harness.operation import agrees, fingerprint
+from harness.options import add_graphs
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -51,6 +52,7 @@ def by_all_gather(block: SparseTensor, x: Tensor, bounds: list[int]) -> Prepared
     def product() -> Tensor:
         shares[dist.get_rank()].copy_(x)
         for work in [dist.broadcast(part, rank, async_op=True) for rank, part in enumerate(shares)]:
+            assert work is not None
             work.wait()
         return block @ whole
 
@@ -125,12 +127,7 @@ def compare(graph: graphs.Graph, num_ranks: int, split_method: str, width: int) 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--graphs",
-        nargs="+",
-        default=["grid"],
-        help=".npz files, their folders, or generated graphs",
-    )
+    add_graphs(parser, ["grid"])
     parser.add_argument("--ranks", nargs="+", type=int, default=[4])
     parser.add_argument("--splits", nargs="+", choices=["entries", "metis"], default=["entries"])
     parser.add_argument("--width", type=int, default=64)

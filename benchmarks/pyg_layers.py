@@ -11,6 +11,7 @@ from statistics import geometric_mean
 
 import torch
 from harness import graphs, timing
+from harness.options import add_graphs
 from torch import Tensor
 from torch_geometric.nn import GATConv, GCNConv, SAGEConv
 
@@ -79,12 +80,7 @@ def measure(name: str, graph: graphs.Graph, width: int, peers: list[str]) -> dic
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--graphs",
-        nargs="+",
-        default=list(graphs.GENERATED),
-        help="folders of .npz files, single files, or generated graphs (default: %(default)s)",
-    )
+    add_graphs(parser)
     parser.add_argument("--layers", nargs="+", choices=list(LAYERS), default=list(LAYERS)[:3])
     parser.add_argument("--peers", nargs="+", choices=["csr", "edge_index"], default=["csr"])
     parser.add_argument("--width", type=int, default=64)

@@ -1,4 +1,4 @@
-"""What renumbering the nodes by reverse Cuthill-McKee costs, and how soon it pays."""
+"""What `SparseTensor.reorder` costs, and how soon it pays."""
 
 import argparse
 import functools
@@ -7,6 +7,7 @@ import time
 import torch
 from harness import graphs, products
 from harness.operation import OURS
+from harness.options import add_graphs
 from harness.timing import median_seconds, turn_of
 
 from fastsparse import SparseTensor
@@ -14,7 +15,7 @@ from fastsparse import SparseTensor
 
 def report(name: str, adj: SparseTensor, width: int) -> None:
     start = time.perf_counter()
-    reordered, order = adj.reverse_cuthill_mckee(is_symmetric=True)
+    reordered, order = adj.reorder()
     cost = time.perf_counter() - start
     x = graphs.features(adj.size(0), width)
     calls = {
@@ -33,11 +34,10 @@ def report(name: str, adj: SparseTensor, width: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--graphs", nargs="+", default=list(graphs.GENERATED), help="undirected, as in run.py"
-    )
+    add_graphs(parser)
     parser.add_argument("--width", type=int, default=64)
     arguments = parser.parse_args()
+    SparseTensor.eye(1).reorder()  # imports SciPy, which is no cost of a graph
     for graph in map(graphs.load, graphs.sources(arguments.graphs)):
         if graph.sizes[0] == graph.sizes[1]:
             adj = products.matrix(OURS, graph)

@@ -12,6 +12,7 @@ import torch
 from harness import graphs, report
 from harness.cases import OPERATIONS, measure
 from harness.operation import REMOTE
+from harness.options import add_graphs, add_peer_python
 from harness.peer import Peer
 
 import fastsparse
@@ -19,12 +20,7 @@ import fastsparse
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--graphs",
-        nargs="+",
-        default=list(graphs.GENERATED),
-        help="folders of .npz files, single files, or generated graphs (default: %(default)s)",
-    )
+    add_graphs(parser)
     parser.add_argument(
         "--operations", nargs="+", choices=list(OPERATIONS), default=list(OPERATIONS)
     )
@@ -32,11 +28,7 @@ def parse_arguments() -> argparse.Namespace:
         "--widths", nargs="+", type=int, help="feature counts (default: each operation's own)"
     )
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument(
-        "--peer-python",
-        default=sys.executable,
-        help="an interpreter with torch_sparse and torch_scatter",
-    )
+    add_peer_python(parser)
     parser.add_argument("--skip", nargs="+", default=[], metavar="PEER", help="peers to leave out")
     parser.add_argument(
         "--output", type=Path, default=Path("results"), help="folder for cpu.json and cpu.png"

@@ -1,4 +1,4 @@
-"""Times the samplers and sparse times sparse beside torch_sparse, and checks every result."""
+"""Times the samplers and sparse times sparse beside torch_sparse, on undirected graphs."""
 
 import argparse
 import math
@@ -8,6 +8,7 @@ from statistics import geometric_mean
 import torch
 from harness import graphs, samplers
 from harness.operation import OURS
+from harness.options import add_graphs, add_peer_python
 from harness.peer import Peer
 from harness.timing import median_seconds, turn_of
 
@@ -34,19 +35,12 @@ def print_row(name: str, ratios: list[float | None]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--graphs",
-        nargs="+",
-        default=list(graphs.GENERATED),
-        help="folders of .npz files, single files, or generated graphs; all must be undirected",
-    )
+    add_graphs(parser)
     parser.add_argument(
         "--cases", nargs="+", choices=list(samplers.CASES), default=list(samplers.CASES)
     )
     parser.add_argument("--threads", type=int, default=1, help="a loader's worker has one")
-    parser.add_argument(
-        "--peer-python", default=sys.executable, help="an interpreter with torch_sparse"
-    )
+    add_peer_python(parser)
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
     peer = Peer(arguments.peer_python)

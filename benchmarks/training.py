@@ -6,6 +6,7 @@ import sys
 
 from harness import epoch
 from harness.operation import OURS
+from harness.options import add_peer_python
 from harness.peer import Peer
 from harness.timing import median_seconds
 
@@ -16,7 +17,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=ARXIV_NODES)
     parser.add_argument("--edges", type=int, default=ARXIV_EDGES, help="each is stored both ways")
-    parser.add_argument("--peer-python", default=sys.executable, help="one with torch_sparse")
+    add_peer_python(parser)
     parser.add_argument("--alone", action="store_true", help="leave out the peers")
     arguments = parser.parse_args()
 

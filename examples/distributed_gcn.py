@@ -108,18 +108,19 @@ def main() -> None:
     if device.type == "cuda":
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
     torch.manual_seed(args.seed)
-    adj, nodes = load(args.data) if args.data else generate()
-    model = GCN(nodes.x.size(1), int(nodes.y.max()) + 1, args.dropout).to(device)
+    whole, nodes = load(args.data) if args.data else generate()
+    model: nn.Module = GCN(nodes.x.size(1), int(nodes.y.max()) + 1, args.dropout).to(device)
     torch.manual_seed(args.seed + 1 + rank)
 
+    adj: SparseTensor | ShardedSparseTensor
     if dist.is_torchelastic_launched():
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-        split = split_rows(adj, dist.get_world_size(), args.split)
-        adj = ShardedSparseTensor(split.block(adj, rank).to(device)).gcn_norm()
+        split = split_rows(whole, dist.get_world_size(), args.split)
+        adj = ShardedSparseTensor(split.block(whole, rank).to(device)).gcn_norm()
         nodes = Nodes(*(part[split.rows(rank)] for part in nodes))
         model = DistributedDataParallel(model)
     else:
-        adj = gcn_norm(adj.to(device))
+        adj = gcn_norm(whole.to(device))
 
     loss, accuracy = train(model, adj, Nodes(*(part.to(device) for part in nodes)), args.epochs)
     if rank == 0:

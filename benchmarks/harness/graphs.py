@@ -67,6 +67,7 @@ GENERATED = {
     "dense": lambda: power_law("dense", 4_000, 400_000),
     "grid": lambda: grid("grid", 400),
     "arxiv_size": lambda: power_law("arxiv_size", 169_343, 1_166_243),
+    "crowded": lambda: power_law("crowded", 130_000, 8_000_000),
 }
 
 

@@ -1,6 +1,7 @@
 """Runs torch_sparse and torch_scatter in an interpreter of their own, with an older torch."""
 
 import importlib
+import io
 import os
 import pickle
 import subprocess
@@ -8,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -76,7 +77,8 @@ def _real_versions() -> dict[str, str]:
 
 def serve() -> None:
     replies, sys.stdout = sys.stdout.buffer, sys.stderr
-    while sys.stdin.buffer.peek(1):
-        function, args = pickle.load(sys.stdin.buffer)
+    requests = cast(io.BufferedReader, sys.stdin.buffer)
+    while requests.peek(1):
+        function, args = pickle.load(requests)
         pickle.dump(function(*args), replies)
         replies.flush()

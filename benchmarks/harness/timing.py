@@ -11,12 +11,12 @@ ROUNDS = 3
 
 
 def time_calls(call: Callable[[], object], seconds: float) -> list[float]:
-    """The first call refills the caches after another contender, unless it is too slow to care."""
+    """The first call wins back caches and memory from other contenders, unless it takes seconds."""
     durations: list[float] = []
     while (
         not durations
         or (sum(durations) < seconds and len(durations) < 500)
-        or (len(durations) == 1 and durations[0] < 0.1)
+        or (len(durations) == 1 and durations[0] < 3)
     ):
         start = time.perf_counter()
         call()

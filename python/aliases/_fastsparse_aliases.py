@@ -18,7 +18,9 @@ def _candidates(name: str) -> Iterator[ModuleSpec | None]:
 
 def _is_original(spec: ModuleSpec) -> bool:
     """A folder that an uninstall left behind has no origin, and aliases lie beside this file."""
-    return bool(spec.origin) and not (Path(spec.origin).parents[1] / Path(__file__).name).exists()
+    if not spec.origin:
+        return False
+    return not (Path(spec.origin).parents[1] / Path(__file__).name).exists()
 
 
 def give_way(name: str) -> bool:

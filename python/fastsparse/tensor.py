@@ -541,6 +541,12 @@ class SparseTensor:
         storage, perm = sampling.reverse_cuthill_mckee(self.storage, is_symmetric)
         return self.from_storage(storage), perm
 
+    @python_only
+    def reorder(self) -> tuple[SparseTensor, Tensor]:
+        """The same graph, renumbered for faster products, and the order to put features in."""
+        storage, perm = sampling.reorder(self.storage)
+        return self.from_storage(storage), perm
+
     # Conversions. `dtype` is that of the ones which stand in for missing values.
 
     def to_dense(self, dtype: DType | None = None) -> Tensor:

@@ -81,3 +81,32 @@ def test_reverse_cuthill_mckee_straightens_a_path(device, is_symmetric):
     )
     assert (storage.row() - storage.col()).abs().max() == 1
     assert SparseTensor.from_storage(storage).to_dense().equal(both_ways.to_dense()[perm][:, perm])
+
+
+def test_reorder_keeps_directions_and_values(device):
+    pytest.importorskip("scipy")
+    order = torch.randperm(30, device=device)
+    value = torch.rand(29, dtype=torch.float64, device=device, requires_grad=True)
+    path = SparseTensor(row=order[:-1], col=order[1:], value=value, sparse_sizes=(30, 30))
+    reordered, perm = path.reorder()
+    assert reordered.bandwidth() == 1
+    assert reordered.to_dense().equal(path.to_dense()[perm][:, perm])
+    x = torch.rand(30, dtype=torch.float64, device=device)
+    torch.testing.assert_close(
+        torch.autograd.grad((reordered @ x[perm]).sum(), value)[0], x[order[1:]]
+    )
+
+
+def test_reorder_of_odd_shapes():
+    pytest.importorskip("scipy")
+    assert SparseTensor.eye(0).reorder()[1].tolist() == []
+    with pytest.raises(ValueError, match=r"reorder needs a square matrix, not \[7, 5\]"):
+        random_entries().sparse().reorder()
+
+
+def test_reorder_keeps_duplicates():
+    pytest.importorskip("scipy")
+    entries = random_entries(6, 6, 60)
+    reordered, perm = entries.sparse(index_dtype=torch.int32).reorder()
+    assert reordered.nnz() == 60
+    torch.testing.assert_close(reordered.coalesce().to_dense(), entries.dense()[perm][:, perm])

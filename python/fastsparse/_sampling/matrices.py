@@ -96,20 +96,34 @@ def partition(
     return permute(storage, perm), partptr, perm
 
 
+def _narrow_band_order(symmetric: SparseStorage) -> Tensor:
+    from scipy.sparse import csgraph
+
+    pattern = to_scipy(symmetric.set_value(None, "coo"), "csr", None)
+    is_empty = symmetric._sparse_sizes[0] == 0
+    order = [] if is_empty else csgraph.reverse_cuthill_mckee(pattern, symmetric_mode=True).copy()
+    return torch.as_tensor(order, dtype=torch.int64, device=symmetric._col.device)
+
+
 def reverse_cuthill_mckee(
     storage: SparseStorage, is_symmetric: bool | None
 ) -> tuple[SparseStorage, Tensor]:
     """The symmetrised matrix in an order of small bandwidth, and the old index of each node."""
-    from scipy.sparse import csgraph
-
     if is_symmetric is None:
         is_symmetric = properties.is_symmetric(storage)
     if not is_symmetric:
         storage = to_symmetric(storage, "sum")
-    size = storage._sparse_sizes[0]
-    if size != storage._sparse_sizes[1]:
+    if storage._sparse_sizes[0] != storage._sparse_sizes[1]:
         raise ValueError(f"a matrix of size {list(storage._sparse_sizes)} is not symmetric")
-    pattern = to_scipy(storage.set_value(None, "coo"), "csr", None)
-    order = csgraph.reverse_cuthill_mckee(pattern, symmetric_mode=True).copy() if size else []
-    perm = torch.as_tensor(order, dtype=torch.int64, device=storage._col.device)
+    perm = _narrow_band_order(storage)
+    return permute(storage, perm), perm
+
+
+def reorder(storage: SparseStorage) -> tuple[SparseStorage, Tensor]:
+    """The same graph with neighbours numbered alike, and the old index of each node."""
+    if storage._sparse_sizes[0] != storage._sparse_sizes[1]:
+        raise ValueError(f"reorder needs a square matrix, not {list(storage._sparse_sizes)}")
+    pattern = storage.set_value(None, "coo")
+    is_symmetric = properties.is_symmetric(pattern)
+    perm = _narrow_band_order(pattern if is_symmetric else to_symmetric(pattern, "sum"))
     return permute(storage, perm), perm
