@@ -15,6 +15,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 FUNCTORCH_KEY = "FuncTorchDynamicLayerFrontMode"
 
 in_func_transform = torch._C._are_functorch_transforms_active
+_is_batched_gradient = torch._C._functorch.is_legacy_batchedtensor
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 if TYPE_CHECKING:
     from typing import overload
@@ -101,6 +103,23 @@ def version_of(tensor: Tensor) -> int:
 
 def in_forward_ad() -> bool:
     return torch.autograd.forward_ad._current_level >= 0
+
+
+def is_plain_eager() -> bool:
+    """Whether nothing compiles, traces, transforms or intercepts the operators that are called."""
+    return not (
+        torch.compiler.is_compiling()
+        or in_func_transform()
+        or in_forward_ad()
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._is_torch_function_mode_enabled()
+        or torch.jit.is_tracing()
+    )
+
+
+def is_plain(tensor: Tensor) -> bool:
+    """Whether it wraps no other, as batched gradients do without owning up to `requires_grad`."""
+    return type(tensor) in _PLAIN_TYPES and not _is_batched_gradient(tensor)
 
 
 @contextlib.contextmanager

@@ -69,6 +69,11 @@ def test_values_that_change_at_every_step_are_not_copied(reorderings):
     assert not reorderings
 
 
+def test_values_that_are_trained_are_not_copied(reorderings):
+    check_steps(full_matrix().requires_grad_())
+    assert not reorderings
+
+
 def test_strided_views_of_one_tensor_stay_apart():
     adj, values = full_matrix(), torch.rand(SIZE * SIZE, 2, dtype=torch.float64)
     for column in (0, 1, 0):

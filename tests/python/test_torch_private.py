@@ -3,6 +3,7 @@
 import torch
 from support import script
 from torch.autograd import forward_ad
+from torch.utils.flop_counter import FlopCounterMode
 
 from fastsparse import _torch_private as private
 
@@ -32,6 +33,33 @@ def test_transforms_and_forward_mode_are_seen():
         (False, True, False),
         (True, True, True),
     ]
+
+
+def test_whatever_watches_operators_ends_plain_eager_mode():
+    seen = []
+
+    def look(x):
+        seen.append(private.is_plain_eager())
+        return x * x
+
+    x = torch.ones(())
+    look(x)
+    assert seen.pop()
+    torch.func.grad(look)(x)
+    torch.compile(look, backend="eager", fullgraph=True)(x)
+    for mode in (forward_ad.dual_level(), FlopCounterMode(display=False), torch.device("cpu")):
+        with mode:
+            look(x)
+    assert seen == [False] * 5
+
+
+def test_a_batched_gradient_is_not_plain():
+    x, seen = torch.nn.Parameter(torch.ones(2)), []
+    out = x * 2
+    out.register_hook(lambda grad: seen.append(private.is_plain(grad)))
+    torch.autograd.grad(out, x, torch.eye(2), is_grads_batched=True)
+    assert seen == [False]
+    assert private.is_plain(x)
 
 
 def test_arguments_of():

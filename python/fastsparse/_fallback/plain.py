@@ -126,10 +126,11 @@ def _spmm(
 
 
 def _spmm_reordered(
-    colptr: Tensor, row: Tensor, order: Tensor, value: Tensor | None, x: Tensor
+    colptr: Tensor, row: Tensor, order: Tensor | None, value: Tensor | None, x: Tensor
 ) -> Tensor | _Extremum:
-    reordered = None if value is None else _gather(value, 0, order.numel(), order)
-    return _spmm("sum", colptr, row, reordered, x)
+    if value is not None and order is not None:
+        value = _gather(value, 0, order.numel(), order)
+    return _spmm("sum", colptr, row, value, x)
 
 
 def _sddmm(

@@ -5,26 +5,13 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .. import _torch_private as private
 from .._errors import with_typed_errors
-
-
-def _has_no_derivative(value: Tensor | None, x: Tensor) -> bool:
-    if torch.compiler.is_compiling() or private.in_func_transform() or private.in_forward_ad():
-        return False
-    needs_gradient = x.requires_grad or (value is not None and value.requires_grad)
-    return not (needs_gradient and torch.is_grad_enabled())
 
 
 @with_typed_errors
 def spmm_sum(
     rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, cache: Tensor | None
 ) -> Tensor:
-    # On a small graph, passing through the Python autograd kernel is a sixth of the call.
-    if not torch.jit.is_scripting():  # noqa: SIM102 - TorchScript skips only a whole block
-        if _has_no_derivative(value, x):
-            operator = torch.ops.fastsparse.spmm_sum.default
-            return private.call_below_autograd(operator, rowptr, col, value, x)
     return torch.ops.fastsparse.spmm_sum(rowptr, col, value, x, cache)
 
 
@@ -53,10 +40,6 @@ def spmm_transposed(
     num_cols: int,
     cache: Tensor | None,
 ) -> Tensor:
-    if not torch.jit.is_scripting():  # noqa: SIM102 - as in spmm_sum
-        if _has_no_derivative(value, x):
-            operator = torch.ops.fastsparse.spmm_transposed.default
-            return private.call_below_autograd(operator, rowptr, col, value, x, num_cols, cache)
     return torch.ops.fastsparse.spmm_transposed(rowptr, col, value, x, num_cols, cache)
 
 

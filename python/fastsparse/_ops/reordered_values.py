@@ -38,8 +38,10 @@ class ReorderedValues:
         )
 
     def of(self, value: Tensor) -> Tensor | None:
-        """`value[order]`, or None unless these values have come before."""
-        if not value.is_cpu or value.numel() < _LEAST_ENTRIES or value.shape != self._order.shape:
+        """`value[order]`, or None unless these values have come before and are not being trained."""
+        if value.numel() < _LEAST_ENTRIES or value.shape != self._order.shape:
+            return None
+        if value.requires_grad or not value.is_cpu:
             return None
         key = value.untyped_storage()
         known = self._known.get(key)
@@ -49,7 +51,7 @@ class ReorderedValues:
         if isinstance(known, _Kept) or known != sighting:
             self._known[key] = sighting
             return None
-        source = value.detach().clone()
+        source = value.clone()
         reordered = calls.take(source, self._order)
         # A symmetric matrix needs only one copy.
         self._known[key] = _Kept(reordered if _same_bits(source, reordered) else source, reordered)

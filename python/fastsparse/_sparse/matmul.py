@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import torch
 from torch import Tensor
 
-from .._ops import calls
+from .._ops import calls, eager_sum
 from ..storage import SparseStorage
 
 
@@ -13,8 +14,9 @@ def _values_for(storage: SparseStorage, x: Tensor) -> Tensor | None:
     value, num_cols = storage._value, storage._sparse_sizes[1]
     if not isinstance(x, Tensor):
         raise TypeError("a SparseTensor can only be multiplied by a Tensor or a SparseTensor")
-    node_axis = 0 if x.dim() <= 2 or (value is not None and value.dim() > 1) else -2
-    if x.dim() == 0 or x.size(node_axis) != num_cols:
+    rank = x.dim()
+    node_axis = 0 if rank <= 2 or (value is not None and value.dim() > 1) else -2
+    if rank == 0 or x.size(node_axis) != num_cols:
         raise ValueError(
             f"cannot multiply a sparse matrix of size {list(storage._sparse_sizes)} by a tensor of "
             f"shape {list(x.shape)}: its axis {node_axis} must have size {num_cols}"
@@ -36,7 +38,11 @@ def spmm(storage: SparseStorage, x: Tensor, reduce: str) -> Tensor:
         return extremum(storage, x, reduce == "max")[0]
     value = _values_for(storage, x)
     if reduce == "sum" or reduce == "add":
-        return calls.spmm_sum(storage._row_pointers(), storage._col, value, x, storage._cache)
+        rowptr, col, cache = storage._row_pointers(), storage._col, storage._cache
+        if not torch.jit.is_scripting():  # noqa: SIM102 - TorchScript skips only a whole block
+            if eager_sum.applies(value, x):
+                return eager_sum.spmm_sum(rowptr, col, value, x, storage._sparse_sizes[1], cache)
+        return calls.spmm_sum(rowptr, col, value, x, cache)
     if reduce == "mean":
         return calls.spmm_mean(storage._row_pointers(), storage._col, value, x, storage._cache)
     raise ValueError(f"reduce is '{reduce}', but it must be 'sum', 'add', 'mean', 'min' or 'max'")
