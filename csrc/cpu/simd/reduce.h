@@ -32,12 +32,12 @@ class Tile {
       const int64_t end = *++bound;
       const int64_t count = end - entry;
       Packed packs[kPacks];
-      if constexpr (kPacks > 2) prefetch_pattern(entry);
       if (count >= 24) [[unlikely]]
-        entry = add_long_row<kLevel>(packs, entry, end);
+        entry = add_interleaved<kLevel>(packs, entry, end);
       for (; entry < end; ++entry) {
         if (!is_valid(entry)) [[unlikely]]
           return false;
+        if constexpr (kPacks > 2) prefetch_pattern(entry);
         add<kLevel>(packs, entry);
       }
       FS_UNROLL
@@ -99,8 +99,8 @@ class Tile {
   // The processor's own prefetcher falls behind on these two streams while rows of x are fetched.
   FS_INLINE void prefetch_pattern(int64_t entry) const {
     constexpr int64_t kDistance = 256;
-    prefetch(col_ + entry, kDistance * sizeof(Index));
-    prefetch(weights_ + entry, kDistance * sizeof(typename P::Acc));
+    prefetch(unchecked_address(col_, entry), kDistance * sizeof(Index));
+    prefetch(unchecked_address(weights_, entry), kDistance * sizeof(typename P::Acc));
   }
 
   template <Prefetch kLevel>
@@ -124,10 +124,10 @@ class Tile {
       packs[pack].add(P::load(source + offset_of(pack)), weight, tag);
   }
 
+  // A narrow tile would wait on the latency of each addition, so long rows keep four sums going.
   // Returns the first entry that is left.
   template <Prefetch kLevel>
-  FS_INLINE int64_t add_long_row(Packed (&packs)[kPacks], int64_t entry, int64_t end) const {
-    // A narrow tile would wait on the latency of each addition, so it keeps four sums going.
+  FS_INLINE int64_t add_interleaved(Packed (&packs)[kPacks], int64_t entry, int64_t end) const {
     if constexpr (Packed::kIsSum && kPacks <= 2) {
       Packed others[3][kPacks];
       for (; entry + 4 <= end && is_valid(entry) && is_valid(entry + 1) && is_valid(entry + 2) &&
@@ -143,11 +143,6 @@ class Tile {
         others[1][pack].merge(others[2][pack]);
         packs[pack].merge(others[0][pack]);
         packs[pack].merge(others[1][pack]);
-      }
-    } else if constexpr (Packed::kIsSum) {
-      for (; entry < end && is_valid(entry); ++entry) {
-        prefetch_pattern(entry);
-        add<kLevel>(packs, entry);
       }
     }
     return entry;

@@ -38,7 +38,7 @@ class ReorderedValues:
         )
 
     def of(self, value: Tensor) -> Tensor | None:
-        """`value[order]`, or None unless these values have come before and are not being trained."""
+        """`value[order]`, or None unless these values have come before and take no gradient."""
         if value.numel() < _LEAST_ENTRIES or value.shape != self._order.shape:
             return None
         if value.requires_grad or not value.is_cpu:
