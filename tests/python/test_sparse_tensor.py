@@ -165,11 +165,12 @@ def test_to(device):
     assert adj.set_value(None).to(torch.float64).dtype() == torch.float32
 
 
-def saved_and_loaded(adj, **options):
+def saved_and_loaded(adj, zipped=True):
     buffer = io.BytesIO()
-    torch.save(adj, buffer, **options)
+    torch.save(adj, buffer, _use_new_zipfile_serialization=zipped)
     buffer.seek(0)
-    return torch.load(buffer, weights_only=True)
+    # From 2.16 on, torch refuses weights_only for any file in the older container.
+    return torch.load(buffer, weights_only=zipped or torch.__version__ < "2.16")
 
 
 @pytest.mark.parametrize(
@@ -178,7 +179,7 @@ def saved_and_loaded(adj, **options):
         copy.deepcopy,
         lambda adj: pickle.loads(pickle.dumps(adj)),
         saved_and_loaded,
-        lambda adj: saved_and_loaded(adj, _use_new_zipfile_serialization=False),
+        lambda adj: saved_and_loaded(adj, zipped=False),
     ],
 )
 def test_saving(round_trip, device):

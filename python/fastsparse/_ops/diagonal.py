@@ -71,7 +71,7 @@ class _Diagonal(NamedTuple):
 
 
 def _kept(grad: Tensor, places: Tensor) -> Tensor:
-    # The zeros come first, as torch 2.10 cannot compile a formula that reads the length of `grad`.
+    # The zeros come first, as older torch cannot compile a formula that reads the length of `grad`.
     return calls.take(torch.cat([grad.new_zeros(1, *grad.shape[1:]), grad]), places + 1)
 
 
