@@ -10,6 +10,7 @@ add_library(fastsparse_cpu_kernels STATIC
   instruction_set.cpp
   partition_sort.cpp
   plain_reducer.cpp
+  prefetch.cpp
   sampling/budget.cpp
   sampling/neighbors.cpp
   sampling/numbering.cpp

@@ -21,11 +21,11 @@ const AttentionKernels& kernels_of(DType dtype) {
 Gathered gathered(const AttentionInputs& inputs, const DenseInput& rows, int64_t num_rows,
                   int64_t width) {
   const int64_t bytes = num_rows * inputs.num_heads * width * element_bytes(inputs.dtype);
-  return {rows, width, residence_of(bytes)};
+  return {rows, width, prefetching_for(bytes)};
 }
 
 Gathered already_cached(const Gathered& operand) {
-  return {operand.rows, operand.width, Residence::kL2};
+  return {operand.rows, operand.width, {}};
 }
 
 // The steps with which every pass starts, along the rows of the pattern or of its transpose.

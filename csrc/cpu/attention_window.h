@@ -31,7 +31,7 @@ struct AttentionWindow {
 struct Gathered {
   DenseInput rows;
   int64_t width = 0;
-  Residence residence = Residence::kL2;
+  Prefetching prefetching;
 };
 
 // Where a window's rows go. Row 0 is the first of the window, and slice 0 the first of all heads.

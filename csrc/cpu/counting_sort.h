@@ -50,7 +50,7 @@ class CountingSort {
       count(keys, data, begin, end, bucket, counts);
     });
     accumulate(bucket.num_buckets, pointers);
-    const bool fits_cache = residence_of(length_ * int64_t{sizeof(int64_t)}) == Residence::kL2;
+    const bool fits_cache = length_ * int64_t{sizeof(int64_t)} <= kPrivateCacheBytes;
     for_each_chunk(keys, [&](const auto* data, int64_t begin, int64_t end, Counter* next) {
       for (int64_t first = begin; first < end; first += kWindowEntries) {
         const int64_t last = lesser(first + kWindowEntries, end);

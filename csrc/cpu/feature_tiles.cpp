@@ -21,7 +21,7 @@ void copy_tile(Context& context, const std::byte* x, int64_t x_stride, int64_t n
   const int64_t bytes = num_lines * kCacheLine;
   context.for_each_range(num_rows, bytes / 4, [=](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
-      prefetch_row(Residence::kMemory, x, (row + kRowsAhead) * x_stride, bytes);
+      prefetch_row(Prefetch::kToL2, x, (row + kRowsAhead) * x_stride, bytes);
       for (int64_t byte = 0; byte < bytes; byte += kCacheLine) {
         std::memcpy(tile + row * bytes + byte, x + row * x_stride + byte, kCacheLine);
       }

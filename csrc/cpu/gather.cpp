@@ -22,14 +22,14 @@ bool gather_rows(const Gather& problem, int64_t slice, int64_t begin, int64_t en
                   problem.x.offset(slice, 0) * problem.element_bytes;
   return visit_row_bytes(problem.width * problem.element_bytes, [&](auto bytes) {
     return problem.index.visit([=, &problem, &faults](const auto* index) {
-      const Residence residence = residence_of(num_rows * bytes.size());
-      const int64_t distance = prefetch_distance(prefetch_from(residence), bytes.size(), 64);
+      const Prefetching prefetching = prefetching_for(num_rows * bytes.size());
+      const int64_t distance = prefetching.distance(bytes.size(), 64);
       auto* to = static_cast<std::byte*>(out);
       for (int64_t position = begin; position < end; ++position, to += out_stride) {
         const int64_t ahead = times<int64_t>(index[lesser(position + distance, last)], x_stride);
         if (bytes.size() > kShortRow) {
-          prefetch_row(residence, x, ahead, bytes.size());
-        } else if (residence != Residence::kL2) {
+          prefetch_row(prefetching.level, x, ahead, bytes.size());
+        } else if (prefetching.level != Prefetch::kNone) {
           prefetch<Prefetch::kToL2>(x, ahead);
         }
         const int64_t row = index[position];

@@ -134,7 +134,7 @@ class Task {
                .tag_by_column = problem_.tag_by_column,
                .x_stride = problem_.x.row_stride,
                .width = problem_.width,
-               .residence = residence_of(x_bytes),
+               .prefetching = prefetching_for(x_bytes),
                .output = problem_.output,
                .streams = should_stream(problem_)};
   }

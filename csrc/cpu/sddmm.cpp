@@ -23,7 +23,7 @@ void sample_products(const Sddmm& problem, int64_t begin, int64_t end, FaultLog&
                    .a_stride = problem.a.row_stride,
                    .b_stride = problem.b.row_stride,
                    .width = problem.width,
-                   .residence = residence_of(b_bytes),
+                   .prefetching = prefetching_for(b_bytes),
                    .sums = sums.data()};
 
   for (int64_t first = begin; first < end; first += kWindowEntries) {

@@ -31,7 +31,7 @@ struct ReduceWindow {
   const void* x = nullptr;
   int64_t x_stride = 0;
   int64_t width = 0;
-  Residence residence = Residence::kL2;
+  Prefetching prefetching;
 
   ReduceOutput output;
   int64_t output_offset = 0;  // of the first row
@@ -57,7 +57,7 @@ struct DotWindow {
   const void* b = nullptr;
   int64_t b_stride = 0;
   int64_t width = 0;
-  Residence residence = Residence::kL2;
+  Prefetching prefetching;
   void* sums = nullptr;
 };
 

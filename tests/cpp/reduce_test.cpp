@@ -196,6 +196,16 @@ TEST_P(ReduceTest, OutputLargeEnoughToStream) {
   check_spmm(random_pattern(lengths, 5), {.width = 1024});
 }
 
+// Each size of x is prefetched in its own way, and long narrow rows keep several sums.
+TEST_P(ReduceTest, OperandsForEveryLevelOfTheCaches) {
+  for (const int64_t kilobytes : {4, 700, 8200}) {
+    for (const int64_t width : {7, 20, 47}) {
+      const Pattern pattern = random_pattern({3, 0, 30, 171, 2, 900, 1}, kilobytes * 256 / width);
+      check_spmm(pattern, {.width = width});
+    }
+  }
+}
+
 TEST_P(ReduceTest, MisalignedInput) {
   for (const DType dtype : kFloatingTypes)
     check_spmm(short_rows(), {.dtype = dtype, .width = 64, .shift = 1});

@@ -51,8 +51,7 @@ void dots_with_pack(const AttentionWindow window, const DenseInput own, const Ga
   const auto is_new = P::lane_numbers() >= repeated;
   const int64_t adjacent_heads = other.rows.slice_stride == other.width ? window.num_heads : 1;
   const int64_t bytes = adjacent_heads * other.width * int64_t{sizeof(T)};
-  const int64_t distance =
-      prefetch_distance(prefetch_from(other.residence), bytes, kLookahead - kChains);
+  const int64_t distance = other.prefetching.distance(bytes, kLookahead - kChains);
 
   for (int64_t entry = 0; entry < window.num_entries; entry += kChains) {
     const T* a[kChains];
@@ -62,7 +61,7 @@ void dots_with_pack(const AttentionWindow window, const DenseInput own, const Ga
       a[i] = own_rows + window.row[entry + i] * own.row_stride;
       b[i] = other_rows + window.col[entry + i] * other.rows.row_stride;
       const T* ahead = other_rows + window.col[entry + i + distance] * other.rows.row_stride;
-      prefetch_row(other.residence, ahead, 0, bytes);
+      prefetch_row(other.prefetching.level, ahead, 0, bytes);
     }
     for (int64_t head = 0; head < window.num_heads; ++head) {
       const auto product = [&](int i, int64_t feature) __attribute__((always_inline)) {
@@ -107,16 +106,15 @@ FS_INLINE void sum_chains(const AttentionWindow& window, const typename P::Acc* 
   using T = typename P::Element;
   using Acc = typename P::Acc;
   const auto* rows = static_cast<const T*>(x.rows.data);
-  const int64_t distance =
-      prefetch_distance(prefetch_from(x.residence), kChains * kCacheLine, kLookahead);
+  const int64_t distance = x.prefetching.distance(kChains * kCacheLine, kLookahead);
   for (int64_t row = 0; row < window.num_rows; ++row) {
     typename P::Values sums[kChains] = {};
     for (int64_t entry = window.bounds[row]; entry < window.bounds[row + 1]; ++entry) {
       const T* ahead = rows + window.col[entry + distance] * x.rows.row_stride;
-      if (x.residence == Residence::kMemory) {
+      if (x.prefetching.level == Prefetch::kToL2) {
         FS_UNROLL
         for (const Chain& chain : chains) prefetch<Prefetch::kToL2>(ahead + chain.x);
-      } else if (x.residence == Residence::kL3) {
+      } else if (x.prefetching.level == Prefetch::kToL1) {
         FS_UNROLL
         for (const Chain& chain : chains) prefetch(ahead + chain.x);
       }

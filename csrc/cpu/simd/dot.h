@@ -16,7 +16,7 @@ FS_INLINE Four sums_of_lanes(const Four (&v)[4]) {
   return Four{ab[0], ab[1], cd[0], cd[1]} + Four{ab[2], ab[3], cd[2], cd[3]};
 }
 
-template <class P, bool kPrefetches>
+template <class P, Prefetch kLevel>
 [[gnu::noinline]] void dot_with_pack(const DotWindow window) {
   using T = typename P::Element;
   using Acc = typename P::Acc;
@@ -27,7 +27,7 @@ template <class P, bool kPrefetches>
   const auto repeated = static_cast<typename P::Integer>(-window.width & (P::kSize - 1));
   const auto is_new = P::lane_numbers() >= repeated;
   const int64_t distance =
-      prefetch_distance(Prefetch::kToL2, window.width * int64_t{sizeof(T)}, kLookahead - 4);
+      window.prefetching.distance(window.width * int64_t{sizeof(T)}, kLookahead - 4);
 
   for (int64_t first = 0; first < window.num_entries; first += 4) {
     Vector<Acc, 4> quads[4];
@@ -36,10 +36,10 @@ template <class P, bool kPrefetches>
       const T* a = a_rows + window.row[entry] * window.a_stride;
       const T* b = b_rows + window.col[entry] * window.b_stride;
       const T* ahead = b_rows + window.col[entry + distance] * window.b_stride;
-      if constexpr (kPrefetches) prefetch<Prefetch::kToL2>(ahead + window.width - 1);
+      prefetch<kLevel>(ahead + window.width - 1);
       Values sum = is_new ? P::load(a + last) * P::load(b + last) : Values{};
       for (int64_t feature = 0; feature < last; feature += P::kSize) {
-        if constexpr (kPrefetches) prefetch<Prefetch::kToL2>(ahead + feature);
+        prefetch<kLevel>(ahead + feature);
         sum += P::load(a + feature) * P::load(b + feature);
       }
       quads[entry - first] = folded<4, Acc, P::kLanes>(sum);
@@ -55,8 +55,14 @@ template <class P, bool kPrefetches>
 template <class T>
 void dot_window(const DotWindow& window) {
   visit_widest_pack<T>(window.width, [&]<class P>() {
-    if (window.residence == Residence::kL2) return dot_with_pack<P, false>(window);
-    dot_with_pack<P, true>(window);
+    switch (window.prefetching.level) {
+      case Prefetch::kNone:
+        return dot_with_pack<P, Prefetch::kNone>(window);
+      case Prefetch::kToL1:
+        return dot_with_pack<P, Prefetch::kToL1>(window);
+      case Prefetch::kToL2:
+        return dot_with_pack<P, Prefetch::kToL2>(window);
+    }
   });
 }
 

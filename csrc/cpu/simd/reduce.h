@@ -14,11 +14,13 @@ class Tile {
       : window_(window),
         x_(static_cast<const T*>(window.x) + first),
         col_(static_cast<const Index*>(window.col.data)),
+        col_ahead_(col_ + window.prefetching.distance(kBytes, kLookahead)),
         weights_(static_cast<const typename P::Acc*>(window.weights)),
         x_stride_(window.x_stride),
         num_cols_(window.num_cols),
         first_(first),
-        last_(last) {}
+        last_(last),
+        straddles_lines_(straddles_lines()) {}
 
   template <Prefetch kLevel>
   FS_INLINE bool reduce_rows() const {
@@ -32,7 +34,7 @@ class Tile {
       const int64_t end = *++bound;
       const int64_t count = end - entry;
       Packed packs[kPacks];
-      if (count >= 24) [[unlikely]]
+      if (count >= kLongRow) [[unlikely]]
         entry = add_interleaved<kLevel>(packs, entry, end);
       for (; entry < end; ++entry) {
         if (!is_valid(entry)) [[unlikely]]
@@ -72,6 +74,9 @@ class Tile {
   using T = typename P::Element;
   static constexpr int64_t kBytes = kPacks * P::kSize * sizeof(T);
 
+  // From this length on, `add_interleaved` repays the branches that it adds.
+  static constexpr int64_t kLongRow = kPacks == 1 ? 24 : 160;
+
   // What becomes of a row's packs. A plain sum is written without a further look at the window.
   enum class Ending : uint8_t { kStore, kStream, kFinish };
 
@@ -80,6 +85,12 @@ class Tile {
       return Ending::kFinish;
     }
     return window_.streams ? Ending::kStream : Ending::kStore;
+  }
+
+  // Whether a row's tile can reach into one more cache line than its size calls for.
+  FS_INLINE bool straddles_lines() const {
+    const uint64_t starts = reinterpret_cast<uintptr_t>(x_) | (x_stride_ * sizeof(T));
+    return starts % lesser(kBytes, kCacheLine) != 0;
   }
 
   FS_INLINE T* output() const { return static_cast<T*>(window_.output.values.data); }
@@ -105,13 +116,10 @@ class Tile {
 
   template <Prefetch kLevel>
   FS_INLINE void add(Packed (&packs)[kPacks], int64_t entry) const {
-    // With one line per entry, the processor's own lookahead reaches as far as L3.
-    if constexpr (kLevel == Prefetch::kToL2 || kBytes > kCacheLine) {
-      constexpr int64_t kDistance = prefetch_distance(kLevel, kBytes, kLookahead);
-      const void* ahead = unchecked_address(x_, times<int64_t>(col_[entry + kDistance], x_stride_));
+    if constexpr (kLevel != Prefetch::kNone) {
+      const void* ahead = unchecked_address(x_, times<int64_t>(col_ahead_[entry], x_stride_));
       prefetch_tile<kLevel>(ahead);
-      // An unaligned row can reach into one more line, which is worth a prefetch only from memory.
-      if constexpr (kLevel == Prefetch::kToL2) {
+      if (straddles_lines_) {
         prefetch<kLevel>(unchecked_address(static_cast<const T*>(ahead), offset_of(kPacks - 1)),
                          (P::kSize - 1) * sizeof(T));
       }
@@ -169,18 +177,27 @@ class Tile {
   const ReduceWindow& window_;
   const T* x_;
   const Index* col_;
+  const Index* col_ahead_;
   const typename P::Acc* weights_;
   int64_t x_stride_;
   int64_t num_cols_;
   int64_t first_;
   int64_t last_;
+  bool straddles_lines_;
 };
 
 template <class P, class Packed, int kPacks, class Index>
 [[gnu::noinline]] bool reduce_tile(const ReduceWindow& window, int64_t first, int64_t last) {
   const Tile<P, Packed, kPacks, Index> tile(window, first, last);
   if constexpr (Packed::kIsSum) {
-    if (window.residence != Residence::kMemory) return tile.template reduce_rows<Prefetch::kToL1>();
+    if constexpr (kPacks * P::kSize * sizeof(typename P::Element) > kCacheLine) {
+      // A wide tile gains from a prefetch even out of L2.
+      if (window.prefetching.level != Prefetch::kToL2)
+        return tile.template reduce_rows<Prefetch::kToL1>();
+    } else if (!window.prefetching.from_memory) {
+      // With one line per entry, the processor's own lookahead reaches as far as L3.
+      return tile.template reduce_rows<Prefetch::kNone>();
+    }
   }
   return tile.template reduce_rows<Prefetch::kToL2>();
 }
