@@ -68,16 +68,16 @@ struct RowState {
     FS_DEVICE void store(const ReduceOutput& output, int64_t offset, int64_t room,
                          bool as_pack) const {
       T* values_out = static_cast<T*>(output.values.data) + offset;
+      const bool writes_aux = kHasAux<Reducer> && output.aux != nullptr;
       if (kPack == 1 || as_pack) {
         store_streaming(values_out, values);
-        if constexpr (kHasAux<Reducer>)
-          store_streaming(static_cast<Aux*>(output.aux) + offset, aux);
+        if (writes_aux) store_streaming(static_cast<Aux*>(output.aux) + offset, aux);
       } else {
 #pragma unroll
         for (int i = 0; i < kPack; ++i) {
           if (i >= room) break;
           values_out[i] = values[i];
-          if constexpr (kHasAux<Reducer>) static_cast<Aux*>(output.aux)[offset + i] = aux[i];
+          if (writes_aux) static_cast<Aux*>(output.aux)[offset + i] = aux[i];
         }
       }
     }

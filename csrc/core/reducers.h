@@ -31,7 +31,7 @@ struct ReduceOutput {
   Reduction reduction = Reduction::kSum;
   DenseOutput values;
   // A second result, strided like `values`: the int64 tags of the winners for kMin and kMax, and
-  // the sums of exp(x - max), as accumulators, for kSoftmaxStats.
+  // the sums of exp(x - max), as accumulators, for kSoftmaxStats. Null if no tags are wanted.
   void* aux = nullptr;
   int64_t empty_tag = 0;  // the tag written for a row without entries
 };
@@ -114,6 +114,7 @@ struct Extremum {
   FS_INLINE static void store(State best, int64_t /*count*/, const ReduceOutput& output,
                               int64_t offset) {
     store_value<T>(output, offset, best.value);
+    if (output.aux == nullptr) return;
     static_cast<int64_t*>(output.aux)[offset] = best.tag < 0 ? output.empty_tag : best.tag;
   }
 };

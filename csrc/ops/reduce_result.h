@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <tuple>
 
 #include "core/reducers.h"
@@ -14,16 +15,17 @@ struct ReduceResult {
   OptionalTensor aux;
   ReduceOutput output;
 
+  // Without an `empty_tag`, a min or max does not report its winners.
   ReduceResult(Call& call, Reduction reduction, const Layout& layout, ScalarType type,
-               int64_t empty_tag)
+               std::optional<int64_t> empty_tag)
       : values(call.empty(layout.shape, type)) {
-    if (reduction == Reduction::kMin || reduction == Reduction::kMax) {
+    if (empty_tag && (reduction == Reduction::kMin || reduction == Reduction::kMax)) {
       aux = call.empty(layout.shape, ScalarType::Long);
     } else if (reduction == Reduction::kSoftmaxStats) {
       aux = call.empty(layout.shape, type == ScalarType::Double ? type : ScalarType::Float);
     }
     output = {reduction, layout.packed(values.mutable_data_ptr()),
-              aux ? aux->mutable_data_ptr() : nullptr, empty_tag};
+              aux ? aux->mutable_data_ptr() : nullptr, empty_tag.value_or(0)};
   }
 
   std::tuple<Tensor, Tensor> with_arg() const {

@@ -20,9 +20,13 @@ Weights weights_of(Call& call, const Tensor& value, const Tensor& x, const Layou
           .index = {}};
 }
 
+struct Options {
+  OptionalTensor value_order;
+  bool reports_winners = false;
+};
+
 ReduceResult spmm(const char* name, Reduction reduction, const Tensor& rowptr, const Tensor& col,
-                  const OptionalTensor& value, const Tensor& x,
-                  const OptionalTensor& value_order = std::nullopt) {
+                  const OptionalTensor& value, const Tensor& x, const Options& options = {}) {
   Call call(name, x, "x");
   const Layout layout = Layout::of_features(call, x, "x", value && value->dim() == 2);
   GatherReduce problem{.dtype = call.dtype(x, "x"),
@@ -32,12 +36,12 @@ ReduceResult spmm(const char* name, Reduction reduction, const Tensor& rowptr, c
                        .width = layout.width};
   const int64_t num_entries = problem.csr.num_entries;
   if (value) problem.weights = weights_of(call, *value, x, layout, num_entries);
-  if (value && value_order) {
-    problem.weights.index = call.indices(*value_order, "order");
+  if (value && options.value_order) {
+    problem.weights.index = call.indices(*options.value_order, "order");
     call.require(problem.weights.index.size == num_entries, "order and col differ in length");
   }
   ReduceResult result(call, reduction, layout.with_rows(problem.csr.num_rows), x.scalar_type(),
-                      num_entries);
+                      options.reports_winners ? std::optional(num_entries) : std::nullopt);
   problem.output = result.output;
   call.run(problem);
   return result;
@@ -55,18 +59,28 @@ Tensor spmm_mean(const Tensor& rowptr, const Tensor& col, const OptionalTensor& 
 
 std::tuple<Tensor, Tensor> spmm_min(const Tensor& rowptr, const Tensor& col,
                                     const OptionalTensor& value, const Tensor& x) {
-  return spmm("spmm_min", Reduction::kMin, rowptr, col, value, x).with_arg();
+  return spmm("spmm_min", Reduction::kMin, rowptr, col, value, x, {.reports_winners = true})
+      .with_arg();
 }
 
 std::tuple<Tensor, Tensor> spmm_max(const Tensor& rowptr, const Tensor& col,
                                     const OptionalTensor& value, const Tensor& x) {
-  return spmm("spmm_max", Reduction::kMax, rowptr, col, value, x).with_arg();
+  return spmm("spmm_max", Reduction::kMax, rowptr, col, value, x, {.reports_winners = true})
+      .with_arg();
+}
+
+// A min or max without its int64 winners, which outweigh the result and serve only gradients.
+Tensor spmm_extreme_values(const Tensor& rowptr, const Tensor& col, const OptionalTensor& value,
+                           const Tensor& x, bool largest) {
+  return largest ? spmm("spmm_max", Reduction::kMax, rowptr, col, value, x).values
+                 : spmm("spmm_min", Reduction::kMin, rowptr, col, value, x).values;
 }
 
 // The sum over a transposed pattern, whose values are still in the original order if one is given.
 Tensor spmm_reordered(const Tensor& colptr, const Tensor& row, const OptionalTensor& order,
                       const OptionalTensor& value, const Tensor& x) {
-  return spmm("spmm_transposed", Reduction::kSum, colptr, row, value, x, order).values;
+  return spmm("spmm_transposed", Reduction::kSum, colptr, row, value, x, {.value_order = order})
+      .values;
 }
 
 }  // namespace
@@ -79,6 +93,9 @@ void add_spmm_operators(Registry& registry) {
   registry.add("spmm_mean", linear, TORCH_BOX(&spmm_mean));
   registry.add("spmm_min", extremum, TORCH_BOX(&spmm_min));
   registry.add("spmm_max", extremum, TORCH_BOX(&spmm_max));
+  registry.add("_spmm_extreme_values",
+               "(Tensor rowptr, Tensor col, Tensor? value, Tensor x, bool largest) -> Tensor",
+               TORCH_BOX(&spmm_extreme_values));
   registry.add("_spmm_reordered",
                "(Tensor colptr, Tensor row, Tensor? order, Tensor? value, Tensor x) -> Tensor",
                TORCH_BOX(&spmm_reordered));

@@ -26,6 +26,7 @@ struct Case {
   bool reordered = false;  // weights go through an index
   int64_t shift = 0;
   Numbers x;  // random if empty
+  bool wants_tags = true;
 };
 
 class ReduceTest : public KernelTest {
@@ -102,7 +103,8 @@ class ReduceTest : public KernelTest {
   }
 
   static bool has_aux(const Case& c) {
-    return Reduction::kMin <= c.reduction && c.reduction <= Reduction::kSoftmaxStats;
+    return c.wants_tags && Reduction::kMin <= c.reduction &&
+           c.reduction <= Reduction::kSoftmaxStats;
   }
 
   ReduceOutput output_for(const Case& c, int64_t num_rows, int64_t empty_tag) {
@@ -178,6 +180,16 @@ TEST_P(ReduceTest, HubRows) {
   check_spmm(pattern, {.dtype = DType::kBFloat16, .width = 32, .reordered = true});
   check_spmm(pattern, {.reduction = Reduction::kMin, .dtype = DType::kInt32, .width = 2});
   check_spmm(pattern, {.width = 1, .weighted = false});
+}
+
+TEST_P(ReduceTest, ExtremaWithoutTheirTags) {
+  for (const Pattern& pattern : {short_rows(), skewed_pattern()}) {
+    for (const int64_t width : {3, 16}) {
+      check_spmm(pattern, {.reduction = Reduction::kMax, .width = width, .wants_tags = false});
+    }
+    check_spmm(pattern,
+               {.reduction = Reduction::kMin, .dtype = DType::kInt32, .wants_tags = false});
+  }
 }
 
 TEST_P(ReduceTest, BatchesAndHeads) {

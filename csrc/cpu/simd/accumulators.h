@@ -55,6 +55,7 @@ struct PackedExtremum {
     const auto empty_tag = static_cast<typename P::Integer>(output.empty_tag);
     P::store(static_cast<typename P::Element*>(output.values.data) + offset,
              count == 0 ? Values{} : best);
+    if (output.aux == nullptr) return;
     P::store_integers(static_cast<int64_t*>(output.aux) + offset,
                       count == 0 ? Integers{} + empty_tag : tags);
   }

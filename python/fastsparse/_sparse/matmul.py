@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._ops import calls, eager_sum
+from .._ops import calls, eager
 from ..storage import SparseStorage
 
 
@@ -34,15 +34,18 @@ def extremum(storage: SparseStorage, x: Tensor, largest: bool) -> tuple[Tensor, 
 
 
 def spmm(storage: SparseStorage, x: Tensor, reduce: str) -> Tensor:
-    if reduce == "min" or reduce == "max":
-        return extremum(storage, x, reduce == "max")[0]
     value = _values_for(storage, x)
-    if reduce == "sum" or reduce == "add":
-        rowptr, col, cache = storage._row_pointers(), storage._col, storage._cache
-        if not torch.jit.is_scripting():  # noqa: SIM102 - TorchScript skips only a whole block
-            if eager_sum.applies(value, x):
-                return eager_sum.spmm_sum(rowptr, col, value, x, storage._sparse_sizes[1], cache)
+    rowptr, col, cache = storage._row_pointers(), storage._col, storage._cache
+    is_sum, is_extremum = reduce == "sum" or reduce == "add", reduce == "min" or reduce == "max"
+    if not torch.jit.is_scripting():
+        if is_sum and eager.applies(value, x):
+            return eager.spmm_sum(rowptr, col, value, x, storage._sparse_sizes[1], cache)
+        if is_extremum and eager.applies(value, x):
+            return eager.spmm_extremum(rowptr, col, value, x, reduce == "max")
+    if is_sum:
         return calls.spmm_sum(rowptr, col, value, x, cache)
+    if is_extremum:
+        return calls.spmm_extremum(rowptr, col, value, x, reduce == "max")[0]
     if reduce == "mean":
-        return calls.spmm_mean(storage._row_pointers(), storage._col, value, x, storage._cache)
+        return calls.spmm_mean(rowptr, col, value, x, cache)
     raise ValueError(f"reduce is '{reduce}', but it must be 'sum', 'add', 'mean', 'min' or 'max'")

@@ -1,4 +1,4 @@
-"""The shortcut for `A @ x` gives what the operators give, and hides from nothing that traces."""
+"""The eager shortcuts give what the operators give, and hide from nothing that traces."""
 
 import pytest
 import torch
@@ -25,6 +25,19 @@ def test_derivatives_in_x_alone(value_shape, x_shape, device):
     x = features(*x_shape, device=device)
     assert "EagerSum" in (adj @ x).grad_fn.name()
     check_derivatives(adj.matmul, x)
+
+
+@pytest.mark.parametrize("reduce", ["min", "max"])
+@pytest.mark.parametrize(("value_shape", "x_shape"), [((), (2, 5, 19)), ((2,), (5, 2, 3))])
+def test_extrema_without_winners(reduce, value_shape, x_shape, device):
+    adj = random_entries(value_shape=value_shape).sparse(device)
+    x = features(*x_shape, device=device).detach()
+    x.view(-1)[::3], x.view(-1)[::7] = torch.nan, -torch.inf
+    expected, _ = getattr(torch.ops.fastsparse, f"spmm_{reduce}")(*adj.csr(), x)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        out = adj.matmul(x, reduce)
+    assert "fastsparse::_spmm_extreme_values" in {event.name for event in profile.events()}
+    torch.testing.assert_close(out, expected, rtol=0, atol=0, equal_nan=True)
 
 
 def test_batched_gradients_and_checkpoints(entries):

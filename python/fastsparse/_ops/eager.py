@@ -1,8 +1,8 @@
-"""`A @ x` in plain eager mode, for values that need no gradient.
+"""Products in plain eager mode, for values that need no gradient.
 
 That is the inner loop of most graph networks, and on a small graph each pass through a Python
 kernel of the dispatcher costs as much as the product. Nothing that traces, transforms or intercepts
-operators gets here; those see `spmm_sum` and `spmm_transposed`.
+operators gets here; those see the public operators.
 """
 
 from typing import Any
@@ -17,6 +17,7 @@ from .transpose import cached_transpose_with_values
 
 _SUM = torch.ops.fastsparse.spmm_sum.default
 _REORDERED_SUM = torch.ops.fastsparse._spmm_reordered.default
+_EXTREME_VALUES = torch.ops.fastsparse._spmm_extreme_values.default
 
 
 def applies(value: Tensor | None, x: Tensor) -> bool:
@@ -64,3 +65,12 @@ def spmm_sum(
     if x.requires_grad and torch.is_grad_enabled():
         return EagerSum.apply(x, rowptr, col, value, num_cols, cache)
     return private.call_below_autograd(_SUM, rowptr, col, value, x)
+
+
+@with_typed_errors
+def spmm_extremum(
+    rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, largest: bool
+) -> Tensor:
+    if x.requires_grad and torch.is_grad_enabled():
+        return calls.spmm_extremum(rowptr, col, value, x, largest)[0]
+    return private.call_below_autograd(_EXTREME_VALUES, rowptr, col, value, x, largest)
