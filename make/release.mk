@@ -3,7 +3,7 @@
 OLDEST_TORCH := 2.10.0
 OLDEST_VENV ?= .venv-torch-$(OLDEST_TORCH)
 OLDEST_TESTS ?= tests/install/test_import.py \
-	$(patsubst %,tests/python/test_%.py,diagonal eager_sum operators segment sparse_tensor spmm torch_private)
+	$(patsubst %,tests/python/test_%.py,diagonal eager operators segment sparse_tensor spmm torch_private)
 
 # The libraries that were built against the newest torch, unchanged, on the oldest.
 test-oldest-torch: build $(OLDEST_VENV)/.installed
