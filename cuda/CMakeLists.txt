@@ -1,20 +1,5 @@
-# The simulation in tests/sim compiles this same list. The slowest files come first.
-set(sources
-  reduce.cu
-  attention.cu
-  device_wide.cu
-  context.cu
-  diagonal.cu
-  faults.cu
-  gather.cu
-  indices.cu
-  pad_rows.cu
-  reduce_plan.cu
-  sddmm.cu
-  softmax.cu
-  sort.cu
-  walk.cu)
-list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+# The simulation in tests/sim compiles these same files.
+file(GLOB sources CONFIGURE_DEPENDS *.cu)
 set(FASTSPARSE_CUDA_SOURCES ${sources} PARENT_SCOPE)
 if(NOT FASTSPARSE_CUDA_VERSION)
   return()
@@ -32,8 +17,8 @@ target_compile_options(fastsparse_cuda_kernels PRIVATE
   --threads=0 -diag-suppress=445 -Xfatbin=--compress-all)
 
 fastsparse_add_native_library(fastsparse_cuda
-  ${PROJECT_SOURCE_DIR}/csrc/ops/cuda_backend.cpp
-  ${PROJECT_SOURCE_DIR}/csrc/ops/cuda_library.cpp)
+  ${PROJECT_SOURCE_DIR}/csrc/ops/backends/cuda.cpp
+  ${PROJECT_SOURCE_DIR}/csrc/ops/backends/cuda_library.cpp)
 target_link_libraries(fastsparse_cuda PRIVATE fastsparse_ops fastsparse_cuda_kernels)
 
 # The guard and the stream live in libtorch_cuda, which a CPU-only torch lacks. Every torch has a

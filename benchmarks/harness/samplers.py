@@ -26,7 +26,7 @@ _KEYS = ["__".join(relation) for relation in _RELATIONS]
 
 def _operators(name: str) -> Any:
     if name == OURS:
-        return library("fastsparse._sampling.operators")
+        return library("fastsparse._dropin.samplers")
     library(name)
     return torch.ops.torch_sparse
 

@@ -2,8 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <stdexcept>
 #include <string>
+
+#include "core/error.h"
 
 namespace fastsparse {
 
@@ -40,11 +41,9 @@ inline std::string describe(const Fault& fault) {
                                                : ", outside the valid range " + range);
 }
 
-// These reach Python as IndexError and ValueError; fastsparse/_errors.py relies on the prefix.
 [[noreturn]] inline void raise(const std::string& operator_name, const Fault& fault) {
-  const std::string message = "fastsparse::" + operator_name + ": " + describe(fault);
-  if (fault.kind == Fault::Kind::kIndex) throw std::out_of_range(message);
-  throw std::invalid_argument(message);
+  raise(fault.kind == Fault::Kind::kIndex ? ErrorKind::kIndex : ErrorKind::kValue, operator_name,
+        describe(fault));
 }
 
 }  // namespace fastsparse

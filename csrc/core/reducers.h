@@ -10,27 +10,15 @@
 #include <type_traits>
 
 #include "core/dtype.h"
+#include "core/reduction.h"
 #include "core/views.h"
 
 namespace fastsparse {
 
-enum class Reduction : uint8_t {
-  kSum,
-  kMean,       // integers truncate
-  kFloorMean,  // integers floor
-  kProduct,
-  kMin,
-  kMax,
-  // The rest take floating types only.
-  kSoftmaxStats,
-  kStd,
-  kBiasedStd,
-};
-
 struct ReduceOutput {
   Reduction reduction = Reduction::kSum;
   DenseOutput values;
-  // A second result, strided like `values`: the int64 tags of the winners for kMin and kMax, and
+  // A second result, strided like `values`: the int64 argmin or argmax for kMin and kMax, and
   // the sums of exp(x - max), as accumulators, for kSoftmaxStats. Null if no tags are wanted.
   void* aux = nullptr;
   int64_t empty_tag = 0;  // the tag written for a row without entries
@@ -53,7 +41,7 @@ struct Sum {
 
   FS_INLINE static void store(State sum, int64_t count, const ReduceOutput& output,
                               int64_t offset) {
-    if (output.reduction != Reduction::kSum && count > 1) {
+    if (is_mean(output.reduction) && count > 1) {
       if constexpr (std::is_integral_v<T>) {
         if (output.reduction == Reduction::kFloorMean && sum % count < 0)
           sum = plus(sum, 1 - count);

@@ -1,33 +1,11 @@
-add_library(fastsparse_cpu_kernels STATIC
-  attention.cpp
-  context.cpp
-  diagonal.cpp
-  direct_scatter.cpp
-  feature_tiles.cpp
-  gather.cpp
-  gather_reduce.cpp
-  indices.cpp
-  instruction_set.cpp
-  partition_sort.cpp
-  plain_reducer.cpp
-  prefetch.cpp
-  sampling/budget.cpp
-  sampling/neighbors.cpp
-  sampling/numbering.cpp
-  sampling/steps.cpp
-  sampling/subgraphs.cpp
-  sampling/walk.cpp
-  scatter.cpp
-  sddmm.cpp
-  softmax.cpp
-  sort.cpp
-  sparse_product.cpp
-  staging.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp sampling/*.cpp)
+add_library(fastsparse_cpu_kernels STATIC ${sources})
 target_link_libraries(fastsparse_cpu_kernels PUBLIC fastsparse_core)
 
 function(add_instruction_set name)
   set(target fastsparse_simd_${name})
-  add_library(${target} OBJECT simd/attention.cpp simd/kernels.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS simd/*.cpp)
+  add_library(${target} OBJECT ${sources})
   target_link_libraries(${target} PRIVATE fastsparse_core)
   target_compile_definitions(${target} PRIVATE FS_ISA=${name})
   target_compile_options(${target} PRIVATE -ffp-contract=fast -Wno-psabi ${ARGN})

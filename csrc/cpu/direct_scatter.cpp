@@ -95,9 +95,7 @@ class DirectScatter {
     });
     const int64_t num_rows = problem.num_slices * tables_.num_chunks * problem.num_groups;
     tables_.states = context.scratch().allocate_bytes(num_rows * row_bytes());
-    const Reduction reduction = problem.output.reduction;
-    if (reduction == Reduction::kMean || reduction == Reduction::kFloorMean ||
-        reduction >= Reduction::kStd) {
+    if (divides_by_count(problem.output.reduction)) {
       tables_.counts = context.scratch().allocate<int64_t>(num_rows);
     }
   }
@@ -173,8 +171,9 @@ class DirectScatter {
 }  // namespace
 
 bool suits_direct_scatter(const Scatter& problem) {
-  // Only sums are cheap enough per feature to do without the vector kernels.
-  const int64_t widest = problem.output.reduction <= Reduction::kProduct ? 8 : 1;
+  // Only sums and products are cheap enough per feature to do without the vector kernels.
+  const Reduction reduction = problem.output.reduction;
+  const int64_t widest = is_sum_or_mean(reduction) || reduction == Reduction::kProduct ? 8 : 1;
   return problem.width > 0 && problem.width <= widest && problem.num_slices > 0;
 }
 

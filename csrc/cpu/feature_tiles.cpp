@@ -53,7 +53,7 @@ bool suits_feature_tiles(const GatherReduce& problem) {
   constexpr int64_t kLag = 4099;  // leaves all but the longest rows, in step with no regular mesh
   const Csr& csr = problem.csr;
   const int64_t row_bytes = problem.width * element_bytes(problem.dtype);
-  return is_floating(problem.dtype) && problem.output.reduction <= Reduction::kFloorMean &&
+  return is_floating(problem.dtype) && is_sum_or_mean(problem.output.reduction) &&
          problem.num_slices == 1 && csr.num_cols <= kLargestTile / kCacheLine &&
          csr.num_cols * row_bytes > kLargestCachedX &&
          csr.num_entries >= kLeastReads * csr.num_cols &&

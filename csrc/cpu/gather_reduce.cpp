@@ -175,7 +175,7 @@ class Task {
   bool view_columns(int64_t count) {
     const IndexArray& col = problem_.csr.col;
     if (!col.present() || window_.first_entry + count + kLookahead > col.size) return false;
-    if (!col.is_64_bit && problem_.output.reduction > Reduction::kFloorMean) return false;
+    if (!col.is_64_bit && !is_sum_or_mean(problem_.output.reduction)) return false;
     window_.col = col;
     col.visit([&](const auto* data) { window_.col.data = data + window_.first_entry; });
     return true;

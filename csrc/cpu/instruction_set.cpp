@@ -2,7 +2,8 @@
 
 #include <atomic>
 #include <cstdlib>
-#include <stdexcept>
+
+#include "core/error.h"
 
 namespace fastsparse::cpu {
 
@@ -53,9 +54,9 @@ const InstructionSet* find(const std::string& name) {
     if (name == set.name) return &set;
     choices += (choices.empty() ? "" : ", ") + std::string(set.name);
   }
-  throw std::invalid_argument("fastsparse::cpu: the instruction set '" + name +
-                              "' is not one that this machine runs; FASTSPARSE_CPU_ISA may be " +
-                              choices);
+  raise(ErrorKind::kValue, "cpu",
+        "the instruction set '" + name +
+            "' is not one that this machine runs; FASTSPARSE_CPU_ISA may be " + choices);
 }
 
 std::atomic<const InstructionSet*>& active() {

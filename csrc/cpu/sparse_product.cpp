@@ -1,6 +1,7 @@
 #include "cpu/sparse_product.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <numeric>
 #include <utility>
@@ -81,21 +82,61 @@ void for_each_row(Context& context, const Csr& left, const Csr& right, int64_t w
   });
 }
 
+// A row of the product is at least as long as each row of `right` that goes into it. That bounds
+// the entries from below in linear time, where counting them is quadratic around a hub.
 template <class Index>
-void count(Context& context, const Csr& left, const Csr& right, int64_t* rowptr) {
+bool surely_exceeds(const Csr& left, const Csr& right, int64_t most_entries) {
+  if (left.num_rows == 0 || right.num_cols <= most_entries / left.num_rows) return false;
   const Rows<Index> a(left);
   const Rows<Index> b(right);
-  for_each_row<int64_t>(context, left, right, right.num_cols, [=](int64_t row, int64_t* seen_in) {
-    int64_t length = 0;
-    a.for_each(row, [&](int64_t, int64_t inner) {
-      b.for_each(inner, [&](int64_t, int64_t column) {
-        length += std::exchange(seen_in[column], row + 1) != row + 1 ? 1 : 0;
+  const auto longest_parts = [&](const auto& length_of) {
+    int64_t total = 0;
+    for (int64_t row = 0; row < left.num_rows && total <= most_entries; ++row) {
+      int64_t longest = 0;
+      a.for_each(row, [&](int64_t, int64_t inner) {
+        longest = greater<int64_t>(longest, length_of(inner));
       });
+      total += longest;
+    }
+    return total;
+  };
+  if (longest_parts([&](int64_t row) { return b.rowptr[row + 1] - b.rowptr[row]; }) <= most_entries)
+    return false;
+  // Those lengths counted duplicates.
+  std::vector<int64_t> distinct(right.num_rows);
+  std::vector<int64_t> seen_in(right.num_cols, -1);
+  for (int64_t row = 0; row < right.num_rows; ++row) {
+    b.for_each(row, [&](int64_t, int64_t column) {
+      distinct[row] += std::exchange(seen_in[column], row) != row ? 1 : 0;
     });
-    rowptr[row + 1] = length;
-  });
+  }
+  return longest_parts([&](int64_t row) { return distinct[row]; }) > most_entries;
+}
+
+// Returns false, with `rowptr` unfinished, once there are more than `most_entries`.
+template <class Index>
+bool count(Context& context, const Csr& left, const Csr& right, int64_t most_entries,
+           int64_t* rowptr) {
+  constexpr int64_t kLongRow = 4096;  // shorter ones would contend for the total
+  const Rows<Index> a(left);
+  const Rows<Index> b(right);
+  std::atomic<int64_t> in_long_rows = 0;
+  for_each_row<int64_t>(context, left, right, right.num_cols,
+                        [=, &in_long_rows](int64_t row, int64_t* seen_in) {
+                          if (in_long_rows.load(std::memory_order_relaxed) > most_entries) return;
+                          int64_t length = 0;
+                          a.for_each(row, [&](int64_t, int64_t inner) {
+                            b.for_each(inner, [&](int64_t, int64_t column) {
+                              length += std::exchange(seen_in[column], row + 1) != row + 1 ? 1 : 0;
+                            });
+                          });
+                          rowptr[row + 1] = length;
+                          if (length >= kLongRow) in_long_rows += length;
+                        });
+  if (in_long_rows > most_entries) return false;
   rowptr[0] = 0;
   std::partial_sum(rowptr, rowptr + left.num_rows + 1, rowptr);
+  return rowptr[left.num_rows] <= most_entries;
 }
 
 // Calls body(position) for each set bit, in ascending order, and clears the word.
@@ -245,10 +286,16 @@ void compute(Context& context, const ProductValues& problem) {
 
 }  // namespace
 
-void count_product(Context& context, const Csr& left, const Csr& right, int64_t* rowptr) {
+bool count_product(Context& context, const Csr& left, const Csr& right, int64_t most_entries,
+                   int64_t* rowptr) {
   check(context, left);
   check(context, right);
-  left.col.visit([&]<class Index>(const Index*) { count<Index>(context, left, right, rowptr); });
+  bool fits = false;
+  left.col.visit([&]<class Index>(const Index*) {
+    fits = !surely_exceeds<Index>(left, right, most_entries) &&
+           count<Index>(context, left, right, most_entries, rowptr);
+  });
+  return fits;
 }
 
 void list_product(Context& context, const Csr& left, const Csr& right, const int64_t* rowptr,

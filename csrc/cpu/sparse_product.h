@@ -10,8 +10,10 @@
 
 namespace fastsparse::cpu {
 
-// Writes the product's pointers: left.num_rows + 1 of them.
-void count_product(Context& context, const Csr& left, const Csr& right, int64_t* rowptr);
+// Writes the product's pointers: left.num_rows + 1 of them. Returns false instead, as early as it
+// can, if the product has more than `most_entries`.
+bool count_product(Context& context, const Csr& left, const Csr& right, int64_t most_entries,
+                   int64_t* rowptr);
 
 // Writes the product's columns, ascending and distinct in each row, after `count_product`.
 void list_product(Context& context, const Csr& left, const Csr& right, const int64_t* rowptr,

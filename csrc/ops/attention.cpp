@@ -1,6 +1,6 @@
 // Fused attention. The `cache` argument belongs to the gradient, which Python puts together.
 #include "ops/call.h"
-#include "ops/operators.h"
+#include "ops/registry.h"
 
 namespace fastsparse::ops {
 namespace {
@@ -129,24 +129,21 @@ Tensor dropout_factors(const Tensor& seed, double dropout, int64_t num_entries, 
   return out;
 }
 
+const Operators kOperators{
+    define<&attention>("attention",
+                       "(Tensor rowptr, Tensor col, Tensor q, Tensor k, Tensor v, bool additive, "
+                       "float factor, float dropout=0.0, Tensor? seed=None, Tensor? cache=None) "
+                       "-> (Tensor, Tensor)"),
+    define<&attention_gradients>(
+        "_attention_gradients",
+        "(Tensor colptr, Tensor row, Tensor order, Tensor grad, Tensor out, "
+        "Tensor statistics, Tensor rowptr, Tensor col, Tensor q, Tensor k, Tensor v, "
+        "bool additive, float factor, float dropout, Tensor? seed) "
+        "-> (Tensor, Tensor, Tensor)"),
+    define<&dropout_factors>(
+        "_dropout_factors",
+        "(Tensor seed, float dropout, SymInt num_entries, SymInt num_heads, bool float64) "
+        "-> Tensor")};
+
 }  // namespace
-
-void add_attention_operators(Registry& registry) {
-  registry.add("attention",
-               "(Tensor rowptr, Tensor col, Tensor q, Tensor k, Tensor v, bool additive, "
-               "float factor, float dropout=0.0, Tensor? seed=None, Tensor? cache=None) "
-               "-> (Tensor, Tensor)",
-               TORCH_BOX(&attention));
-  registry.add("_attention_gradients",
-               "(Tensor colptr, Tensor row, Tensor order, Tensor grad, Tensor out, "
-               "Tensor statistics, Tensor rowptr, Tensor col, Tensor q, Tensor k, Tensor v, "
-               "bool additive, float factor, float dropout, Tensor? seed) "
-               "-> (Tensor, Tensor, Tensor)",
-               TORCH_BOX(&attention_gradients));
-  registry.add("_dropout_factors",
-               "(Tensor seed, float dropout, SymInt num_entries, SymInt num_heads, bool float64) "
-               "-> Tensor",
-               TORCH_BOX(&dropout_factors));
-}
-
 }  // namespace fastsparse::ops

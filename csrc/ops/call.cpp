@@ -64,8 +64,8 @@ Call::Call(const char* operator_name, const Tensor& anchor, const char* anchor_n
       device_index_(anchor.get_device_index()),
       backend_(open_backend(operator_name, device_index_, *this)) {}
 
-void Call::reject(const std::string& reason) const {
-  throw std::invalid_argument(std::string("fastsparse::") + operator_name_ + ": " + reason);
+void Call::reject(const std::string& reason, ErrorKind kind) const {
+  raise(kind, operator_name_, reason);
 }
 
 void Call::require_same_device(const Tensor& tensor, const char* name) const {
@@ -159,10 +159,9 @@ Tensor Call::empty(const Shape& shape, ScalarType type) {
   if (aoti_torch_empty_strided(std::ssize(shape), shape.data(), strides.data(),
                                to<int32_t>(from(type)), device_type_, device_index_,
                                &handle) != AOTI_TORCH_SUCCESS) {
-    // The ABI reduces the exception to a code. Python restores the type from these words.
-    throw std::runtime_error(std::string("fastsparse::") + operator_name_ + ": out of memory on " +
-                             device_text(device_type_, device_index_) + " for a " + to_text(type) +
-                             " tensor of shape " + to_text(shape));
+    reject("out of memory on " + device_text(device_type_, device_index_) + " for a " +
+               to_text(type) + " tensor of shape " + to_text(shape),
+           ErrorKind::kMemory);
   }
   Tensor tensor(handle);
   backend_->on_allocation(tensor.mutable_data_ptr(),

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <memory>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "core/error.h"
 #include "core/problem.h"
 #include "core/scratch.h"
 #include "ops/backend.h"
@@ -33,7 +33,7 @@ class Call final : public Scratch {
   void require(bool condition, const Parts&... parts) const {
     if (!condition) reject((to_text(parts) + ...));
   }
-  [[noreturn]] void reject(const std::string& reason) const;
+  [[noreturn]] void reject(const std::string& reason, ErrorKind kind = ErrorKind::kValue) const;
 
   void require_same_device(const Tensor& tensor, const char* name) const;
   void require_same_dtype(const Tensor& tensor, const char* name, const Tensor& other,

@@ -1,6 +1,6 @@
 // Edits return value, rowptr and col. Without values the first tensor is empty.
 #include "ops/call.h"
-#include "ops/operators.h"
+#include "ops/registry.h"
 
 namespace fastsparse::ops {
 namespace {
@@ -138,22 +138,21 @@ Tensor get_diag(const Tensor& rowptr, const Tensor& col, const Tensor& value, in
   return out;
 }
 
-}  // namespace
-
-void add_diagonal_operators(Registry& registry) {
-  const auto edit = [](const std::string& more) {
-    return "(Tensor rowptr, Tensor col, Tensor? value, SymInt num_cols, int offset=0" + more +
-           ") -> (Tensor, Tensor, Tensor)";
-  };
-  registry.add("remove_diag", edit("").c_str(), TORCH_BOX(&remove_diag));
-  registry.add("fill_diag", edit(", float fill_value=1.0").c_str(), TORCH_BOX(&fill_diag));
-  registry.add("set_diag", edit(", Tensor? diagonal=None").c_str(), TORCH_BOX(&set_diag));
-  registry.add("get_diag",
-               "(Tensor rowptr, Tensor col, Tensor value, SymInt num_cols, int offset=0) -> Tensor",
-               TORCH_BOX(&get_diag));
-  registry.add("_diag_destinations",
-               "(Tensor rowptr, Tensor col, SymInt num_cols, int offset, bool inserts) -> Tensor",
-               TORCH_BOX(&diag_destinations));
+std::string edit_signature(const std::string& more_arguments) {
+  return "(Tensor rowptr, Tensor col, Tensor? value, SymInt num_cols, int offset=0" +
+         more_arguments + ") -> (Tensor, Tensor, Tensor)";
 }
 
+const Operators kOperators{
+    define<&remove_diag>("remove_diag", edit_signature("")),
+    define<&fill_diag>("fill_diag", edit_signature(", float fill_value=1.0")),
+    define<&set_diag>("set_diag", edit_signature(", Tensor? diagonal=None")),
+    define<&get_diag>(
+        "get_diag",
+        "(Tensor rowptr, Tensor col, Tensor value, SymInt num_cols, int offset=0) -> Tensor"),
+    define<&diag_destinations>(
+        "_diag_destinations",
+        "(Tensor rowptr, Tensor col, SymInt num_cols, int offset, bool inserts) -> Tensor")};
+
+}  // namespace
 }  // namespace fastsparse::ops

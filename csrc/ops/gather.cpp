@@ -1,6 +1,6 @@
 // The adjoint of scatter_sum: each of `size` positions receives the row of its group.
 #include "ops/groups.h"
-#include "ops/operators.h"
+#include "ops/registry.h"
 
 namespace fastsparse::ops {
 namespace {
@@ -30,10 +30,7 @@ Tensor gather(const Tensor& src, int64_t dim, int64_t size, const OptionalTensor
   return out;
 }
 
+const Operators kOperators{define<&gather>("gather", "(" FS_GROUP_ARGUMENTS ") -> Tensor")};
+
 }  // namespace
-
-void add_gather_operators(Registry& registry) {
-  registry.add("gather", "(" FS_GROUP_ARGUMENTS ") -> Tensor", TORCH_BOX(&gather));
-}
-
 }  // namespace fastsparse::ops

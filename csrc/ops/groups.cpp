@@ -28,8 +28,8 @@ const IndexArray& Groups::index() {
 }
 
 ReduceResult Groups::reduce(Reduction reduction, const Tensor& src, const Layout& layout) {
-  const DType dtype = reduction >= Reduction::kSoftmaxStats ? call_.floating_dtype(src, "src")
-                                                            : call_.dtype(src, "src");
+  const DType dtype =
+      needs_floating_type(reduction) ? call_.floating_dtype(src, "src") : call_.dtype(src, "src");
   ReduceResult result(call_, reduction, layout.with_rows(size_), src.scalar_type(),
                       layout.num_rows);
   const Scatter scatter{.dtype = dtype,

@@ -1,7 +1,7 @@
 // Conversions and checks of index arrays.
 #include "ops/call.h"
 #include "ops/dense_operand.h"
-#include "ops/operators.h"
+#include "ops/registry.h"
 
 namespace fastsparse::ops {
 namespace {
@@ -50,7 +50,7 @@ Tensor flatten_index(const Tensor& index, int64_t dim, int64_t bound) {
   const IndexArray indices = call.indices_of_any_shape(index, "index");
   // Refused here because a GPU would have no index in range to put in a faulty one's place.
   if (bound == 0 && indices.size > 0) {
-    throw std::out_of_range("fastsparse::flatten_index: the axis that index applies to is empty");
+    call.reject("the axis that index applies to is empty", ErrorKind::kIndex);
   }
   Tensor offsets = call.empty(layout.shape, ScalarType::Long);
   call.run(FlattenIndex{indices, layout.num_slices, layout.num_rows, layout.width, bound,
@@ -58,16 +58,13 @@ Tensor flatten_index(const Tensor& index, int64_t dim, int64_t bound) {
   return offsets;
 }
 
+const Operators kOperators{
+    define<&ind2ptr>("ind2ptr", "(Tensor index, SymInt size) -> Tensor"),
+    define<&ptr2ind>("ptr2ind", "(Tensor ptr, SymInt length) -> Tensor"),
+    define<&inspect_pattern>(
+        "_inspect_pattern",
+        "(Tensor? row, Tensor? rowptr, Tensor col, int num_rows, int num_cols) -> int"),
+    define<&flatten_index>("_flatten_index", "(Tensor index, int dim, SymInt bound) -> Tensor")};
+
 }  // namespace
-
-void add_index_operators(Registry& registry) {
-  registry.add("ind2ptr", "(Tensor index, SymInt size) -> Tensor", TORCH_BOX(&ind2ptr));
-  registry.add("ptr2ind", "(Tensor ptr, SymInt length) -> Tensor", TORCH_BOX(&ptr2ind));
-  registry.add("_inspect_pattern",
-               "(Tensor? row, Tensor? rowptr, Tensor col, int num_rows, int num_cols) -> int",
-               TORCH_BOX(&inspect_pattern));
-  registry.add("_flatten_index", "(Tensor index, int dim, SymInt bound) -> Tensor",
-               TORCH_BOX(&flatten_index));
-}
-
 }  // namespace fastsparse::ops

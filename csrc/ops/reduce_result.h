@@ -15,11 +15,11 @@ struct ReduceResult {
   OptionalTensor aux;
   ReduceOutput output;
 
-  // Without an `empty_tag`, a min or max does not report its winners.
+  // Without an `empty_tag`, a min or max writes no argmin or argmax.
   ReduceResult(Call& call, Reduction reduction, const Layout& layout, ScalarType type,
                std::optional<int64_t> empty_tag)
       : values(call.empty(layout.shape, type)) {
-    if (empty_tag && (reduction == Reduction::kMin || reduction == Reduction::kMax)) {
+    if (empty_tag && is_extremum(reduction)) {
       aux = call.empty(layout.shape, ScalarType::Long);
     } else if (reduction == Reduction::kSoftmaxStats) {
       aux = call.empty(layout.shape, type == ScalarType::Double ? type : ScalarType::Float);

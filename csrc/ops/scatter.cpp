@@ -1,6 +1,6 @@
 // Reductions over groups: scatter and segment operations alike.
 #include "ops/groups.h"
-#include "ops/operators.h"
+#include "ops/registry.h"
 
 namespace fastsparse::ops {
 namespace {
@@ -46,19 +46,16 @@ std::tuple<Tensor, Tensor> scatter_max(const Tensor& src, int64_t dim, int64_t s
   return scatter("scatter_max", Reduction::kMax, src, dim, size, index, ptr, order).with_arg();
 }
 
+constexpr const char* kPlainSignature = "(" FS_GROUP_ARGUMENTS ") -> Tensor";
+constexpr const char* kExtremumSignature = "(" FS_GROUP_ARGUMENTS ") -> (Tensor, Tensor)";
+
+const Operators kOperators{
+    define<&scatter_sum>("scatter_sum", kPlainSignature),
+    define<&scatter_mul>("scatter_mul", kPlainSignature),
+    define<&scatter_mean>("scatter_mean", "(" FS_GROUP_ARGUMENTS ", bool floor=False) -> Tensor"),
+    define<&scatter_std>("scatter_std", "(" FS_GROUP_ARGUMENTS ", bool unbiased=True) -> Tensor"),
+    define<&scatter_min>("scatter_min", kExtremumSignature),
+    define<&scatter_max>("scatter_max", kExtremumSignature)};
+
 }  // namespace
-
-void add_scatter_operators(Registry& registry) {
-  const char* plain = "(" FS_GROUP_ARGUMENTS ") -> Tensor";
-  const char* extremum = "(" FS_GROUP_ARGUMENTS ") -> (Tensor, Tensor)";
-  registry.add("scatter_sum", plain, TORCH_BOX(&scatter_sum));
-  registry.add("scatter_mul", plain, TORCH_BOX(&scatter_mul));
-  registry.add("scatter_mean", "(" FS_GROUP_ARGUMENTS ", bool floor=False) -> Tensor",
-               TORCH_BOX(&scatter_mean));
-  registry.add("scatter_std", "(" FS_GROUP_ARGUMENTS ", bool unbiased=True) -> Tensor",
-               TORCH_BOX(&scatter_std));
-  registry.add("scatter_min", extremum, TORCH_BOX(&scatter_min));
-  registry.add("scatter_max", extremum, TORCH_BOX(&scatter_max));
-}
-
 }  // namespace fastsparse::ops

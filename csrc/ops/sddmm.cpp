@@ -1,7 +1,7 @@
 // Dense times dense, sampled at the stored entries.
 #include "ops/call.h"
 #include "ops/dense_operand.h"
-#include "ops/operators.h"
+#include "ops/registry.h"
 
 namespace fastsparse::ops {
 namespace {
@@ -30,13 +30,10 @@ Tensor sddmm(const Tensor& rowptr, const Tensor& col, const Tensor& a, const Ten
   return out;
 }
 
+const Operators kOperators{
+    define<&sddmm>("sddmm",
+                   "(Tensor rowptr, Tensor col, Tensor a, Tensor b, bool heads=False, "
+                   "Tensor? cache=None) -> Tensor")};
+
 }  // namespace
-
-void add_sddmm_operators(Registry& registry) {
-  registry.add("sddmm",
-               "(Tensor rowptr, Tensor col, Tensor a, Tensor b, bool heads=False, "
-               "Tensor? cache=None) -> Tensor",
-               TORCH_BOX(&sddmm));
-}
-
 }  // namespace fastsparse::ops

@@ -1,6 +1,6 @@
 // Softmax over groups: one reduction for the statistics, then one element-wise step.
 #include "ops/groups.h"
-#include "ops/operators.h"
+#include "ops/registry.h"
 
 namespace fastsparse::ops {
 namespace {
@@ -81,17 +81,14 @@ Tensor softmax_backward(const Tensor& src, int64_t dim, int64_t size, Optional i
   return out;
 }
 
+const Operators kOperators{
+    define<&scatter_softmax>("scatter_softmax",
+                             "(" FS_GROUP_ARGUMENTS ", bool log=False) -> Tensor"),
+    define<&scatter_logsumexp>("scatter_logsumexp", "(" FS_GROUP_ARGUMENTS ") -> Tensor"),
+    define<&softmax_backward>(
+        "_softmax_backward",
+        "(Tensor src, int dim, SymInt size, Tensor? index, Tensor? ptr, Tensor? order, "
+        "bool log, Tensor y) -> Tensor")};
+
 }  // namespace
-
-void add_softmax_operators(Registry& registry) {
-  registry.add("scatter_softmax", "(" FS_GROUP_ARGUMENTS ", bool log=False) -> Tensor",
-               TORCH_BOX(&scatter_softmax));
-  registry.add("scatter_logsumexp", "(" FS_GROUP_ARGUMENTS ") -> Tensor",
-               TORCH_BOX(&scatter_logsumexp));
-  registry.add("_softmax_backward",
-               "(Tensor src, int dim, SymInt size, Tensor? index, Tensor? ptr, Tensor? order, "
-               "bool log, Tensor y) -> Tensor",
-               TORCH_BOX(&softmax_backward));
-}
-
 }  // namespace fastsparse::ops

@@ -1,6 +1,6 @@
 // Stable sorts of indices. Results have the dtype of the input unless the schema says otherwise.
 #include "ops/call.h"
-#include "ops/operators.h"
+#include "ops/registry.h"
 
 namespace fastsparse::ops {
 namespace {
@@ -86,21 +86,15 @@ Triple sort_entries(const Tensor& row, const Tensor& col, int64_t num_rows, int6
   return {sorted_row, sorted_col, order};
 }
 
+const Operators kOperators{
+    define<&index_sort>("index_sort", "(Tensor index, SymInt bound) -> (Tensor, Tensor)"),
+    define<&group_index>("group_index", "(Tensor index, SymInt size) -> (Tensor, Tensor)"),
+    define<&csr2csc>("csr2csc",
+                     "(Tensor rowptr, Tensor col, SymInt num_cols, bool int32=False) -> (Tensor, "
+                     "Tensor, Tensor)"),
+    define<&sort_entries>(
+        "sort_entries",
+        "(Tensor row, Tensor col, SymInt num_rows, SymInt num_cols) -> (Tensor, Tensor, Tensor)")};
+
 }  // namespace
-
-void add_sort_operators(Registry& registry) {
-  registry.add("index_sort", "(Tensor index, SymInt bound) -> (Tensor, Tensor)",
-               TORCH_BOX(&index_sort));
-  registry.add("group_index", "(Tensor index, SymInt size) -> (Tensor, Tensor)",
-               TORCH_BOX(&group_index));
-  registry.add(
-      "csr2csc",
-      "(Tensor rowptr, Tensor col, SymInt num_cols, bool int32=False) -> (Tensor, Tensor, Tensor)",
-      TORCH_BOX(&csr2csc));
-  registry.add(
-      "sort_entries",
-      "(Tensor row, Tensor col, SymInt num_rows, SymInt num_cols) -> (Tensor, Tensor, Tensor)",
-      TORCH_BOX(&sort_entries));
-}
-
 }  // namespace fastsparse::ops

@@ -1,8 +1,8 @@
 // Sparse times dense. The `cache` argument belongs to the gradient, which lives in Python.
 #include "ops/call.h"
 #include "ops/dense_operand.h"
-#include "ops/operators.h"
 #include "ops/reduce_result.h"
+#include "ops/registry.h"
 
 namespace fastsparse::ops {
 namespace {
@@ -22,7 +22,7 @@ Weights weights_of(Call& call, const Tensor& value, const Tensor& x, const Layou
 
 struct Options {
   OptionalTensor value_order;
-  bool reports_winners = false;
+  bool writes_arg = false;
 };
 
 ReduceResult spmm(const char* name, Reduction reduction, const Tensor& rowptr, const Tensor& col,
@@ -41,7 +41,7 @@ ReduceResult spmm(const char* name, Reduction reduction, const Tensor& rowptr, c
     call.require(problem.weights.index.size == num_entries, "order and col differ in length");
   }
   ReduceResult result(call, reduction, layout.with_rows(problem.csr.num_rows), x.scalar_type(),
-                      options.reports_winners ? std::optional(num_entries) : std::nullopt);
+                      options.writes_arg ? std::optional(num_entries) : std::nullopt);
   problem.output = result.output;
   call.run(problem);
   return result;
@@ -59,17 +59,15 @@ Tensor spmm_mean(const Tensor& rowptr, const Tensor& col, const OptionalTensor& 
 
 std::tuple<Tensor, Tensor> spmm_min(const Tensor& rowptr, const Tensor& col,
                                     const OptionalTensor& value, const Tensor& x) {
-  return spmm("spmm_min", Reduction::kMin, rowptr, col, value, x, {.reports_winners = true})
-      .with_arg();
+  return spmm("spmm_min", Reduction::kMin, rowptr, col, value, x, {.writes_arg = true}).with_arg();
 }
 
 std::tuple<Tensor, Tensor> spmm_max(const Tensor& rowptr, const Tensor& col,
                                     const OptionalTensor& value, const Tensor& x) {
-  return spmm("spmm_max", Reduction::kMax, rowptr, col, value, x, {.reports_winners = true})
-      .with_arg();
+  return spmm("spmm_max", Reduction::kMax, rowptr, col, value, x, {.writes_arg = true}).with_arg();
 }
 
-// A min or max without its int64 winners, which outweigh the result and serve only gradients.
+// A min or max without its int64 argmax, which outweighs the result and serves only gradients.
 Tensor spmm_extreme_values(const Tensor& rowptr, const Tensor& col, const OptionalTensor& value,
                            const Tensor& x, bool largest) {
   return largest ? spmm("spmm_max", Reduction::kMax, rowptr, col, value, x).values
@@ -83,22 +81,22 @@ Tensor spmm_reordered(const Tensor& colptr, const Tensor& row, const OptionalTen
       .values;
 }
 
+constexpr const char* kLinearSignature =
+    "(Tensor rowptr, Tensor col, Tensor? value, Tensor x, Tensor? cache=None) -> Tensor";
+constexpr const char* kExtremumSignature =
+    "(Tensor rowptr, Tensor col, Tensor? value, Tensor x) -> (Tensor, Tensor)";
+
+const Operators kOperators{
+    define<&spmm_sum>("spmm_sum", kLinearSignature),
+    define<&spmm_mean>("spmm_mean", kLinearSignature),
+    define<&spmm_min>("spmm_min", kExtremumSignature),
+    define<&spmm_max>("spmm_max", kExtremumSignature),
+    define<&spmm_extreme_values>(
+        "_spmm_extreme_values",
+        "(Tensor rowptr, Tensor col, Tensor? value, Tensor x, bool largest) -> Tensor"),
+    define<&spmm_reordered>(
+        "_spmm_reordered",
+        "(Tensor colptr, Tensor row, Tensor? order, Tensor? value, Tensor x) -> Tensor")};
+
 }  // namespace
-
-void add_spmm_operators(Registry& registry) {
-  const char* linear =
-      "(Tensor rowptr, Tensor col, Tensor? value, Tensor x, Tensor? cache=None) -> Tensor";
-  const char* extremum = "(Tensor rowptr, Tensor col, Tensor? value, Tensor x) -> (Tensor, Tensor)";
-  registry.add("spmm_sum", linear, TORCH_BOX(&spmm_sum));
-  registry.add("spmm_mean", linear, TORCH_BOX(&spmm_mean));
-  registry.add("spmm_min", extremum, TORCH_BOX(&spmm_min));
-  registry.add("spmm_max", extremum, TORCH_BOX(&spmm_max));
-  registry.add("_spmm_extreme_values",
-               "(Tensor rowptr, Tensor col, Tensor? value, Tensor x, bool largest) -> Tensor",
-               TORCH_BOX(&spmm_extreme_values));
-  registry.add("_spmm_reordered",
-               "(Tensor colptr, Tensor row, Tensor? order, Tensor? value, Tensor x) -> Tensor",
-               TORCH_BOX(&spmm_reordered));
-}
-
 }  // namespace fastsparse::ops

@@ -1,5 +1,5 @@
 #include "ops/call.h"
-#include "ops/operators.h"
+#include "ops/registry.h"
 
 namespace fastsparse::ops {
 namespace {
@@ -14,7 +14,7 @@ Tensor random_walk(const Tensor& rowptr, const Tensor& col, int64_t num_cols, co
   const IndexArray starts = call.indices(start, "start");
   // Refused here because a GPU would have no node to put in a faulty one's place.
   if (csr.num_rows == 0 && starts.size > 0) {
-    throw std::out_of_range("fastsparse::random_walk: the matrix has no row to start from");
+    call.reject("the matrix has no row to start from", ErrorKind::kIndex);
   }
   Tensor nodes = call.empty({starts.size, length + 1}, ScalarType::Long);
   call.run(RandomWalk{csr, starts, length,
@@ -23,13 +23,10 @@ Tensor random_walk(const Tensor& rowptr, const Tensor& col, int64_t num_cols, co
   return nodes;
 }
 
+const Operators kOperators{define<&random_walk>(
+    "_random_walk",
+    "(Tensor rowptr, Tensor col, SymInt num_cols, Tensor start, SymInt length, "
+    "Tensor seed) -> Tensor")};
+
 }  // namespace
-
-void add_walk_operators(Registry& registry) {
-  registry.add("_random_walk",
-               "(Tensor rowptr, Tensor col, SymInt num_cols, Tensor start, SymInt length, "
-               "Tensor seed) -> Tensor",
-               TORCH_BOX(&random_walk));
-}
-
 }  // namespace fastsparse::ops

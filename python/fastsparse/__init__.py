@@ -1,8 +1,7 @@
 """Fast, safe sparse graph kernels for PyTorch."""
 
-from . import _fallback, _pytree
+from . import _fallback, _pytree, _saved_files
 from ._attention import dot_attention, gat_attention, sddmm
-from ._compat import saved_files as _saved_files
 from ._errors import IndexRangeError
 from ._faults import check_errors
 from ._functions import (
@@ -43,6 +42,7 @@ from ._functions import (
 )
 from ._native import VERSION as __version__
 from ._native import build_info
+from ._ops import retired as _retired  # noqa: F401 - registers its operators
 from ._pyg import accelerate_pyg
 from ._scatter.composite import scatter_log_softmax, scatter_logsumexp, scatter_softmax, scatter_std
 from ._scatter.scatter import (

@@ -14,6 +14,15 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _usable_device(name: str) -> torch.device:
+    """Raises ValueError with the first line of torch's reason."""
+    try:
+        torch.zeros(1, device=name).item()
+    except Exception as error:  # each kind of device fails in its own way
+        raise ValueError(str(error).splitlines()[0].split(". ")[0]) from None
+    return torch.device(name)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m fastsparse")
     summary = "Train a GCN, and time it beside torch.sparse.mm."
@@ -30,11 +39,15 @@ def main() -> None:
     demo.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
     try:
+        device = _usable_device(arguments.device)
+    except ValueError as error:
+        parser.exit(2, f"cannot use --device {arguments.device}: {error}\n")
+    try:
         dataset = datasets.load(arguments.data) if arguments.data else datasets.generate()
-    except (OSError, ValueError, IndexError) as error:
+    except (OSError, ValueError) as error:
         parser.exit(2, f"cannot use {arguments.data}: {error}\n")
     seeds = arguments.seeds or (10 if arguments.data else 1)
-    gcn.run(dataset.to(torch.device(arguments.device)), seeds, arguments.epochs)
+    gcn.run(dataset.to(device), seeds, arguments.epochs)
 
 
 if __name__ == "__main__":

@@ -7,11 +7,15 @@ import math
 import torch
 from torch import Tensor
 
-from ._ops import calls
+from ._arguments import constant, require_tensor
+from ._functions import checked
+from ._ops import attention as fused
+from ._ops import spmm
 from .tensor import SparseTensor
 
 
 def _check_nodes(adj: SparseTensor, dim: int, x: Tensor, name: str, ranks: list[int]) -> None:
+    require_tensor(x, name)
     if x.dim() not in ranks:
         raise ValueError(
             f"{name} has shape {list(x.shape)}, but its number of dimensions must be in {ranks}"
@@ -34,7 +38,7 @@ def _attend(
     factor: float,
     dropout: float,
 ) -> Tensor:
-    _check_nodes(adj, 1, v, "v", [2, 3])
+    _check_nodes(checked(adj, "adj"), 1, v, "v", [2, 3])
     ranks = [v.dim() - 1 if additive else v.dim()]
     _check_nodes(adj, 0, q, "score_row" if additive else "q", ranks)
     _check_nodes(adj, 1, k, "score_col" if additive else "k", ranks)
@@ -42,11 +46,13 @@ def _attend(
     if not has_heads:
         q, k, v = q.unsqueeze(1), k.unsqueeze(1), v.unsqueeze(1)
     seed: Tensor | None = None
+    dropout = constant(dropout, "dropout")
     if dropout > 0:
         seed = torch.randint(1 << 62, (1,), device=v.device)
-    storage = adj.storage
-    rowptr, col = storage._row_pointers(), storage._col
-    out = calls.attention(rowptr, col, q, k, v, additive, factor, dropout, seed, storage._cache)
+    pattern = adj.storage._matrix.pattern
+    out, _ = fused.attention(
+        pattern.rowptr(), pattern.col, q, k, v, additive, factor, dropout, seed, pattern.cache()
+    )
     return out if has_heads else out.squeeze(1)
 
 
@@ -55,10 +61,10 @@ def sddmm(adj: SparseTensor, a: Tensor, b: Tensor) -> SparseTensor:
 
     Operands (M, H, D) and (N, H, D) give values (nnz, H); (M, D) and (N, D) give (nnz,).
     """
-    _check_nodes(adj, 0, a, "a", [2, 3])
+    _check_nodes(checked(adj, "adj"), 0, a, "a", [2, 3])
     _check_nodes(adj, 1, b, "b", [a.dim()])
-    storage = adj.storage
-    value = calls.sddmm(storage._row_pointers(), storage._col, a, b, a.dim() == 3, storage._cache)
+    pattern = adj.storage._matrix.pattern
+    value = spmm.sddmm(pattern.rowptr(), pattern.col, a, b, a.dim() == 3, pattern.cache())
     return adj.set_value(value, "coo")
 
 
@@ -74,11 +80,21 @@ def dot_attention(
 
     q is (M, H, D), k is (N, H, D), v is (N, H, Dv) and the result is (M, H, Dv); the axis H may be
     left out. `scale` defaults to 1 / sqrt(D). `dropout` is the probability of dropping a weight,
-    so pass 0 when evaluating. An empty row gives zeros.
+    so pass 0 when evaluating. An empty row gives zeros. In Python, `scale` may be a learned tensor
+    of one element.
+
+    >>> adj = SparseTensor.from_dense(torch.tensor([[1, 1], [0, 1]]))
+    >>> dot_attention(adj, torch.zeros(2, 4), torch.zeros(2, 4), torch.tensor([[2.0], [4.0]]))
+    tensor([[3.],
+            [4.]])
     """
+    require_tensor(q, "q")
     if scale is None:
         scale = 1 / math.sqrt(max(q.size(-1), 1))
-    return _attend(adj, q, k, v, False, scale, dropout)
+    if not torch.jit.is_scripting():
+        if isinstance(scale, Tensor):
+            q, scale = q * scale.reshape(()), 1.0
+    return _attend(adj, q, k, v, False, constant(scale, "scale"), dropout)
 
 
 def gat_attention(
@@ -93,5 +109,9 @@ def gat_attention(
 
     score_row is (M, H) and score_col is (N, H). Their dtype may differ from that of v.
     """
+    require_tensor(score_row, "score_row")
+    require_tensor(score_col, "score_col")
+    require_tensor(v, "v")
     dtype = torch.promote_types(v.dtype, torch.float32)
-    return _attend(adj, score_row.to(dtype), score_col.to(dtype), v, True, negative_slope, dropout)
+    slope = constant(negative_slope, "negative_slope")
+    return _attend(adj, score_row.to(dtype), score_col.to(dtype), v, True, slope, dropout)

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ._sparse.saved_state import SavedState
-from ._torch_private import register_pytree_node
-from .storage import SparseStorage
+from ._compat.torch_private import pytree
+from ._pattern import Pattern
+from ._sparse.matrix import Matrix
 from .tensor import SparseTensor
 
 # Exported programs store this name and depend on the order of the leaves.
@@ -13,19 +13,29 @@ _SAVED_NAME = "fastsparse.SparseTensor"
 _LEAVES = ("rowptr", "col", "value", "cache", "num_rows", "num_cols")
 
 
-def _flatten(matrix: SparseTensor) -> list[Any]:
-    storage = matrix.storage
-    rowptr = storage._row_pointers() if storage.has_row() else storage._pointers
-    return [rowptr, storage._col, storage._value, storage._cache, *storage._sparse_sizes]
+def _flatten(tensor: SparseTensor) -> tuple[list[Any], None]:
+    matrix = tensor.storage._matrix
+    pattern = matrix.pattern
+    rowptr = pattern.known_rowptr if pattern.known_row is None else pattern.rowptr()
+    return [rowptr, pattern.col, matrix.value, pattern.token, *pattern.sizes], None
 
 
-def _unflatten(leaves: Iterable[Any]) -> SparseTensor:
+def _flatten_with_keys(tensor: SparseTensor) -> tuple[list[tuple[Any, Any]], None]:
+    return list(zip(map(pytree.GetAttrKey, _LEAVES), _flatten(tensor)[0], strict=True)), None
+
+
+def _unflatten(leaves: Iterable[Any], context: None) -> SparseTensor:
     """Checks nothing, since transforms also pass placeholders."""
-    rowptr, col, value, cache, num_rows, num_cols = leaves
-    storage = object.__new__(SparseStorage)
-    storage._restore(SavedState(None, rowptr, col, value, (num_rows, num_cols)), cache)
-    return SparseTensor.from_storage(storage)
+    rowptr, col, value, token, num_rows, num_cols = leaves
+    return SparseTensor._of(Matrix(Pattern(None, rowptr, col, (num_rows, num_cols), token), value))
 
 
 def register() -> None:
-    register_pytree_node(SparseTensor, _SAVED_NAME, _LEAVES, _flatten, _unflatten)
+    if pytree is not None:
+        pytree.register_pytree_node(
+            SparseTensor,
+            _flatten,
+            _unflatten,
+            serialized_type_name=_SAVED_NAME,
+            flatten_with_keys_fn=_flatten_with_keys,
+        )

@@ -9,7 +9,9 @@ from typing import Any, overload
 import torch
 from torch import Tensor
 
-from ._sampling import matrices as sampling
+from ._arguments import index_pair, require_tensor_or_none
+from ._compat.torchscript import Device, DType, IndicesAndValue, python_only
+from ._ordering import orders
 from ._sparse import (
     arithmetic,
     convert,
@@ -18,26 +20,36 @@ from ._sparse import (
     matmul,
     properties,
     reduce,
+    sampling,
     scipy,
     selection,
     spspmm,
     subscript,
     transpose,
+    values,
 )
-from ._sparse.arguments import index_pair
+from ._sparse.matrix import Matrix
 from ._sparse.softmax import softmax_values
-from ._torch_private import python_only
-from ._types import Device, DType, IndicesAndValue
 from .storage import SparseStorage
 
 __all__ = ["SparseTensor"]
 
 
 class SparseTensor:
-    """An M x N sparse matrix with optional values, each of which may itself be a tensor.
+    """An M x N sparse matrix of nnz entries with optional values, each of which may be a tensor.
 
-    Give `col` with `row`, `rowptr` or both, as int32 or int64, in any order. Without values, every
-    entry counts as 1. Duplicates are kept; see `coalesce`.
+    Give `col` (nnz,) with `row` (nnz,), `rowptr` (M + 1,) or both, as int32 or int64, in any order.
+    `value` is (nnz, ...); without it every entry counts as 1. Duplicates are kept; see `coalesce`.
+    A size that `sparse_sizes` leaves out is the largest index plus 1. `is_sorted` skips the sort
+    within rows, and with `trust_data` also the check of the indices, which every kernel repeats.
+
+    >>> row, col = torch.tensor([1, 0, 1]), torch.tensor([2, 1, 0])
+    >>> adj = SparseTensor(row=row, col=col, value=torch.tensor([1.0, 2.0, 3.0]))
+    >>> adj.to_dense()
+    tensor([[0., 2., 0.],
+            [3., 0., 1.]])
+    >>> adj @ torch.ones(3)
+    tensor([2., 4.])
     """
 
     def __init__(
@@ -69,13 +81,25 @@ class SparseTensor:
 
     @classmethod
     def from_storage(cls, storage: SparseStorage) -> SparseTensor:
+        """Wraps a SparseStorage, without a copy."""
         if not torch.jit.is_scripting():
+            if not isinstance(storage, SparseStorage):
+                raise TypeError(f"storage must be a SparseStorage, not {type(storage).__name__}")
             out = object.__new__(SparseTensor)
         else:
             # TorchScript can only make an object through its constructor.
-            none = storage._col[:0]
-            out = SparseTensor(none, None, none, None, (0, 0), True, True)
+            none = storage.col()[:0]
+            out = SparseTensor(None, none.new_zeros(1), none, None, (0, 0), True, True)
         out.storage = storage
+        return out
+
+    @classmethod
+    def _of(cls, matrix: Matrix) -> SparseTensor:
+        if not torch.jit.is_scripting():
+            return cls.from_storage(SparseStorage._of(matrix))
+        none = matrix.pattern.col[:0]
+        out = SparseTensor(None, none.new_zeros(1), none, None, (0, 0), True, True)
+        out.storage._matrix = matrix
         return out
 
     @classmethod
@@ -87,28 +111,38 @@ class SparseTensor:
         is_sorted: bool = False,
         trust_data: bool = False,
     ) -> SparseTensor:
+        """From rows and columns as (2, nnz), and values as (nnz, ...).
+
+        >>> SparseTensor.from_edge_index(torch.tensor([[0, 1], [1, 0]]), None, (3, 3)).sizes()
+        [3, 3]
+        """
         row, col = index_pair(edge_index, "edge_index")
+        require_tensor_or_none(edge_attr, "edge_attr")
         return SparseTensor(row, None, col, edge_attr, sparse_sizes, is_sorted, trust_data)
 
     @classmethod
     @python_only
     def from_dense(cls, mat: Tensor, has_value: bool = True) -> SparseTensor:
-        return cls.from_storage(convert.from_dense(mat, has_value))
+        """The non-zero cells of an (M, N, ...) tensor."""
+        return cls._of(convert.from_dense(mat, has_value))
 
     @classmethod
     @python_only
     def from_torch_sparse_coo_tensor(cls, mat: Tensor, has_value: bool = True) -> SparseTensor:
-        return cls.from_storage(convert.from_torch_coo(mat, has_value))
+        """From an (M, N, ...) torch COO tensor, whose duplicates are summed."""
+        return cls._of(convert.from_torch_coo(mat, has_value))
 
     @classmethod
     @python_only
     def from_torch_sparse_csr_tensor(cls, mat: Tensor, has_value: bool = True) -> SparseTensor:
-        return cls.from_storage(convert.from_torch_csr(mat, has_value))
+        """From an (M, N, ...) torch CSR tensor."""
+        return cls._of(convert.from_torch_csr(mat, has_value))
 
     @classmethod
     @python_only
     def from_scipy(cls, mat: Any, has_value: bool = True) -> SparseTensor:
-        return cls.from_storage(scipy.from_scipy(mat, has_value))
+        """From an (M, N) SciPy sparse matrix. The duplicates of a COO matrix are summed."""
+        return cls._of(scipy.from_scipy(mat, has_value))
 
     @classmethod
     @python_only
@@ -121,79 +155,114 @@ class SparseTensor:
         device: Device | None = None,
         fill_cache: bool = False,
     ) -> SparseTensor:
-        storage = convert.eye(M, M if N is None else N, has_value, dtype, device)
-        return cls.from_storage(storage.fill_cache_() if fill_cache else storage)
+        """The M x N matrix with ones on its diagonal. N defaults to M."""
+        out = cls._of(convert.eye(M, M if N is None else N, has_value, dtype, device))
+        return out.fill_cache_() if fill_cache else out
 
     def copy(self) -> SparseTensor:
-        """Shares the tensors with this matrix."""
+        """A matrix that shares this one's tensors and caches."""
         return self.from_storage(self.storage.copy())
 
     def clone(self) -> SparseTensor:
+        """A matrix with copies of this one's tensors."""
         return self.from_storage(self.storage.clone())
 
     # Indices and values
 
     def coo(self) -> IndicesAndValue:
+        """row (nnz,), col (nnz,), and the values (nnz, ...) or None."""
         return self.storage.row(), self.storage.col(), self.storage.value()
 
     def csr(self) -> IndicesAndValue:
+        """rowptr (M + 1,), col (nnz,), and the values (nnz, ...) or None."""
         return self.storage.rowptr(), self.storage.col(), self.storage.value()
 
     def csc(self) -> IndicesAndValue:
-        return transpose.csc(self.storage)
+        """colptr (N + 1,), then row (nnz,) and the values (nnz, ...) or None in column order."""
+        return transpose.csc(self.storage._matrix)
 
     def has_value(self) -> bool:
+        """Whether there are values. Without them, every entry counts as 1."""
         return self.storage.has_value()
 
     def set_value_(self, value: Tensor | None, layout: str | None = None) -> SparseTensor:
+        """`set_value` in place."""
         self.storage.set_value_(value, layout)
         return self
 
     def set_value(self, value: Tensor | None, layout: str | None = None) -> SparseTensor:
+        """The same entries with these values, (nnz, ...), or with none.
+
+        They are in row-major order for the `layout` 'coo' or 'csr', and in column-major for 'csc'.
+
+        >>> SparseTensor.eye(2).set_value(torch.tensor([5, 7]), "coo").get_diag()
+        tensor([5, 7])
+        """
         return self.from_storage(self.storage.set_value(value, layout))
 
     def fill_value_(self, fill_value: float, dtype: DType | None = None) -> SparseTensor:
-        value = torch.full((self.nnz(),), fill_value, dtype=dtype, device=self.device())
+        """`fill_value` in place."""
+        value = values.filled([self.nnz()], fill_value, dtype, self.storage.col())
         return self.set_value_(value, "coo")
 
     def fill_value(self, fill_value: float, dtype: DType | None = None) -> SparseTensor:
+        """The same entries with one number as their values, (nnz,)."""
         return self.copy().fill_value_(fill_value, dtype)
 
     def is_coalesced(self) -> bool:
+        """Whether the entries are in order, with at most one in each cell."""
         return self.storage.is_coalesced()
 
     def coalesce(self, reduce: str = "sum") -> SparseTensor:
+        """Merges the entries that share a cell, by 'sum', 'add', 'mean', 'min' or 'max'.
+
+        >>> twice = torch.tensor([0, 0])
+        >>> SparseTensor(row=twice, col=twice, value=torch.tensor([1, 2])).coalesce().to_dense()
+        tensor([[3]])
+        """
         return self.from_storage(self.storage.coalesce(reduce))
 
     def fill_cache_(self) -> SparseTensor:
+        """Computes every cache now. Only a transpose computed this way is read by a CUDA graph."""
         self.storage.fill_cache_()
         return self
 
     def clear_cache_(self) -> SparseTensor:
+        """Forgets all that was derived from the indices, also in the copies that share them.
+
+        Call it after editing the indices in place. Values may be edited freely.
+        """
         self.storage.clear_cache_()
         return self
 
     # Sizes
 
     def sparse_sizes(self) -> tuple[int, int]:
+        """(M, N)."""
         return self.storage.sparse_sizes()
 
     def sparse_size(self, dim: int) -> int:
+        """M for `dim` 0, and N for `dim` 1."""
         return self.storage.sparse_size(dim)
 
     def sizes(self) -> list[int]:
-        return convert.sizes(self.storage)
+        """[M, N, ...], with the dense axes of the values."""
+        return self.storage._matrix.sizes()
 
     def size(self, dim: int) -> int:
+        """One of `sizes()`."""
         return self.sizes()[dim]
 
     def dim(self) -> int:
+        """The length of `sizes()`."""
         return len(self.sizes())
 
     def nnz(self) -> int:
+        """The number of entries, duplicates and explicit zeros included."""
         return self.storage.col().numel()
 
     def numel(self) -> int:
+        """The number of elements in the values, or nnz without them."""
         value = self.storage.value()
         return self.nnz() if value is None else value.numel()
 
@@ -208,46 +277,58 @@ class SparseTensor:
     # Statistics and comparisons
 
     def density(self) -> float:
-        return properties.density(self.storage)
+        """nnz / (M * N), or 0 without cells."""
+        return properties.density(self.storage._matrix)
 
     def sparsity(self) -> float:
+        """1 - `density()`."""
         return 1 - self.density()
 
     def avg_row_length(self) -> float:
-        return properties.average_length(self.storage, 0)
+        """nnz / M, or 0 without rows."""
+        return properties.average_length(self.storage._matrix, 0)
 
     def avg_col_length(self) -> float:
-        return properties.average_length(self.storage, 1)
+        """nnz / N, or 0 without columns."""
+        return properties.average_length(self.storage._matrix, 1)
 
     def bandwidth(self) -> int:
         """The greatest distance of an entry from the main diagonal."""
-        return properties.bandwidth(self.storage)
+        return properties.bandwidth(self.storage._matrix)
 
     def avg_bandwidth(self) -> float:
-        return properties.average_bandwidth(self.storage)
+        """The mean distance of the entries from the main diagonal."""
+        return properties.average_bandwidth(self.storage._matrix)
 
     def bandwidth_proportion(self, bandwidth: int) -> float:
-        return properties.bandwidth_proportion(self.storage, bandwidth)
+        """The share of the entries that are at most `bandwidth` from the main diagonal."""
+        return properties.bandwidth_proportion(self.storage._matrix, bandwidth)
 
     def is_symmetric(self) -> bool:
-        return properties.is_symmetric(self.storage)
+        """Whether the matrix equals its transpose, in entries and in values."""
+        return properties.is_symmetric(self.storage._matrix)
 
     @python_only
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, SparseTensor) and properties.equal(self.storage, other.storage)
+        return isinstance(other, SparseTensor) and properties.equal(
+            self.storage._matrix, other.storage._matrix
+        )
 
     def is_quadratic(self) -> bool:
+        """Whether M equals N."""
         return self.sparse_size(0) == self.sparse_size(1)
 
     # Autograd
 
     def requires_grad(self) -> bool:
+        """Whether there are values that take a gradient."""
         value = self.storage.value()
         return value is not None and value.requires_grad
 
     def requires_grad_(
         self, requires_grad: bool = True, dtype: DType | None = None
     ) -> SparseTensor:
+        """As for a tensor. A matrix without values is first given ones of `dtype`, (nnz,)."""
         if requires_grad and not self.has_value():
             self.fill_value_(1.0, dtype)
         value = self.storage.value()
@@ -256,65 +337,81 @@ class SparseTensor:
         return self
 
     def detach_(self) -> SparseTensor:
+        """`detach` in place."""
         value = self.storage.value()
         return self.set_value_(None if value is None else value.detach(), "coo")
 
     def detach(self) -> SparseTensor:
+        """The same matrix with values that take no gradient."""
         return self.copy().detach_()
 
     # Device and dtype
 
     def device(self) -> Device:
+        """The device of the indices and values."""
         return self.storage.col().device
 
     def is_cuda(self) -> bool:
+        """Whether the matrix is on a GPU."""
         return self.storage.col().is_cuda
 
     def to_device(self, device: Device, non_blocking: bool = False) -> SparseTensor:
+        """This matrix if it is on `device`, and otherwise a copy there."""
         return self._with(self.storage.to_device(device, non_blocking))
 
     def device_as(self, tensor: Tensor, non_blocking: bool = False) -> SparseTensor:
-        return self.to_device(tensor.device, non_blocking)
+        """`to_device` with the device of `tensor`."""
+        return self._with(self.storage.device_as(tensor, non_blocking))
 
     def cpu(self) -> SparseTensor:
+        """`to_device` with the CPU."""
         return self.to_device(torch.device("cpu"), False)
 
     @python_only
     def cuda(
         self, device: Device | int | str | None = None, non_blocking: bool = False
     ) -> SparseTensor:
+        """`to_device` with a GPU, by default the current one."""
         return self.to_device(torch.device("cuda" if device is None else device), non_blocking)
 
     @python_only
     def pin_memory(self) -> SparseTensor:
+        """A copy in page-locked memory."""
         return self.from_storage(self.storage.pin_memory())
 
     @python_only
     def is_pinned(self) -> bool:
+        """Whether the indices and values are in page-locked memory."""
         return self.storage.is_pinned()
 
     @python_only
     def share_memory_(self) -> SparseTensor:
+        """Moves the indices, values and caches to shared memory."""
         self.storage.share_memory_()
         return self
 
     @python_only
     def is_shared(self) -> bool:
+        """Whether the indices and values are in shared memory."""
         return self.storage.is_shared()
 
     def dtype(self) -> DType:
+        """That of the values, or float32 without them."""
         value = self.storage.value()
         return torch.float32 if value is None else value.dtype
 
     def is_floating_point(self) -> bool:
+        """Whether `dtype()` is a floating type."""
         value = self.storage.value()
         return value is None or value.is_floating_point()
 
     def type(self, dtype: DType, non_blocking: bool = False) -> SparseTensor:
+        """Casts the values. Without values, it does nothing."""
         return self._with(self.storage.type(dtype, non_blocking))
 
     def type_as(self, tensor: Tensor, non_blocking: bool = False) -> SparseTensor:
-        return self.type(tensor.dtype, non_blocking)
+        """Casts the values to the dtype of `tensor`."""
+        return self._with(self.storage.type_as(tensor, non_blocking))
 
     @python_only
     def to(self, *args: Any, **kwargs: Any) -> SparseTensor:
@@ -331,58 +428,82 @@ class SparseTensor:
     # Submatrices
 
     def narrow(self, dim: int, start: int, length: int) -> SparseTensor:
-        return self.from_storage(selection.narrow(self.storage, dim, start, length))
+        """The `length` positions of axis `dim` from `start` on. The other sizes stay."""
+        return self._of(selection.narrow(self.storage._matrix, dim, start, length))
 
     def __narrow_diag__(self, start: tuple[int, int], length: tuple[int, int]) -> SparseTensor:
-        """One block of a block-diagonal matrix."""
-        return self.from_storage(selection.diagonal_block(self.storage, start, length))
+        """One block of a block-diagonal matrix. Both arguments are (rows, columns)."""
+        return self._of(selection.diagonal_block(self.storage._matrix, start, length))
 
     def select(self, dim: int, idx: int) -> SparseTensor:
-        """Keeps the axis, with size 1."""
+        """One position of axis `dim`, which is kept with size 1."""
         return self.narrow(dim, idx, 1)
 
     def index_select(self, dim: int, idx: Tensor) -> SparseTensor:
-        return self.from_storage(selection.index_select(self.storage, dim, idx))
+        """The positions `idx` (L,) of axis `dim`, whose size becomes L. They may repeat."""
+        return self._of(selection.index_select(self.storage._matrix, dim, idx))
 
     def masked_select(self, dim: int, mask: Tensor) -> SparseTensor:
-        return self.from_storage(selection.masked_select(self.storage, dim, mask))
+        """The positions of axis `dim` at which `mask` (size(dim),) is True."""
+        return self._of(selection.masked_select(self.storage._matrix, dim, mask))
 
     def index_select_nnz(self, idx: Tensor, layout: str | None = None) -> SparseTensor:
-        """Keeps the entries with these numbers, counted in the order of `layout`."""
-        return self.from_storage(selection.index_select_nnz(self.storage, idx, layout))
+        """Keeps the entries `idx` (L,), counted in the order of `layout`. The sizes stay."""
+        return self._of(selection.index_select_nnz(self.storage._matrix, idx, layout))
 
     def masked_select_nnz(self, mask: Tensor, layout: str | None = None) -> SparseTensor:
-        return self.from_storage(selection.masked_select_nnz(self.storage, mask, layout))
+        """Keeps the entries that `mask` (nnz,) marks, in the order of `layout`. The sizes stay."""
+        return self._of(selection.masked_select_nnz(self.storage._matrix, mask, layout))
 
     def permute(self, perm: Tensor) -> SparseTensor:
-        """`self[perm, perm]` for a square matrix."""
-        return self.from_storage(selection.permute(self.storage, perm))
+        """`self[perm, perm]` for a square matrix and `perm` (M,)."""
+        return self._of(selection.permute(self.storage._matrix, perm))
 
     @python_only
     def __getitem__(self, key: Any) -> SparseTensor:
-        """Each subscript applies to its own axis, so two lists give a submatrix, not pairs."""
-        return self.from_storage(subscript.subscript(self.storage, key))
+        """Each subscript applies to its own axis, so two lists give a submatrix, not pairs.
+
+        >>> SparseTensor.eye(4)[1:3, [2, 1]].to_dense()
+        tensor([[0., 1.],
+                [1., 0.]])
+        """
+        return self._of(subscript.subscript(self.storage._matrix, key))
 
     # Linear algebra
 
     def spmm(self, other: Tensor, reduce: str = "sum") -> Tensor:
-        return matmul.spmm(self.storage, other, reduce)
+        """Reduces `value * other[col]` over each row by 'sum', 'add', 'mean', 'min' or 'max'.
+
+        `other` is (N,) or (..., N, F), or (N, H, F) for values (nnz, H). The result has M in
+        place of N, and the dtype of `other` unless that is an integer and the values are not. An
+        empty row gives 0.
+        """
+        return matmul.spmm(self.storage._matrix, other, reduce)
 
     def spspmm(self, other: SparseTensor, reduce: str = "sum") -> SparseTensor:
-        return self.from_storage(spspmm.spspmm(self.storage, other.storage, reduce))
+        """The coalesced (M, P) product with an (N, P) matrix. It has values if either has."""
+        if not torch.jit.is_scripting():
+            if not isinstance(other, SparseTensor):
+                raise TypeError(f"other must be a SparseTensor, not {type(other).__name__}")
+        return self._of(spspmm.spspmm(self.storage._matrix, other.storage._matrix, reduce))
 
     @overload
     def matmul(self, other: Tensor, reduce: str = ...) -> Tensor: ...
     @overload
     def matmul(self, other: SparseTensor, reduce: str = ...) -> SparseTensor: ...
     def matmul(self, other: Tensor, reduce: str = "sum") -> Tensor:  # type: ignore[misc]
-        """`self @ other`, with 'sum', 'mean', 'min' or 'max' over the entries of each row.
+        """`self @ other`: `spmm` for a dense operand, and `spspmm` for a sparse one.
 
         TorchScript cannot overload a method; there, `other` must be dense.
+
+        >>> adj = SparseTensor.from_dense(torch.tensor([[1.0, 1.0], [0.0, 2.0]]))
+        >>> adj.matmul(torch.tensor([[3.0], [5.0]]), "max")
+        tensor([[ 5.],
+                [10.]])
         """
         if not torch.jit.is_scripting() and isinstance(other, SparseTensor):
             return self.spspmm(other, reduce)
-        return matmul.spmm(self.storage, other, reduce)
+        return matmul.spmm(self.storage._matrix, other, reduce)
 
     @overload
     def __matmul__(self, other: Tensor) -> Tensor: ...
@@ -392,63 +513,97 @@ class SparseTensor:
     def __matmul__(self, other: Tensor | SparseTensor) -> Tensor | SparseTensor:
         if isinstance(other, SparseTensor):
             return self.spspmm(other)
-        return matmul.spmm(self.storage, other, "sum")
+        return matmul.spmm(self.storage._matrix, other, "sum")
 
     def t(self) -> SparseTensor:
-        return self.from_storage(transpose.transpose(self.storage))
+        """The (N, M) transpose."""
+        return self._of(transpose.transpose(self.storage._matrix))
 
     def to_symmetric(self, reduce: str = "sum") -> SparseTensor:
         """The entries of this matrix and of its transpose, merged. A sum doubles the diagonal."""
-        return self.from_storage(transpose.to_symmetric(self.storage, reduce))
+        return self._of(transpose.to_symmetric(self.storage._matrix, reduce))
 
     def remove_diag(self, k: int = 0) -> SparseTensor:
-        return self.from_storage(diagonal.remove_diag(self.storage, k))
+        """The matrix without its entries in the cells (r, r + k)."""
+        return self._of(diagonal.remove_diag(self.storage._matrix, k))
 
     def set_diag(self, values: Tensor | None = None, k: int = 0) -> SparseTensor:
-        """Replaces diagonal `k`, by default with ones. A matrix without values stays without."""
-        return self.from_storage(diagonal.set_diag(self.storage, values, k))
+        """Replaces the D cells (r, r + k) with `values` (D, ...), by default with ones.
+
+        A matrix without values stays without.
+
+        >>> SparseTensor.eye(2).set_diag(torch.tensor([7.0]), k=1).to_dense()
+        tensor([[1., 7.],
+                [0., 1.]])
+        """
+        return self._of(diagonal.set_diag(self.storage._matrix, values, k))
 
     def fill_diag(self, fill_value: float, k: int = 0) -> SparseTensor:
-        return self.from_storage(diagonal.fill_diag(self.storage, fill_value, k))
+        """`set_diag` with one number for every cell."""
+        return self._of(diagonal.fill_diag(self.storage._matrix, fill_value, k))
 
     def get_diag(self, k: int = 0) -> Tensor:
-        return diagonal.get_diag(self.storage, k)
+        """The values in the D cells (r, r + k), as a dense (D, ...) with 0 for an empty cell."""
+        return diagonal.get_diag(self.storage._matrix, k)
 
     def sum(self, dim: int | None = None) -> Tensor:
-        return reduce.reduction(self.storage, dim, "sum")
+        """The sum of the entries: (M, ...) for `dim` 1, (N, ...) for `dim` 0, and () for None.
+
+        >>> SparseTensor.from_dense(torch.tensor([[1.0, 2.0], [0.0, 4.0]])).sum(1)
+        tensor([3., 4.])
+        """
+        return reduce.reduction(self.storage._matrix, dim, "sum")
 
     def mean(self, dim: int | None = None) -> Tensor:
-        return reduce.reduction(self.storage, dim, "mean")
+        """The mean of the stored entries, in the shapes of `sum`."""
+        return reduce.reduction(self.storage._matrix, dim, "mean")
 
     def min(self, dim: int | None = None) -> Tensor:
-        return reduce.reduction(self.storage, dim, "min")
+        """The least stored entry, in the shapes of `sum`."""
+        return reduce.reduction(self.storage._matrix, dim, "min")
 
     def max(self, dim: int | None = None) -> Tensor:
-        return reduce.reduction(self.storage, dim, "max")
+        """The greatest stored entry, in the shapes of `sum`."""
+        return reduce.reduction(self.storage._matrix, dim, "max")
 
     # Arithmetic on the stored entries
 
     def _combined(self, operand: Tensor, multiplies: bool, in_place: bool) -> SparseTensor:
-        return self._with(arithmetic.combine(self.storage, operand, multiplies, in_place))
+        matrix = arithmetic.combine(self.storage._matrix, operand, multiplies, in_place)
+        if not in_place:
+            return self._of(matrix)
+        self.storage._matrix = matrix
+        return self
 
     def add(self, other: Tensor | SparseTensor) -> SparseTensor:
-        """Adds an (M, 1) or (1, N) tensor to the entries, or merges in those of a matrix."""
+        """Adds an (M, 1) or (1, N) tensor to the entries, or merges in those of a matrix.
+
+        The sum of two matrices has values only if both have.
+        """
         if isinstance(other, SparseTensor):
-            return self.from_storage(elementwise.union(self.storage, other.storage))
-        return self._combined(arithmetic.at_entries(self.storage, other), False, False)
+            return self._of(elementwise.union(self.storage._matrix, other.storage._matrix))
+        return self._combined(arithmetic.at_entries(self.storage._matrix, other), False, False)
 
     def add_(self, other: Tensor | SparseTensor) -> SparseTensor:
+        """`add` in place."""
         if isinstance(other, SparseTensor):
-            self.storage = elementwise.union(self.storage, other.storage)
+            self.storage = self.storage._of(
+                elementwise.union(self.storage._matrix, other.storage._matrix)
+            )
             return self
-        return self._combined(arithmetic.at_entries(self.storage, other), False, True)
+        return self._combined(arithmetic.at_entries(self.storage._matrix, other), False, True)
 
     def add_nnz(self, other: Tensor, layout: str | None = None) -> SparseTensor:
-        """`other` broadcasts to one element for each entry, in the order of `layout`."""
-        return self._combined(arithmetic.in_row_order(self.storage, other, layout), False, False)
+        """Adds `other`, which broadcasts to (nnz, ...) and is in the order of `layout`."""
+        return self._combined(
+            arithmetic.in_row_order(self.storage._matrix, other, layout), False, False
+        )
 
     def add_nnz_(self, other: Tensor, layout: str | None = None) -> SparseTensor:
-        return self._combined(arithmetic.in_row_order(self.storage, other, layout), False, True)
+        """`add_nnz` in place."""
+        return self._combined(
+            arithmetic.in_row_order(self.storage._matrix, other, layout), False, True
+        )
 
     @python_only
     def __add__(self, other: Tensor | SparseTensor) -> SparseTensor:
@@ -464,26 +619,38 @@ class SparseTensor:
 
     def softmax(self, dim: int) -> SparseTensor:
         """Over the stored entries of each row if `dim` is 1, or of each column if it is 0."""
-        return self.set_value(softmax_values(self.storage, dim), "coo")
+        return self.set_value(softmax_values(self.storage._matrix, dim), "coo")
 
     def mul(self, other: Tensor | SparseTensor) -> SparseTensor:
-        """Scales by an (M, 1) or (1, N) tensor, or keeps the cells shared with a matrix."""
+        """Scales by an (M, 1) or (1, N) tensor, or keeps the cells shared with a matrix.
+
+        >>> SparseTensor.eye(2).mul(torch.tensor([[2.0], [3.0]])).get_diag()
+        tensor([2., 3.])
+        """
         if isinstance(other, SparseTensor):
-            return self.from_storage(elementwise.intersection(self.storage, other.storage))
-        return self._combined(arithmetic.at_entries(self.storage, other), True, False)
+            return self._of(elementwise.intersection(self.storage._matrix, other.storage._matrix))
+        return self._combined(arithmetic.at_entries(self.storage._matrix, other), True, False)
 
     def mul_(self, other: Tensor | SparseTensor) -> SparseTensor:
+        """`mul` in place."""
         if isinstance(other, SparseTensor):
-            self.storage = elementwise.intersection(self.storage, other.storage)
+            self.storage = self.storage._of(
+                elementwise.intersection(self.storage._matrix, other.storage._matrix)
+            )
             return self
-        return self._combined(arithmetic.at_entries(self.storage, other), True, True)
+        return self._combined(arithmetic.at_entries(self.storage._matrix, other), True, True)
 
     def mul_nnz(self, other: Tensor, layout: str | None = None) -> SparseTensor:
-        """`other` broadcasts to one element for each entry, in the order of `layout`."""
-        return self._combined(arithmetic.in_row_order(self.storage, other, layout), True, False)
+        """Scales by `other`, which broadcasts to (nnz, ...) and is in the order of `layout`."""
+        return self._combined(
+            arithmetic.in_row_order(self.storage._matrix, other, layout), True, False
+        )
 
     def mul_nnz_(self, other: Tensor, layout: str | None = None) -> SparseTensor:
-        return self._combined(arithmetic.in_row_order(self.storage, other, layout), True, True)
+        """`mul_nnz` in place."""
+        return self._combined(
+            arithmetic.in_row_order(self.storage._matrix, other, layout), True, True
+        )
 
     @python_only
     def __mul__(self, other: Tensor | SparseTensor) -> SparseTensor:
@@ -500,23 +667,24 @@ class SparseTensor:
     # Sampling and reordering
 
     def sample(self, num_neighbors: int, subset: Tensor | None = None) -> Tensor:
-        """Columns drawn with replacement for each row, or for each row of `subset`."""
-        return sampling.sample(self.storage, num_neighbors, subset)
+        """Columns drawn with replacement for each row, or each of `subset`: (S, num_neighbors)."""
+        return sampling.sample(self.storage._matrix, num_neighbors, subset)
 
     def sample_adj(
         self, subset: Tensor, num_neighbors: int, replace: bool = False
     ) -> tuple[SparseTensor, Tensor]:
-        """A sample of the rows in `subset`, and the node behind each of its columns."""
-        storage, nodes = sampling.sample_adj(self.storage, subset, num_neighbors, replace)
-        return self.from_storage(storage), nodes
+        """An (S, C) sample of the rows `subset` (S,), and the node behind each column, (C,)."""
+        matrix, nodes = sampling.sample_adj(self.storage._matrix, subset, num_neighbors, replace)
+        return self._of(matrix), nodes
 
     def random_walk(self, start: Tensor, walk_length: int) -> Tensor:
-        return sampling.random_walk(self.storage, start, walk_length)
+        """The nodes visited from each of `start` (S,), as (S, walk_length + 1)."""
+        return sampling.random_walk(self.storage._matrix, start, walk_length)
 
     def saint_subgraph(self, node_idx: Tensor) -> tuple[SparseTensor, Tensor]:
-        """The subgraph that the nodes induce, and the number of each of its entries in this one."""
-        storage, entries = sampling.saint_subgraph(self.storage, node_idx)
-        return self.from_storage(storage), entries
+        """The (S, S) subgraph among `node_idx` (S,), and the number here of each of its entries."""
+        matrix, entries = sampling.saint_subgraph(self.storage._matrix, node_idx)
+        return self._of(matrix), entries
 
     @python_only
     def partition(
@@ -527,43 +695,48 @@ class SparseTensor:
         node_weight: Tensor | None = None,
         balance_edge: bool = False,
     ) -> tuple[SparseTensor, Tensor, Tensor]:
-        """The matrix with its nodes ordered by METIS part, the parts' pointers, and that order."""
-        storage, partptr, perm = sampling.partition(
-            self.storage, num_parts, recursive, weighted, node_weight, balance_edge
+        """The matrix ordered by METIS part, the pointers (num_parts + 1,) and the order (M,)."""
+        matrix, partptr, perm = orders.partition(
+            self.storage._matrix, num_parts, recursive, weighted, node_weight, balance_edge
         )
-        return self.from_storage(storage), partptr, perm
+        return self._of(matrix), partptr, perm
 
     @python_only
     def reverse_cuthill_mckee(
         self, is_symmetric: bool | None = None
     ) -> tuple[SparseTensor, Tensor]:
-        """The matrix in an order that narrows its band, and that order."""
-        storage, perm = sampling.reverse_cuthill_mckee(self.storage, is_symmetric)
-        return self.from_storage(storage), perm
+        """The symmetrised matrix in an order that narrows its band, and that order (M,)."""
+        matrix, perm = orders.reverse_cuthill_mckee(self.storage._matrix, is_symmetric)
+        return self._of(matrix), perm
 
     @python_only
     def reorder(self) -> tuple[SparseTensor, Tensor]:
-        """The same graph, renumbered for faster products, and the order to put features in."""
-        storage, perm = sampling.reorder(self.storage)
-        return self.from_storage(storage), perm
+        """The same graph, renumbered for faster products, and the order (M,) to put features in."""
+        matrix, perm = orders.reorder(self.storage._matrix)
+        return self._of(matrix), perm
 
     # Conversions. `dtype` is that of the ones which stand in for missing values.
 
     def to_dense(self, dtype: DType | None = None) -> Tensor:
-        return convert.to_dense(self.storage, dtype)
+        """An (M, N, ...) tensor. Of the entries that share a cell, the last is kept."""
+        return convert.to_dense(self.storage._matrix, dtype)
 
     def to_torch_sparse_coo_tensor(self, dtype: DType | None = None) -> Tensor:
-        return convert.to_torch_coo(self.storage, dtype)
+        """An uncoalesced (M, N, ...) torch COO tensor."""
+        return convert.to_torch_coo(self.storage._matrix, dtype)
 
     def to_torch_sparse_csr_tensor(self, dtype: DType | None = None) -> Tensor:
-        return convert.to_torch_csr(self.storage, dtype)
+        """An (M, N, ...) torch CSR tensor."""
+        return convert.to_torch_csr(self.storage._matrix, dtype)
 
     def to_torch_sparse_csc_tensor(self, dtype: DType | None = None) -> Tensor:
-        return convert.to_torch_csc(self.storage, dtype)
+        """An (M, N, ...) torch CSC tensor."""
+        return convert.to_torch_csc(self.storage._matrix, dtype)
 
     @python_only
     def to_scipy(self, layout: str | None = None, dtype: DType | None = None) -> Any:
-        return scipy.to_scipy(self.storage, layout, dtype)
+        """An (M, N) SciPy matrix in the `layout` 'coo', 'csr' or 'csc'."""
+        return scipy.to_scipy(self.storage._matrix, layout, dtype)
 
     @python_only
     def __repr__(self) -> str:
@@ -579,31 +752,41 @@ class SparseTensor:
     # Casts of the values. They stand last, as their names hide built-in types in the class body.
 
     def bfloat16(self) -> SparseTensor:
+        """`type(torch.bfloat16)`."""
         return self.type(torch.bfloat16, False)
 
     def half(self) -> SparseTensor:
+        """`type(torch.float16)`."""
         return self.type(torch.float16, False)
 
     def float(self) -> SparseTensor:
+        """`type(torch.float32)`."""
         return self.type(torch.float32, False)
 
     def double(self) -> SparseTensor:
+        """`type(torch.float64)`."""
         return self.type(torch.float64, False)
 
     def bool(self) -> SparseTensor:
+        """`type(torch.bool)`."""
         return self.type(torch.bool, False)
 
     def byte(self) -> SparseTensor:
+        """`type(torch.uint8)`."""
         return self.type(torch.uint8, False)
 
     def char(self) -> SparseTensor:
+        """`type(torch.int8)`."""
         return self.type(torch.int8, False)
 
     def short(self) -> SparseTensor:
+        """`type(torch.int16)`."""
         return self.type(torch.int16, False)
 
     def int(self) -> SparseTensor:
+        """`type(torch.int32)`."""
         return self.type(torch.int32, False)
 
     def long(self) -> SparseTensor:
+        """`type(torch.int64)`."""
         return self.type(torch.int64, False)

@@ -6,21 +6,14 @@ FetchContent_MakeAvailable(GTest)
 find_package(Threads REQUIRED)
 
 # The tests that hold on any device; see test_device.h.
-add_library(fastsparse_kernel_tests OBJECT
-  attention_test.cpp
-  diagonal_test.cpp
-  entrywise_test.cpp
-  index_test.cpp
-  kernel_test.cpp
-  reduce_test.cpp
-  reference.cpp
-  walk_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(fastsparse_kernel_tests OBJECT ${sources})
 target_include_directories(fastsparse_kernel_tests PUBLIC .)
 target_link_libraries(fastsparse_kernel_tests PUBLIC fastsparse_core GTest::gmock GTest::gtest_main)
 target_compile_options(fastsparse_kernel_tests PRIVATE -O1)
 
-add_executable(fastsparse_cpu_tests
-  cpu_device.cpp feature_tiles_test.cpp half_test.cpp sampling_test.cpp sparse_product_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS cpu/*.cpp)
+add_executable(fastsparse_cpu_tests ${sources})
 target_link_libraries(fastsparse_cpu_tests PRIVATE
   fastsparse_kernel_tests fastsparse_cpu_kernels Threads::Threads)
 add_test(NAME cpu_kernels COMMAND fastsparse_cpu_tests)

@@ -103,8 +103,7 @@ class ReduceTest : public KernelTest {
   }
 
   static bool has_aux(const Case& c) {
-    return c.wants_tags && Reduction::kMin <= c.reduction &&
-           c.reduction <= Reduction::kSoftmaxStats;
+    return c.wants_tags && (is_extremum(c.reduction) || c.reduction == Reduction::kSoftmaxStats);
   }
 
   ReduceOutput output_for(const Case& c, int64_t num_rows, int64_t empty_tag) {
@@ -130,15 +129,14 @@ class ReduceTest : public KernelTest {
       }
       const Reduced reduced = reduce_list(list, c.reduction, !is_floating(c.dtype));
       const int64_t tag =
-          reduced.winner < 0 ? output.empty_tag : tags[pattern.rowptr[row] + reduced.winner];
+          reduced.arg < 0 ? output.empty_tag : tags[pattern.rowptr[row] + reduced.arg];
       const int64_t offset = output.values.offset(slice, row) + k;
       values[offset] = reduced.value;
       aux[offset] = aux_type(c) == DType::kInt64 ? static_cast<double>(tag) : reduced.sum_of_exp;
     }
     SCOPED_TRACE(::testing::Message() << "reduction " << static_cast<int>(c.reduction) << ", dtype "
                                       << static_cast<int>(c.dtype) << ", width " << c.width);
-    const bool is_exact = c.reduction != Reduction::kMean && c.reduction != Reduction::kFloorMean &&
-                          c.reduction < Reduction::kStd;
+    const bool is_exact = !divides_by_count(c.reduction);
     EXPECT_TRUE(matches({c.dtype, output.values.data, size}, values, is_exact ? 0 : 1));
     // Thousands of rounded terms go into a hub's sum of exponentials.
     EXPECT_TRUE(!has_aux(c) ? ::testing::AssertionSuccess()

@@ -27,7 +27,7 @@ Indices pointers_of(const Indices& keys, int64_t bound);
 
 struct Reduced {
   double value = 0;
-  int64_t winner = -1;    // for min and max: a position in the list, or -1 if it is empty
+  int64_t arg = -1;       // for min and max: a position in the list, or -1 if it is empty
   double sum_of_exp = 0;  // for the softmax statistics
 };
 

@@ -67,6 +67,14 @@ def script(function):
         return torch.jit.script(function)
 
 
+def trace(function, *example):
+    if not hasattr(torch.jit, "trace"):
+        pytest.skip("TorchScript was removed in torch 2.16")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return torch.jit.trace(function, example)
+
+
 def run_python(code, path=()):
     """What the code prints in a new interpreter that can import the alias packages."""
     folders = [REPOSITORY / "python/aliases", *path, os.environ.get("PYTHONPATH")]
@@ -82,6 +90,13 @@ def raises_fault(error, match):
     with pytest.raises(error, match=match):  # noqa: PT012
         yield
         fastsparse.check_errors()
+
+
+@contextlib.contextmanager
+def counting_transposes():
+    """Yields a function that tells, after the block, how many patterns were transposed in it."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        yield lambda: sum(event.name == "fastsparse::csr2csc" for event in profile.events())
 
 
 def check_derivatives(function, *inputs):

@@ -5,12 +5,17 @@ from unittest import mock
 
 import pytest
 import torch
-from support import assert_matches, check_derivatives, random_entries, run_python
+from support import (
+    assert_matches,
+    check_derivatives,
+    counting_transposes,
+    random_entries,
+    run_python,
+)
 
 import fastsparse
 import torch_scatter
 import torch_sparse
-from fastsparse._ops import transpose
 
 pytestmark = pytest.mark.skipif(
     torch_sparse.SparseTensor is not fastsparse.SparseTensor,
@@ -71,11 +76,11 @@ def test_a_product_operator_transposes_each_pattern_once():
     x, shared_order = torch.randn(5, 1, requires_grad=True), torch.arange(16)
     for matrix in (random_entries().sparse(has_value=False) for _ in range(2)):
         expected = matrix.sum(0)
-        with mock.patch.object(transpose, "_transpose", wraps=transpose._transpose) as spy:
+        with counting_transposes() as count:
             for _ in range(3):
                 out = torch.ops.torch_sparse.spmm_sum(None, *matrix.csr(), None, shared_order, x)
                 assert_matches(torch.autograd.grad(out.sum(), x)[0].view(-1), expected)
-        assert spy.call_count == 1
+        assert count() == 1
 
 
 @pytest.mark.parametrize("k", [-9, -2, 0, 1, 4])

@@ -38,3 +38,66 @@ def test_an_unusable_file_is_explained(name, reason, tmp_path, monkeypatch, caps
     with pytest.raises(SystemExit):
         run_demo(monkeypatch, "--data", tmp_path / name)
     assert reason in capsys.readouterr().err
+
+
+def small_graph(tmp_path, **changes):
+    arrays = {
+        "edge_index": np.array([[0, 1, 2], [1, 2, 3]]),
+        "x_indptr": np.arange(5),
+        "x_indices": np.array([0, 1, 0, 1]),
+        "x_data": np.ones(4),
+        "x_shape": np.array([4, 2]),
+        "y": np.array([0, 1, 0, 1]),
+        "train_mask": np.array([True, True, False, False]),
+        "val_mask": np.zeros(4, dtype=bool),
+        "test_mask": np.array([False, False, True, True]),
+    }
+    np.savez(path := tmp_path / "graph.npz", **arrays | changes)
+    return path
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "u4", "u8", ">i4"])
+def test_arrays_as_people_save_them(dtype, tmp_path):
+    edges, labels = np.array([[2, 0], [3, 1]], dtype=dtype), np.array([[7], [-1], [3], [7]])
+    masks = {
+        "train_mask": np.array([0, 1]),
+        "val_mask": [],
+        "test_mask": np.array([0, 0, 1, 1], dtype=dtype),
+    }
+    dataset = datasets.load(small_graph(tmp_path, edge_index=edges, y=labels, **masks))
+    assert dataset.adj.to_dense().nonzero().tolist() == [[0, 1], [2, 3]]
+    assert dataset.labels.tolist() == [1, -1, 0, 1]
+    assert dataset.train_mask.tolist() == [True, False, False, False]
+    assert dataset.test_mask.tolist() == [False, False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "array"),
+    [
+        ("edge_index", np.zeros((2, 3))),
+        ("edge_index", np.zeros((3, 2), dtype=int)),
+        ("edge_index", np.array([[0], [4]])),
+        ("x_shape", np.array([4])),
+        ("x_indices", np.array([0, 1, 0, 2])),
+        ("x_data", np.array([1, 1, 1, np.nan])),
+        ("y", np.eye(4)),
+        ("y", np.array(list("abab"))),
+        ("y", np.full(4, 0.5)),
+        ("train_mask", np.ones(3, dtype=bool)),
+        ("train_mask", np.zeros(4, dtype=bool)),
+        ("test_mask", np.array([9])),
+    ],
+)
+def test_a_bad_array_is_named_in_one_line(name, array, tmp_path, monkeypatch, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        run_demo(monkeypatch, "--data", small_graph(tmp_path, **{name: array}))
+    (line,) = capsys.readouterr().err.splitlines()
+    assert re.search(rf"npz: .*\b{name}\b", line)
+
+
+@pytest.mark.parametrize("device", ["gpu", "cuda:99", "meta"])
+def test_a_bad_device_is_named_in_one_line(device, monkeypatch, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        run_demo(monkeypatch, "--device", device)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith(f"cannot use --device {device}: ")

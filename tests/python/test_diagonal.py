@@ -36,11 +36,12 @@ def test_duplicate_loops_are_all_replaced(device):
 
 
 def test_a_matrix_without_values_stays_without(device):
-    adj = (
-        random_entries()
-        .sparse(device, has_value=False)
-        .set_diag(torch.full((5,), 9.0, device=device))
-    )
+    with pytest.warns(UserWarning, match="dropped"):
+        adj = (
+            random_entries()
+            .sparse(device, has_value=False)
+            .set_diag(torch.full((5,), 9.0, device=device))
+        )
     assert not adj.has_value()
     assert adj.get_diag().tolist() == [1] * 5
 

@@ -129,8 +129,12 @@ def test_gcn_norm_matches_one_process(ranks, layout):
 def operands_match():
     problem = Problem()
     value, rows = small_integers(150), problem.rows
-    adj = problem.sharded(value, check_operands=False)
+    halved = problem.sharded(value / 2) @ torch.ones(SIZE, dtype=torch.int64)[rows]
+    torch.testing.assert_close(halved, problem.dense(value / 2).sum(1)[rows])
     for dtype in torch.float32, torch.float16, torch.bfloat16, torch.int64:
+        adj = problem.sharded(
+            value if dtype.is_floating_point else value.long(), check_operands=False
+        )
         for shape in (SIZE,), (SIZE, 0), (SIZE, 5), (2, SIZE, 3):
             x, axis = small_integers(*shape), max(len(shape) - 2, 0)
             share = x.to(dtype).movedim(axis, 0)[rows].movedim(0, axis)
@@ -256,7 +260,13 @@ def mistakes_raise_everywhere():
         adj.matmul(x, "max")
     with pytest.raises(ValueError, match="disagree on gcn_norm"):
         adj.gcn_norm(add_self_loops=is_guilty)
+    adj.block().clear_cache_()
     assert (adj @ x).equal(x)
+    if is_guilty:
+        adj.block().add_(SparseTensor.eye(2, size, has_value=False))
+    for call in adj.gcn_norm, lambda: adj @ x:
+        with pytest.raises(ValueError, match="on rank 1: the block's entries have changed"):
+            call()
 
 
 def test_one_ranks_mistake_raises_on_all_and_leaves_the_group_usable(ranks):

@@ -1,8 +1,8 @@
-"""The eager shortcuts give what the operators give, and hide from nothing that traces."""
+"""The eager shortcut gives what the dispatcher gives, and hides from nothing that traces."""
 
 import pytest
 import torch
-from support import assert_matches, check_derivatives, random_entries
+from support import assert_matches, check_derivatives, random_entries, trace
 from torch.autograd.functional import hessian, jacobian
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
@@ -23,13 +23,12 @@ def features(*shape, device="cpu"):
 def test_derivatives_in_x_alone(value_shape, x_shape, device):
     adj = random_entries(value_shape=value_shape).sparse(device)
     x = features(*x_shape, device=device)
-    assert "EagerSum" in (adj @ x).grad_fn.name()
     check_derivatives(adj.matmul, x)
 
 
 @pytest.mark.parametrize("reduce", ["min", "max"])
 @pytest.mark.parametrize(("value_shape", "x_shape"), [((), (2, 5, 19)), ((2,), (5, 2, 3))])
-def test_extrema_without_winners(reduce, value_shape, x_shape, device):
+def test_extrema_without_the_argmax(reduce, value_shape, x_shape, device):
     adj = random_entries(value_shape=value_shape).sparse(device)
     x = features(*x_shape, device=device).detach()
     x.view(-1)[::3], x.view(-1)[::7] = torch.nan, -torch.inf
@@ -97,8 +96,26 @@ def test_a_traced_backward_pass_holds_the_operator_and_not_the_cache(entries):
     assert_matches(traced(grad), grad @ entries.dense())
 
 
-@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="torch 2.16 removed TorchScript")
-@pytest.mark.filterwarnings("ignore")
 def test_jit_trace_records_the_operator(entries):
     adj = entries.sparse()
-    assert "fastsparse::spmm_sum" in str(torch.jit.trace(lambda x: adj @ x, features(5)).graph)
+    assert "fastsparse::spmm_sum" in str(trace(lambda x: adj @ x, features(5)).graph)
+
+
+@pytest.mark.parametrize("reduce", ["sum", "max"])
+def test_the_wrappers_that_outlive_a_transform_keep_their_gradients(reduce):
+    """vjp's function runs after its transform, and only autograd outside of it follows x."""
+    adj, x, cotangent = (
+        random_entries(unique=True).sparse(),
+        features(5, 2),
+        features(7, 2).detach(),
+    )
+    value = adj.storage.value().requires_grad_()
+
+    def product(value):
+        return adj.set_value(value, "coo").matmul(x, reduce)
+
+    by_func = torch.func.vjp(product, value.detach())[1](cotangent)
+    by_autograd = torch.autograd.grad(product(value), value, cotangent, create_graph=True)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(g.square().sum(), x) for (g,) in (by_func, by_autograd))
+    )

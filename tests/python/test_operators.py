@@ -1,11 +1,17 @@
 """Every operator in torch.ops.fastsparse, called directly."""
 
+import importlib
+import inspect
+import pkgutil
+
 import pytest
 import torch
 from support import check_derivatives, raises_fault, random_entries
 
 import fastsparse
-from fastsparse._ops import calls
+from fastsparse import _ops
+from fastsparse._native import native_operators
+from fastsparse._ops.indices import ind2ptr
 
 ops = torch.ops.fastsparse
 GROUPED = ["sum", "mean", "mul", "min", "max", "std", "logsumexp", "softmax"]
@@ -61,6 +67,32 @@ def as_function(name, args):
         return next(tensor for tensor in outputs if tensor.is_floating_point())
 
     return function, [args[i].detach() for i in positions]
+
+
+def test_every_public_operator_is_tested_here_or_is_attention():
+    public = {name for name in native_operators() if not name.startswith("_")}
+    assert public - {*DIFFERENTIABLE, *ON_INDICES} == {"attention"}
+
+
+def test_wrappers_have_the_arguments_and_defaults_of_their_operators():
+    """The dispatcher leaves out trailing defaults, which are then taken from the wrapper."""
+    checked = set()
+    for module in pkgutil.iter_modules(_ops.__path__, "fastsparse._ops."):
+        for function in vars(importlib.import_module(module.name)).values():
+            if inspect.isfunction(function) and "operator" in vars(function):
+                schema, parameters = (
+                    function.operator._schema,
+                    inspect.signature(function).parameters,
+                )
+                assert [(name, each.default) for name, each in parameters.items()] == [
+                    (
+                        each.name,
+                        each.default_value if each.has_default_value() else inspect.Parameter.empty,
+                    )
+                    for each in schema.arguments
+                ]
+                checked.add(schema.name.removeprefix("fastsparse::"))
+    assert checked > set(DIFFERENTIABLE)
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE + ON_INDICES)
@@ -126,7 +158,7 @@ def test_sorting_entries_never_forms_a_product_of_sizes(device):
 
 def test_an_unsorted_index_has_no_pointers(device):
     with raises_fault(ValueError, r"index\[2\] is 0 after 1, but it must be sorted"):
-        calls.ind2ptr(torch.tensor([0, 1, 0], device=device), 2)
+        ind2ptr(torch.tensor([0, 1, 0], device=device), 2)
 
 
 def test_a_failed_allocation_has_its_usual_type():
@@ -137,4 +169,4 @@ def test_a_failed_allocation_has_its_usual_type():
 @pytest.mark.parametrize("size", [-1, 2**62])
 def test_sizes_past_the_limit_are_refused(size):
     with pytest.raises(ValueError, match=r"\[0, 2\^58\]"):
-        calls.ind2ptr(torch.tensor([0]), size)
+        ind2ptr(torch.tensor([0]), size)

@@ -5,7 +5,7 @@ import torch
 from support import random_entries
 
 from fastsparse import SparseTensor
-from fastsparse._sampling import matrices, operators
+from fastsparse._dropin import samplers as operators
 
 
 def partition(
@@ -13,8 +13,8 @@ def partition(
 ):
     pytest.importorskip("pymetis")
     args = num_parts, recursive, weighted, node_weight, balance_edge
-    storage, partptr, perm = matrices.partition(adj.storage, *args)
-    assert SparseTensor.from_storage(storage).to_dense().equal(adj.to_dense()[perm][:, perm])
+    ordered, partptr, perm = adj.partition(*args)
+    assert ordered.to_dense().equal(adj.to_dense()[perm][:, perm])
     assert partptr.numel() == num_parts + 1
     return sorted(sorted(part.tolist()) for part in perm.split(partptr.diff().tolist()))
 
@@ -76,11 +76,9 @@ def test_reverse_cuthill_mckee_straightens_a_path(device, is_symmetric):
     value = torch.rand(29, device=device)
     path = SparseTensor(row=order[:-1], col=order[1:], value=value, sparse_sizes=(30, 30))
     both_ways = path.to_symmetric()
-    storage, perm = matrices.reverse_cuthill_mckee(
-        (both_ways if is_symmetric else path).storage, None
-    )
-    assert (storage.row() - storage.col()).abs().max() == 1
-    assert SparseTensor.from_storage(storage).to_dense().equal(both_ways.to_dense()[perm][:, perm])
+    ordered, perm = (both_ways if is_symmetric else path).reverse_cuthill_mckee()
+    assert (ordered.storage.row() - ordered.storage.col()).abs().max() == 1
+    assert ordered.to_dense().equal(both_ways.to_dense()[perm][:, perm])
 
 
 def test_reorder_keeps_directions_and_values(device):

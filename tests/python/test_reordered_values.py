@@ -16,14 +16,14 @@ SIZE = 200
 def reorderings(monkeypatch):
     """Weak references to each reordered copy that was made."""
     made = []
-    take = reordered_values.calls.take
+    reorder = reordered_values._reorder
 
     def recorded(*args):
-        result = take(*args)
+        result = reorder(*args)
         made.append(weakref.ref(result))
         return result
 
-    monkeypatch.setattr(reordered_values.calls, "take", recorded)
+    monkeypatch.setattr(reordered_values, "_reorder", recorded)
     return made
 
 

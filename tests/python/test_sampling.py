@@ -8,8 +8,8 @@ import pytest
 import torch
 from support import raises_fault, random_entries, script
 
-from fastsparse import SparseStorage, SparseTensor
-from fastsparse._sampling import matrices, operators
+from fastsparse import SparseTensor
+from fastsparse._dropin import samplers as operators
 
 RELATIONS = [("a", "to", "a"), ("a", "to", "b"), ("b", "to", "a")]
 
@@ -227,28 +227,29 @@ def test_sample_adj_keeps_rows_sorted_and_values_differentiable(longest):
     value = torch.rand(col.numel(), requires_grad=True)
     adj = SparseTensor(rowptr=rowptr, col=col, value=value, sparse_sizes=(20, 200)).coalesce()
     subset = torch.tensor([7, 2, 19, 0])
-    storage, n_id = matrices.sample_adj(adj.storage, subset, -1, False)
-    assert storage.is_coalesced()
+    sample, n_id = adj.sample_adj(subset, -1, False)
+    assert sample.is_coalesced()
     assert n_id[:4].equal(subset)
     assert n_id.unique().numel() == n_id.numel()
-    assert storage.value().requires_grad
-    assert SparseTensor.from_storage(storage).to_dense().equal(adj.to_dense()[subset][:, n_id])
+    assert sample.requires_grad()
+    assert sample.to_dense().equal(adj.to_dense()[subset][:, n_id])
     degree = adj.storage.rowcount()[subset]
-    assert (
-        matrices.sample_adj(adj.storage, subset, 3, False)[0].rowcount().equal(degree.clamp(max=3))
-    )
-    assert matrices.sample_adj(adj.storage, subset, 3, True)[0].rowcount().equal(3 * (degree > 0))
+    assert adj.sample_adj(subset, 3, False)[0].storage.rowcount().equal(degree.clamp(max=3))
+    assert adj.sample_adj(subset, 3, True)[0].storage.rowcount().equal(3 * (degree > 0))
 
 
 def test_saint_subgraph(as_given):
     adj = random_entries(30, 30, 200, unique=True).sparse()
     idx = torch.randperm(30)[:12]
-    storage, e_id = matrices.saint_subgraph(adj.storage, idx)
-    assert SparseTensor.from_storage(storage).to_dense().equal(adj.to_dense()[idx][:, idx])
+    sample, e_id = adj.saint_subgraph(idx)
+    assert sample.to_dense().equal(adj.to_dense()[idx][:, idx])
     rowptr, col, _ = adj.csr()
     out = operators.saint_subgraph(*as_given(idx, rowptr, adj.storage.row(), col))
     assert triples(*out) == induced(rowptr, col, idx.tolist(), idx.tolist())
-    assert out[2].equal(e_id)
+    assert sample.is_coalesced()
+    assert sorted(zip(*(part.tolist() for part in out), strict=True)) == list(
+        zip(*(part.tolist() for part in (*sample.coo()[:2], e_id)), strict=True)
+    )
 
 
 def test_relabel(as_given):
@@ -278,13 +279,13 @@ def test_random_walk_takes_uniform_independent_steps(device, as_given):
 
 def test_sample_draws_from_each_row(device):
     rowptr, col = (part.to(device) for part in graph_of([[7, 8, 9], [], [5]]))
-    storage = SparseStorage(rowptr=rowptr, col=col)
-    first, empty, last = matrices.sample(storage, 900, None).tolist()
+    adj = SparseTensor(rowptr=rowptr, col=col)
+    first, empty, last = adj.sample(900, None).tolist()
     assert_distribution(first, uniform([7, 8, 9]))
     assert (set(empty), set(last)) == ({1}, {5})
     for subset in (torch.tensor([2]), torch.tensor([False, False, True])):
-        assert matrices.sample(storage, 2, subset).tolist() == [[5, 5]]
-    assert matrices.sample(storage, 0, None).shape == (3, 0)
+        assert adj.sample(2, subset).tolist() == [[5, 5]]
+    assert adj.sample(0, None).shape == (3, 0)
 
 
 def _typed(rowptr, col, seeds):
@@ -369,15 +370,15 @@ def test_bad_descriptions_are_named():
         operators.sample_adj(*star(2), torch.zeros(1, device="meta"), 1, False)
 
 
-def sample_in_turn(storage: SparseStorage, nodes: torch.Tensor) -> torch.Tensor:
-    nodes = matrices.sample_adj(storage, nodes, 2, False)[1]
-    nodes = matrices.random_walk(storage, matrices.sample(storage, 2, nodes).flatten(), 2)
-    return matrices.saint_subgraph(storage, nodes.flatten())[1]
+def sample_in_turn(adj: SparseTensor, nodes: torch.Tensor) -> torch.Tensor:
+    nodes = adj.sample_adj(nodes, 2, False)[1]
+    nodes = adj.random_walk(adj.sample(2, nodes).flatten(), 2)
+    return adj.saint_subgraph(nodes.flatten())[1]
 
 
 def test_scripts():
-    storage, results = random_entries(30, 30, 200).sparse().storage, []
+    adj, results = random_entries(30, 30, 200).sparse(), []
     for function in (script(sample_in_turn), sample_in_turn):
         torch.manual_seed(1)
-        results.append(function(storage, torch.arange(3)))
+        results.append(function(adj, torch.arange(3)))
     assert torch.equal(*results)

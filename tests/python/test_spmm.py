@@ -120,9 +120,12 @@ def test_half_precision_accumulates_in_float32(dtype, device):
     assert_matches(x.grad, torch.full((count, 2), 1024 / count), rtol=0, atol=0)
 
 
-def test_values_take_the_dtype_of_x(device):
+def test_values_take_the_dtype_of_x_unless_that_loses_fractions(device):
     adj = SparseTensor.from_dense(torch.tensor([[1.75, -2.5]], device=device))
-    assert (adj @ torch.tensor([2, 1], device=device)).tolist() == [0]
+    assert (adj @ torch.tensor([2, 1], device=device)).tolist() == [1]
+    for dtype in torch.float16, torch.float64:
+        assert (adj @ torch.ones(2, dtype=dtype, device=device)).dtype == dtype
+    assert (adj.long() @ torch.ones(2, dtype=torch.int32, device=device)).dtype == torch.int32
 
 
 @pytest.mark.usefixtures("restore_threads")

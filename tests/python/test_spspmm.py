@@ -11,7 +11,7 @@ from support import (
     small_integers,
 )
 
-from fastsparse import SparseStorage, SparseTensor
+from fastsparse import SparseTensor
 from fastsparse._sparse import spspmm as module
 
 
@@ -20,7 +20,7 @@ def multiply(request, monkeypatch):
     """The CPU kernel, and the composition that other devices use."""
     if request.param == "terms":
         monkeypatch.setattr(module, "_product", module._sum_of_terms)
-    return lambda a, b: SparseTensor.from_storage(module.spspmm(a.storage, b.storage, "sum"))
+    return SparseTensor.spspmm
 
 
 def factors():
@@ -77,8 +77,8 @@ def test_empty(multiply, device, sizes):
 def test_axes_too_long_for_a_dense_row():
     far = 2**40
     index = torch.tensor([5, far - 1])
-    swap = Entries(index, index.flip(0), torch.tensor([2.0, 3.0]), (far, far)).sparse().storage
-    out = module.spspmm(swap, swap, "sum")
+    swap = Entries(index, index.flip(0), torch.tensor([2.0, 3.0]), (far, far)).sparse()
+    out = (swap @ swap).storage
     assert out.row().tolist() == out.col().tolist() == index.tolist()
     assert out.value().tolist() == [6, 6]
 
@@ -109,12 +109,12 @@ def test_third_derivative_of_a_square(multiply):
 
 
 def test_bits_do_not_depend_on_the_thread_count(restore_threads):
-    matrix = random_entries(2000, 2000, 30000).sparse(dtype=torch.float32).requires_grad_().storage
+    matrix = random_entries(2000, 2000, 30000).sparse(dtype=torch.float32).requires_grad_()
     results = []
     for count in (1, 3):
         torch.set_num_threads(count)
-        value = module.spspmm(matrix, matrix, "sum").value()
-        results.append((value, *torch.autograd.grad(value, matrix.value(), value.detach())))
+        value = (matrix @ matrix).storage.value()
+        results.append((value, *torch.autograd.grad(value, matrix.storage.value(), value.detach())))
     assert all(map(torch.equal, *results))
 
 
@@ -125,28 +125,28 @@ def test_bad_input_names_its_cause(multiply, device):
     with pytest.raises(ValueError, match="one value per entry"):
         multiply(left.set_value(torch.ones(15, 2, device=device), "coo"), right)
     with pytest.raises(ValueError, match="only 'sum'"):
-        module.spspmm(left.storage, right.storage, "max")
+        left.spspmm(right, "max")
     left.storage.col()[3] = 6
     with raises_fault(IndexError, r"\[3\] is 6, outside the valid range \[0, 5\]"):
         multiply(left, right)
 
 
-def squared(matrix: SparseStorage) -> SparseStorage:
-    return module.spspmm(matrix, matrix, "sum")
+def squared(matrix: SparseTensor) -> SparseTensor:
+    return matrix.spspmm(matrix)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
 def test_scripts(dtype):
-    matrix = random_entries(6, 6)._replace(value=small_integers(16)).sparse(dtype=dtype).storage
-    assert script(squared)(matrix).value().equal(squared(matrix).value())
+    matrix = random_entries(6, 6)._replace(value=small_integers(16)).sparse(dtype=dtype)
+    assert script(squared)(matrix) == squared(matrix)
 
 
 def test_compiles_whole():
-    matrix = random_entries(6, 6).sparse().requires_grad_().storage
+    matrix = random_entries(6, 6).sparse().requires_grad_()
 
-    def loss(storage):
-        return squared(storage).value().square().sum()
+    def loss(adj):
+        return squared(adj).storage.value().square().sum()
 
     compiled = torch.compile(loss, fullgraph=True, backend="aot_eager")
-    grads = [torch.autograd.grad(f(matrix), matrix.value()) for f in (compiled, loss)]
+    grads = [torch.autograd.grad(f(matrix), matrix.storage.value()) for f in (compiled, loss)]
     torch.testing.assert_close(*grads)

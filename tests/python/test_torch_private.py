@@ -1,24 +1,85 @@
-"""Each private torch name still does what the package relies on."""
+"""Each private torch name does what the package relies on, and can be done without."""
 
+import re
+from pathlib import Path
+
+import pytest
 import torch
-from support import script
+from support import run_python, script
 from torch.autograd import forward_ad
 from torch.utils.flop_counter import FlopCounterMode
 
-from fastsparse import _torch_private as private
+import fastsparse
+from fastsparse._compat import torch_private as private
+from fastsparse._compat.torchscript import python_only
+from fastsparse._ops.derivatives import is_plain_call
+
+# torch uses some of these names itself, so each is hidden only while fastsparse is imported. One
+# interpreter imports torch, and a fork of it tries each name.
+WITHOUT_EACH_NAME = """
+import operator, os, traceback, torch
+
+class Absent:
+    def __get__(self, *_):
+        raise AttributeError
+
+def check(name):
+    path, _, attribute = name.rpartition(".")
+    owner = operator.attrgetter(path)(torch) if path else torch
+    original = getattr(owner, attribute)
+    setattr(owner, attribute, Absent()) if name == "Tensor._version" else delattr(owner, attribute)
+    import fastsparse, torch_sparse
+    assert fastsparse._compat.torch_private._FOUND[name] is None
+    setattr(owner, attribute, original)
+    dense, x = torch.tensor([[0, 2.0], [3, 1]]), torch.ones(2, 1, requires_grad=True)
+    out = fastsparse.SparseTensor.from_dense(dense) @ x
+    assert out.tolist() == [[2], [4]]
+    assert torch.autograd.grad(out.square().sum(), x)[0].tolist() == [[24], [16]]
+
+for name in {names}:
+    if os.fork() == 0:
+        try:
+            check(name)
+        except BaseException:
+            print(name, traceback.format_exc(), flush=True)
+        os._exit(0)
+    assert os.wait()[1] == 0, name
+"""
+
+
+def test_this_torch_has_every_name():
+    assert [name for name, found in private._FOUND.items() if found is None] == []
+
+
+def test_the_product_and_its_gradient_work_without_any_one_name():
+    assert run_python(WITHOUT_EACH_NAME.format(names=list(private.NAMES))) == ""
+
+
+def test_a_feature_says_which_name_it_lacks(monkeypatch):
+    monkeypatch.setitem(private._FOUND, "autograd.forward_ad._set_fwd_grad_enabled", None)
+    x = torch.ones(2)
+    with pytest.raises(RuntimeError, match="_set_fwd_grad_enabled for forward-mode derivatives"):
+        torch.func.jvp(fastsparse.SparseTensor.eye(2).matmul, (x,), (x,))
+
+
+def test_private_names_are_only_reached_through_the_table():
+    sources = Path(fastsparse.__file__).parent.rglob("*.py")
+    private_name = re.compile(r"\btorch(?!\.ops\.)(\.\w+)*(\.| import )_(?!_)\w+")
+    users = [path.name for path in sources if private_name.search(path.read_text())]
+    assert private_name.search("torch._C._has_storage(x)")
+    assert users == []
 
 
 def test_below_autograd_records_nothing():
     x = torch.ones(1, requires_grad=True)
-    assert private.call_below_autograd(torch.mul, x, 2).grad_fn is None
+    assert private.call_below_autograd(torch.mul, (x, 2)).grad_fn is None
 
 
 def test_transforms_and_forward_mode_are_seen():
     seen = []
 
     def look(x):
-        with private.outer_tangents_tracked() as is_nested:
-            seen.append((private.in_func_transform(), private.in_forward_ad(), is_nested))
+        seen.append((private.in_func_transform(), private.in_forward_ad()))
         return x * x
 
     x = torch.ones(())
@@ -27,19 +88,14 @@ def test_transforms_and_forward_mode_are_seen():
     with forward_ad.dual_level():
         look(x)
     torch.func.jacfwd(torch.func.jacfwd(look))(x)
-    assert seen == [
-        (False, False, False),
-        (True, False, False),
-        (False, True, False),
-        (True, True, True),
-    ]
+    assert seen == [(False, False), (True, False), (False, True), (True, True)]
 
 
 def test_whatever_watches_operators_ends_plain_eager_mode():
     seen = []
 
     def look(x):
-        seen.append(private.is_plain_eager())
+        seen.append(is_plain_call((x,)))
         return x * x
 
     x = torch.ones(())
@@ -47,29 +103,19 @@ def test_whatever_watches_operators_ends_plain_eager_mode():
     assert seen.pop()
     torch.func.grad(look)(x)
     torch.compile(look, backend="eager", fullgraph=True)(x)
-    for mode in (forward_ad.dual_level(), FlopCounterMode(display=False), torch.device("cpu")):
+    for mode in (FlopCounterMode(display=False), torch.device("cpu")):
         with mode:
             look(x)
-    assert seen == [False] * 5
+    assert seen == [False] * 4
 
 
 def test_a_batched_gradient_is_not_plain():
     x, seen = torch.nn.Parameter(torch.ones(2)), []
     out = x * 2
-    out.register_hook(lambda grad: seen.append(private.is_plain(grad)))
+    out.register_hook(lambda grad: seen.append(is_plain_call((grad,))))
     torch.autograd.grad(out, x, torch.eye(2), is_grads_batched=True)
     assert seen == [False]
-    assert private.is_plain(x)
-
-
-def test_arguments_of():
-    arguments = private.arguments_of(torch.ops.fastsparse.csr2csc.default)
-    assert arguments == {"rowptr": None, "col": None, "num_cols": None, "int32": False}
-
-
-def test_tensor_arguments_of():
-    operator = torch.ops.fastsparse.sddmm.default
-    assert private.tensor_arguments_of(operator) == {"rowptr", "col", "a", "b", "cache"}
+    assert is_plain_call((x,))
 
 
 def test_version_of():
@@ -79,17 +125,11 @@ def test_version_of():
         assert private.version_of(torch.ones(1)) == 0
 
 
-def test_native_operators():
-    names = private.native_operators()
-    assert {"spmm_sum", "gather"} <= set(names)
-    assert "spmm_transposed" not in names
-
-
 class Box:
     def __init__(self, size: int):
         self.size = size
 
-    @private.python_only
+    @python_only
     def anything(self, *args, **kwargs):
         return lambda: args
 

@@ -29,7 +29,7 @@ target_link_libraries(fastsparse_sim_tests PRIVATE fastsparse_kernel_tests fasts
 
 if(FASTSPARSE_OPERATORS)
   fastsparse_add_native_library(fastsparse_sim NO_INSTALL
-    operator_library.cpp ${PROJECT_SOURCE_DIR}/csrc/ops/cuda_backend.cpp)
+    operator_library.cpp ${PROJECT_SOURCE_DIR}/csrc/ops/backends/cuda.cpp)
   target_link_libraries(fastsparse_sim PRIVATE
     fastsparse_ops fastsparse_cpu_only_ops fastsparse_sim_kernels)
   target_link_options(fastsparse_sim PRIVATE

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstring>
 
-#include "ops/operators.h"
+#include "ops/registry.h"
 #include "simulator.h"
 
 namespace {
@@ -66,12 +66,8 @@ AOTITorchError __wrap_aoti_torch_empty_strided(int64_t rank, const int64_t* size
 
 namespace fastsparse::ops {
 
-STABLE_TORCH_LIBRARY(fastsparse, library) {
-  register_operators(library, Registry::Role::kSchemas);
-}
-
-STABLE_TORCH_LIBRARY_IMPL(fastsparse, CPU, library) {
-  register_operators(library, Registry::Role::kKernels);
+LibraryRole library_role() {
+  return {.dispatch_key = "CPU", .defines_schemas = true};
 }
 
 }  // namespace fastsparse::ops

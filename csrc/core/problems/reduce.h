@@ -23,7 +23,7 @@ struct GatherReduce {
   int64_t num_slices = 1;
   int64_t width = 0;
   ReduceOutput output;
-  bool tag_by_column = false;  // min and max name the winner's column, not its entry
+  bool tag_by_column = false;  // an argmin or argmax is a column, not an entry
 };
 
 // output[s, r, :] = reduction over the positions p with index[p] == r of x[s, p, :], tagged by p.

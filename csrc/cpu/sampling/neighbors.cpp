@@ -68,6 +68,7 @@ class NeighborSampler {
     csr.num_cols = bound_of(target);
     const Ids& rows = numberings_[relation.row_type].nodes();
     const int64_t first = edges.size();
+    if (options_.replace) require_room_for_draws(frontier.size(), fanout, faults_);
     for (int64_t row = frontier.begin; row < frontier.end; ++row) {
       if (options_.temporal) {
         pick_in_time(csr, target.times, rows[row], row, fanout, edges.entry);

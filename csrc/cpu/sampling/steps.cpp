@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "cpu/memory_limit.h"
 #include "cpu/sampling/prefetch.h"
 
 namespace fastsparse::cpu {
@@ -30,6 +31,14 @@ void Picker::pick(Span span, int64_t count, bool replace, Ids& picked) {
     }
     for (const int64_t position : added) taken_[position - span.begin] = false;
   }
+}
+
+void require_room_for_draws(int64_t num_rows, int64_t fanout, ThrowingFaults faults) {
+  constexpr int64_t kBytesPerEdge = 3 * sizeof(int64_t);
+  if (num_rows == 0 || fanout <= most_items(kBytesPerEdge) / num_rows) return;
+  refuse_result(faults.operator_name, "the sample would have " + std::to_string(fanout) +
+                                          " edges for each of " + std::to_string(num_rows) +
+                                          " nodes");
 }
 
 Ids checked_ids(const IndexArray& indices, int64_t bound, ThrowingFaults faults) {

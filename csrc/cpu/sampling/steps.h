@@ -23,6 +23,9 @@ class Picker {
   std::vector<bool> taken_;  // all false between calls
 };
 
+// Refuses to draw `fanout` neighbours with replacement for each of `num_rows` if they cannot fit.
+void require_room_for_draws(int64_t num_rows, int64_t fanout, ThrowingFaults faults);
+
 // A copy of `indices`, which must lie in [0, bound).
 Ids checked_ids(const IndexArray& indices, int64_t bound, ThrowingFaults faults);
 

@@ -36,6 +36,16 @@ void sort_columns(Block& block) {
   }
 }
 
+// Draws multiply by the fan-out at each hop, however small the graph is.
+constexpr int64_t kMostDrawsPerRoot = int64_t{1} << 26;
+
+[[noreturn]] void refuse_draws(int64_t depth, int64_t fanout, ThrowingFaults faults) {
+  raise(ErrorKind::kValue, faults.operator_name,
+        "a depth of " + std::to_string(depth) + " with " + std::to_string(fanout) +
+            " neighbours takes more than 2^26 draws for one node; lower either, or take all "
+            "neighbours with -1");
+}
+
 // A node that is reached again draws again, unless its row is taken whole and has no more to give.
 Ids nodes_around(const Csr& csr, int64_t root, int64_t depth, int64_t fanout, bool replace,
                  Picker& picker, ThrowingFaults faults) {
@@ -43,10 +53,13 @@ Ids nodes_around(const Csr& csr, int64_t root, int64_t depth, int64_t fanout, bo
   Numbering reached(csr.num_rows, {root}, Repeats::kFirst);
   Ids frontier{root};
   Ids entries;
+  int64_t draws = 0;
   for (int64_t hop = 0; hop < depth && !frontier.empty(); ++hop) {
     entries.clear();
     for (const int64_t node : frontier) {
       const Span span = checked_span(csr, node, faults);
+      draws += is_whole(span) ? 0 : fanout;
+      if (draws > kMostDrawsPerRoot) refuse_draws(depth, fanout, faults);
       picker.pick(span, is_whole(span) ? -1 : fanout, replace, entries);
     }
     frontier.clear();
@@ -69,6 +82,7 @@ Block sample_hop(const Csr& csr, const IndexArray& seeds, const HopOptions& opti
   Numbering numbering(greater(csr.num_rows, csr.num_cols), checked_ids(seeds, csr.num_rows, faults),
                       Repeats::kLast);
   const Ids& rows = numbering.nodes();
+  if (options.replace) require_room_for_draws(seeds.size, options.fanout, faults);
   Picker picker(seed);
   Block block;
   for (int64_t row = 0; row < seeds.size; ++row) {

@@ -1,5 +1,5 @@
 from fastsparse import matmul
-from fastsparse._compat.functions import (
+from fastsparse._dropin.functions import (
     spmm,
     spmm_add,
     spmm_max,

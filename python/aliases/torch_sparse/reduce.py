@@ -1,4 +1,4 @@
 from fastsparse import max, mean, min, sum
-from fastsparse._compat.functions import reduction
+from fastsparse._dropin.functions import reduction
 
 __all__ = ["max", "mean", "min", "reduction", "sum"]

@@ -1,1 +1,1 @@
-"""What only the `torch_sparse` and `torch_scatter` alias packages expose."""
+"""What the modes and releases of torch ask of this package. Nothing here knows of matrices."""

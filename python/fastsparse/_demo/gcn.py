@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .. import gcn_norm
+from .._functions import gcn_norm
 from ..tensor import SparseTensor
 from .datasets import Dataset
 

@@ -12,9 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._compat.modes import has_storage
+from .._compat.torch_private import call_without_views
+from .._native import native_operators
 from .._ops.library import LIBRARY
-from .._ops.transpose import has_storage
-from .._torch_private import call_without_views, native_operators
 from .plain import KERNELS
 
 _DISPATCH_KEYS = ("MPS", "XLA", "XPU", "HPU", "MTIA", "Lazy", "PrivateUse1")

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._errors import IndexRangeError
 from .._ops.shapes import along, resized, widened, with_zero_row
 from .._ops.spmm import node_axis
 
@@ -17,7 +18,7 @@ def _checked(index: Tensor, bound: int, name: str) -> Tensor:
     """Such devices either trap on a bad index or do not notice it."""
     for extreme in (int(index.min()), int(index.max())) if index.numel() > 0 else ():
         if not 0 <= extreme < bound:
-            raise IndexError(f"fastsparse: {name} holds {extreme}, outside [0, {bound})")
+            raise IndexRangeError(f"fastsparse: {name} holds {extreme}, outside [0, {bound})")
     return index.long()
 
 

@@ -49,9 +49,20 @@ def build_info() -> Stamp:
     return json.loads(_build_info.stamp())
 
 
+def native_operators() -> list[str]:
+    """The names in `torch.ops.fastsparse` that have a CPU kernel of their own."""
+    names = _open(_first_library()).fastsparse_operator_names
+    names.restype = ctypes.c_char_p
+    return names().decode().split()
+
+
+def _first_library() -> Path:
+    return Path(os.environ.get(_SUBSTITUTE, _CPU_LIBRARY))
+
+
 @functools.cache
 def _load_once() -> str | None:
-    path = Path(os.environ.get(_SUBSTITUTE, _CPU_LIBRARY))
+    path = _first_library()
     stamp = read_stamp(path)
     compatibility.check_package_version(path, stamp)
     compatibility.check_torch(stamp, torch.__version__, torch.compiled_with_cxx11_abi())
@@ -89,7 +100,6 @@ def _refuse_cuda_tensors(reason: str) -> str:
 
     library = torch.library.Library("fastsparse", "IMPL")
     _registrations.append(library)
-    for name in torch._C._dispatch_get_all_op_names():
-        if name.startswith("fastsparse::"):
-            library.impl(name, refuse, "CUDA")
+    for name in native_operators():
+        library.impl(name, refuse, "CUDA")
     return reason

@@ -1,10 +1,10 @@
-"""Adds the fake, autograd and torch.func keys to the operators in `torch.ops.fastsparse`.
+"""The operators of `torch.ops.fastsparse`, as typed and scriptable functions.
 
-The rest of the package calls the operators through `calls`.
+Each module holds an operator's wrapper, its fake kernel and its derivatives, and registers them
+when it is imported. Operators that differentiate into each other share a module. Their contracts
+stand in docs/operators.md.
 """
 
 from .._native import load
 
 load()
-
-from . import attention, diagonal, indices, scatter, softmax, spmm, spspmm, transpose, walk  # noqa: E402, F401

@@ -1,191 +1,235 @@
-"""Turns derivative formulas into an operator's autograd and torch.func kernels.
+"""Gives an operator its autograd and torch.func kernels, and a shortcut past them.
 
-Formulas are written in differentiable operators, so that gradients of every order follow.
-formulas.py says how they ask for their arguments.
+Derivatives are written in differentiable operators, so that those of every order follow.
 """
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
 from torch.autograd.forward_ad import unpack_dual
+from torch.compiler import is_dynamo_compiling
+from torch.nn import Parameter
+from torch.overrides import has_torch_function
 
-from .. import _torch_private as private
-from .formulas import Formula, Items, Saving
+from .._compat import torch_private as private
+from .._compat.torch_private import (
+    call_below_autograd,
+    in_forward_ad,
+    is_dispatch_ordinary,
+    is_unwrapped,
+)
+from .._compat.torchscript import scripted_as
+from .._errors import raise_if_tagged
 from .library import LIBRARY
+from .transposes import TransposeCache
 
-Values = dict[str, Any]
+_Wrapper = TypeVar("_Wrapper", bound=Callable[..., Any])
+Arguments = tuple[Any, ...]
+Gradients = tuple[Tensor | None, ...]
 
-# Given the operator, its arguments and the names of those with a leading batch axis, makes one call
-# for the whole batch. Returns None if it cannot.
-BatchRule = Callable[[Any, Values, set[str]], Any]
+# Given the operator, its arguments and the positions of those with a leading batch axis, makes one
+# call for the whole batch. Returns None if it cannot.
+BatchRule = Callable[[Any, list[Any], list[int]], Any]
 
-
-class Derivative(NamedTuple):
-    backward: Formula
-    forward: Formula | None = None  # None where the operator is linear in the argument
-    part: int | None = None  # of the result of a backward formula that several arguments share
-
-
-class _Plan(NamedTuple):
-    """All that depends only on which gradients are wanted, worked out once."""
-
-    saving: Saving
-    # Each backward formula, with the argument position and the part of each gradient it gives.
-    steps: list[tuple[Callable[[Tensor, Items], Any], list[tuple[int, int | None]]]]
+_PLAIN_TYPES = frozenset({Tensor, Parameter, TransposeCache, type(None), bool, int, float})
 
 
-class _Rules:
-    """The parts of an autograd.Function for one operator. Only `result` carries a gradient."""
+class Derivatives(Protocol):
+    """The methods of an autograd.Function, for an operator whose first result alone has a gradient.
+
+    `backward` gets that gradient, and may leave out trailing Nones. `jvp` gets a tangent or None
+    for each argument, and returns that of the first result.
+    """
+
+    def setup_context(self, ctx: Any, inputs: Arguments, output: Any) -> None: ...
+    def backward(self, ctx: Any, grad: Tensor) -> Gradients: ...
+    @property
+    def jvp(self) -> Callable[..., Tensor]: ...
+
+
+def save(ctx: Any, *tensors: Tensor | None) -> None:
+    """`backward` finds them in `ctx.saved_tensors`, and `jvp` in `primals(ctx)`."""
+    ctx.save_for_backward(*tensors)
+    if in_forward_ad():
+        ctx.save_for_forward(*tensors)
+
+
+def primals(ctx: Any) -> list[Any]:
+    return [None if tensor is None else unpack_dual(tensor).primal for tensor in ctx.saved_tensors]
+
+
+def needs_derivative(ctx: Any) -> Sequence[bool]:
+    """Like `ctx.needs_input_grad`, which knows nothing of tangents."""
+    needs = ctx.needs_input_grad
+    return [True] * len(needs) if in_forward_ad() else needs
+
+
+def total(*terms: Tensor | None) -> Tensor:
+    """The sum of the terms of a tangent, of which at least one is there."""
+    return functools.reduce(torch.add, [term for term in terms if term is not None])
+
+
+def may_be_differentiated() -> bool:
+    """Whether a gradient that is computed now needs derivatives of its own."""
+    return is_grad_enabled() or in_forward_ad()
+
+
+def is_plain_call(args: Arguments) -> bool:
+    """Whether the call is in eager mode, on ordinary tensors, with nothing watching."""
+    return (
+        not is_dynamo_compiling()
+        and is_dispatch_ordinary()
+        and _PLAIN_TYPES.issuperset(map(type, args))
+        and not has_torch_function(args)
+    )
+
+
+def is_recorded(*tensors: Tensor | None) -> bool:
+    """Whether autograd has to see a call on these."""
+    return in_forward_ad() or (
+        is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+    )
+
+
+def _with_token(args: Arguments) -> Arguments:
+    return (*args[:-1], args[-1].token) if isinstance(args[-1], TransposeCache) else args
+
+
+class _Operator:
+    """One operator's derivatives, in the forms in which torch asks for them."""
 
     def __init__(
         self,
         name: str,
-        derivatives: Mapping[str, Derivative],
-        outputs: Sequence[str],
+        wrapper: Callable[..., Any],
+        inputs: Sequence[str],
+        derivatives: Derivatives,
         batch_rule: BatchRule | None,
+        cached_kernel: Callable[..., Any] | None,
     ) -> None:
-        self.operator = getattr(torch.ops.fastsparse, name).default
-        arguments = private.arguments_of(self.operator)
-        self.names = list(arguments)
-        self.defaults = tuple(arguments.values())
-        self.derivatives = {self.names.index(key): rule for key, rule in derivatives.items()}
-        self.outputs = outputs
-        self.result_position = outputs.index("result")
+        self.overload = getattr(torch.ops.fastsparse, name).default
+        self.bare = private.bare(self.overload)
+        parameters = inspect.signature(wrapper).parameters
+        self.defaults = tuple(parameter.default for parameter in parameters.values())
+        self.positions = [list(parameters).index(name) for name in inputs]
+        self.derivatives = derivatives
         self.batch_rule = batch_rule
-        self.plan_for = functools.cache(self._plan_for)
+        self.cached_kernel = cached_kernel
 
-    def _plan_for(self, needs_gradient: tuple[bool, ...], with_tangents: bool) -> _Plan:
-        targets: dict[Formula, list[tuple[int, int | None]]] = {}
-        for position, (formula, _, part) in self.derivatives.items():
-            if needs_gradient[position]:
-                targets.setdefault(formula, []).append((position, part))
-        tensors = private.tensor_arguments_of(self.operator)
-        is_tensor = {name: name in tensors for name in self.names}
-        is_tensor |= dict.fromkeys(self.outputs, True)
-        if with_tangents:
-            # Under vmap, torch keeps one list of batch axes for both directions.
-            forward = [rule.forward for rule in self.derivatives.values() if rule.forward]
-            saving = Saving(is_tensor, [*targets, *forward], also=self.names)
-        else:
-            saving = Saving(is_tensor, targets)
-        return _Plan(saving, [(saving.bound(formula), to) for formula, to in targets.items()])
+        def function(**methods: Callable[..., Any]) -> Any:
+            methods |= {"backward": self.backward, "jvp": self.jvp}
+            members = {key: staticmethod(method) for key, method in methods.items()}
+            return type(name, (torch.autograd.Function,), members)
 
-    def with_defaults(self, args: Items) -> Items:
-        return args + self.defaults[len(args) :]
+        # torch.func needs a separate setup_context, which makes `apply` several times slower.
+        self.plain = function(forward=self.forward)
+        self.transformable = function(
+            forward=lambda *args: self.run(args), setup_context=self.setup, vmap=self.vmap
+        )
 
-    def needs_derivative(self, args: Items) -> bool:
-        if torch.is_grad_enabled():
-            for position in self.derivatives:
-                if position < len(args) and getattr(args[position], "requires_grad", False):
-                    return True
-        return private.in_forward_ad()
+    def shortcut(self, args: Arguments) -> Any:
+        records = in_forward_ad()
+        if records or is_grad_enabled():
+            for position in self.positions:
+                tensor = args[position]
+                if tensor is not None:
+                    if not is_unwrapped(tensor):
+                        return self.overload(*_with_token(args))
+                    records = records or tensor.requires_grad
+        return self.plain.apply(*args) if records else self.run(args)
 
-    def run(self, *args: Any) -> Any:
-        return private.call_below_autograd(self.operator, *args)
+    def autograd_kernel(self, *args: Any) -> Any:
+        all_args = args + self.defaults[len(args) :]
+        if is_recorded(*[all_args[position] for position in self.positions]):
+            return self.plain.apply(*all_args)
+        return self.run(args)
 
-    def setup(self, ctx: Any, inputs: Items, output: Any) -> None:
-        if len(self.outputs) == 1:
-            call = (*inputs, output)
-        else:
-            call = (*inputs, *output)
-            result = output[self.result_position]
-            ctx.mark_non_differentiable(*(other for other in output if other is not result))
+    def func_kernel(self, *args: Any) -> Any:
+        return self.transformable.apply(*args, *self.defaults[len(args) :])
+
+    def run(self, args: Arguments) -> Any:
+        if type(args[-1]) is TransposeCache:
+            if self.cached_kernel is not None:
+                return self.cached_kernel(*args)
+            args = args[:-1]
+        return call_below_autograd(self.bare, args)
+
+    def forward(self, ctx: Any, *args: Any) -> Any:
+        output = self.run(args)
+        self.setup(ctx, args, output)
+        return output
+
+    def setup(self, ctx: Any, inputs: Arguments, output: Any) -> None:
         ctx.set_materialize_grads(False)
-        with_tangents = private.in_forward_ad()
-        ctx.plan = plan = self.plan_for(ctx.needs_input_grad, with_tangents)
-        ctx.others, tensors = plan.saving.others(call), plan.saving.tensors(call)
-        ctx.save_for_backward(*tensors)
-        if with_tangents:
-            ctx.save_for_forward(*tensors)
+        if type(output) is tuple:
+            ctx.num_outputs = len(output)
+            ctx.mark_non_differentiable(*output[1:])
+        self.derivatives.setup_context(ctx, inputs, output)
 
-    def backward(self, ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        gradients: list[Tensor | None] = [None] * len(self.names)
-        grad = grads[self.result_position]
-        if grad is not None:
-            kept = (*ctx.saved_tensors, *ctx.others)
-            for formula, targets in ctx.plan.steps:
-                result = formula(grad, kept)
-                for position, part in targets:
-                    gradients[position] = result if part is None else result[part]
-        return tuple(gradients)
+    def backward(self, ctx: Any, grad: Tensor | None, *_: None) -> Gradients:
+        gradients = () if grad is None else self.derivatives.backward(ctx, grad)
+        return gradients + (None,) * (len(self.defaults) - len(gradients))
 
     def jvp(self, ctx: Any, *tangents: Tensor | None) -> Any:
-        with private.outer_tangents_tracked() as is_nested:
-            saved = [
-                unpack_dual(tensor).primal if is_nested and tensor is not None else tensor
-                for tensor in ctx.saved_tensors
-            ]
-            terms = [
-                self._push_forward(position, tangent, ctx.plan.saving, (*saved, *ctx.others))
-                for position in self.derivatives
-                if (tangent := tangents[position]) is not None
-            ]
-            total = functools.reduce(torch.add, terms)
-        if len(self.outputs) == 1:
-            return total
-        return tuple(total if name == "result" else None for name in self.outputs)
+        with private.forward_ad_enabled():
+            tangent = self.derivatives.jvp(ctx, *tangents)
+        num_outputs = getattr(ctx, "num_outputs", 1)
+        return tangent if num_outputs == 1 else (tangent, *[None] * (num_outputs - 1))
 
-    def _push_forward(self, position: int, tangent: Tensor, saving: Saving, kept: Items) -> Tensor:
-        formula = self.derivatives[position].forward
-        if formula is not None:
-            return saving.bound(formula)(tangent, kept)
-        args = list(saving.reader(self.names)(kept))
-        args[position] = tangent
-        output = self.operator(*args)
-        return output if len(self.outputs) == 1 else output[self.result_position]
-
-    def vmap(self, info: Any, in_dims: Sequence[int | None], *args: Any) -> tuple[Any, Any]:
-        batched = {name for name, dim in zip(self.names, in_dims, strict=True) if dim is not None}
-        values = {
-            name: arg if dim is None else arg.movedim(dim, 0)
-            for name, arg, dim in zip(self.names, args, in_dims, strict=True)
-        }
-        output = self.batch_rule(self.operator, values, batched) if self.batch_rule else None
-        if output is None:
-            each = [
-                self.operator(*(v[i] if name in batched else v for name, v in values.items()))
-                for i in range(info.batch_size)
-            ]
-            is_single = len(self.outputs) == 1
-            output = (
-                torch.stack(each) if is_single else tuple(map(torch.stack, zip(*each, strict=True)))
-            )
-        return output, 0
+    def vmap(self, info: Any, in_dims: Sequence[int | None], *args: Any) -> tuple[Any, int]:
+        batched = [position for position, dim in enumerate(in_dims) if dim is not None]
+        args = tuple(
+            a if d is None else a.movedim(d, 0) for a, d in zip(args, in_dims, strict=True)
+        )
+        output = self.batch_rule(self.overload, list(args), batched) if self.batch_rule else None
+        if output is not None:
+            return output, 0
+        each = [
+            self.overload(*(arg[i] if at in batched else arg for at, arg in enumerate(args)))
+            for i in range(info.batch_size)
+        ]
+        if isinstance(each[0], Tensor):
+            return torch.stack(each), 0
+        return tuple(map(torch.stack, zip(*each, strict=True))), 0
 
 
 def differentiable(
     name: str,
-    derivatives: Mapping[str, Derivative],
-    outputs: Sequence[str] = ("result",),
+    inputs: Sequence[str],
+    derivatives: Derivatives,
     batch_rule: BatchRule | None = None,
-) -> None:
-    """Gives the operator derivatives in the named arguments, in reverse and forward mode."""
-    rules = _Rules(name, derivatives, outputs, batch_rule)
+    cached_kernel: Callable[..., Any] | None = None,
+) -> Callable[[_Wrapper], _Wrapper]:
+    """Registers an operator's derivatives in `inputs`, and gives its wrapper the eager shortcut.
 
-    def function(**parts: Callable[..., Any]) -> Any:
-        parts |= {"backward": rules.backward, "jvp": rules.jvp}
-        members = {key: staticmethod(part) for key, part in parts.items()}
-        return type(name, (torch.autograd.Function,), members)
+    The wrapper has the operator's arguments and defaults, only calls it, and is always given every
+    argument. On a small graph, a pass through the dispatcher to our autograd kernel costs as much
+    as the product, so a plain eager call does that kernel's work directly. It may then carry a
+    TransposeCache as its last argument, which the dispatcher could not. `cached_kernel` runs such a
+    call, for an operator that reads the transpose itself; the others hand it to their gradients.
+    """
 
-    def forward(ctx: Any, *args: Any) -> Any:
-        output = rules.run(*args)
-        rules.setup(ctx, args, output)
-        return output
+    def decorate(wrapper: _Wrapper) -> _Wrapper:
+        operator = _Operator(name, wrapper, inputs, derivatives, batch_rule, cached_kernel)
+        LIBRARY.impl(name, operator.autograd_kernel, "Autograd")
+        if private.func_key is not None:
+            LIBRARY.impl(name, operator.func_kernel, private.func_key.name)
+        shortcut = operator.shortcut
 
-    # torch.func needs a separate setup_context, which makes `apply` several times slower.
-    plain = function(forward=forward)
-    transformable = function(forward=rules.run, setup_context=rules.setup, vmap=rules.vmap)
+        @scripted_as(wrapper)
+        @functools.wraps(wrapper)
+        def call(*args: Any) -> Any:
+            try:
+                return shortcut(args) if is_plain_call(args) else wrapper(*_with_token(args))
+            except Exception as error:
+                raise_if_tagged(error)
+                raise
 
-    def autograd_kernel(*args: Any) -> Any:
-        if rules.needs_derivative(args):
-            return plain.apply(*rules.with_defaults(args))
-        return rules.run(*args)
+        vars(call)["operator"] = operator.overload
+        return cast(_Wrapper, call)
 
-    def functorch_kernel(*args: Any) -> Any:
-        return transformable.apply(*rules.with_defaults(args))
-
-    LIBRARY.impl(name, autograd_kernel, "Autograd")
-    LIBRARY.impl(name, functorch_kernel, private.FUNCTORCH_KEY)
+    return decorate

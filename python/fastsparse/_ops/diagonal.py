@@ -1,16 +1,19 @@
-"""Fake kernels and derivatives of the diagonal operators."""
+"""Reading and editing the cells (r, r + offset). An edit returns the new value, rowptr and col."""
 
-from typing import NamedTuple, cast
+from __future__ import annotations
+
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
-from . import calls
-from .derivatives import Derivative, differentiable
+from .._errors import with_typed_errors
+from .derivatives import Arguments, Gradients, differentiable, primals, save
+from .gather import take
 from .library import fake
 from .shapes import resized
 
-_Edited = tuple[Tensor, Tensor, Tensor]
+Edited = tuple[Tensor, Tensor, Tensor]
 
 
 def _length(rowptr: Tensor, num_cols: int, offset: int) -> int:
@@ -18,33 +21,12 @@ def _length(rowptr: Tensor, num_cols: int, offset: int) -> int:
     return cast(int, torch.sym_max(torch.sym_min(rows_crossed, num_cols - max(offset, 0)), 0))
 
 
-def _empty_edit(rowptr: Tensor, col: Tensor, value: Tensor | None, fewest: int) -> _Edited:
-    nnz = cast(int, torch.library.get_ctx().new_dynamic_size(min=fewest))
-    if value is None:
-        new_value = col.new_empty(0, dtype=torch.float32)
-    else:
-        new_value = value.new_empty(resized(value.shape, 0, nnz))
-    return new_value, col.new_empty(rowptr.shape), col.new_empty(nnz)
-
-
-@fake("remove_diag")
-def _fake_remove(
-    rowptr: Tensor, col: Tensor, value: Tensor | None, num_cols: int, offset: int = 0
-) -> _Edited:
-    return _empty_edit(rowptr, col, value, 0)
-
-
-@fake("set_diag", "fill_diag")
-def _fake_insert(
-    rowptr: Tensor, col: Tensor, value: Tensor | None, num_cols: int, offset: int = 0, *_: object
-) -> _Edited:
-    # Knowing that there is an entry lets a compiler decide `nnz() == 0`.
-    return _empty_edit(rowptr, col, value, 1 if _length(rowptr, num_cols, offset) > 0 else 0)
-
-
-@fake("get_diag")
-def _fake_get(rowptr: Tensor, col: Tensor, value: Tensor, num_cols: int, offset: int = 0) -> Tensor:
-    return value.new_empty(resized(value.shape, 0, _length(rowptr, num_cols, offset)))
+@with_typed_errors
+def _destinations(ctx: Any, inserts: bool) -> tuple[Tensor, Tensor]:
+    """Where an edit puts the old entries (-1 for those it drops), and the new ones."""
+    rowptr, col = ctx.saved_tensors
+    places = torch.ops.fastsparse._diag_destinations(rowptr, col, ctx.num_cols, ctx.offset, inserts)
+    return places[: col.numel()], places[col.numel() :]
 
 
 @fake("_diag_destinations")
@@ -55,61 +37,122 @@ def _fake_destinations(
     return col.new_empty(col.numel() + inserted, dtype=torch.int64)
 
 
-class _Diagonal(NamedTuple):
-    rowptr: Tensor
-    col: Tensor
-    num_cols: int
-    offset: int
-
-    def destinations(self, inserts: bool) -> tuple[Tensor, Tensor]:
-        """Where an edit puts the old entries (-1 for those it drops), and the new ones."""
-        places = torch.ops.fastsparse._diag_destinations(*self, inserts)
-        return places[: self.col.numel()], places[self.col.numel() :]
-
-    def edited(self, value: Tensor, diagonal: Tensor) -> Tensor:
-        return calls.set_diag(self.rowptr, self.col, value, self.num_cols, self.offset, diagonal)[2]
-
-
 def _kept(grad: Tensor, places: Tensor) -> Tensor:
     # The zeros come first, as older torch cannot compile a formula that reads the length of `grad`.
-    return calls.take(torch.cat([grad.new_zeros(1, *grad.shape[1:]), grad]), places + 1)
+    return take(torch.cat([grad.new_zeros(1, *grad.shape[1:]), grad]), places + 1)
 
 
-def _removed_value(grad: Tensor, where: _Diagonal) -> Tensor:
-    return _kept(grad, where.destinations(inserts=False)[0])
+def _empty_edit(rowptr: Tensor, col: Tensor, value: Tensor | None, fewest: int) -> Edited:
+    nnz = cast(int, torch.library.get_ctx().new_dynamic_size(min=fewest))
+    if value is None:
+        new_value = col.new_empty(0, dtype=torch.float32)
+    else:
+        new_value = value.new_empty(resized(value.shape, 0, nnz))
+    return new_value, col.new_empty(rowptr.shape), col.new_empty(nnz)
 
 
-def _replaced_value(grad: Tensor, where: _Diagonal) -> Tensor:
-    return _kept(grad, where.destinations(inserts=True)[0])
+class _OnDiagonal:
+    def setup_context(self, ctx: Any, inputs: Arguments, output: Any) -> None:
+        rowptr, col, _, ctx.num_cols, ctx.offset = inputs[:5]
+        save(ctx, rowptr, col)
 
 
-def _inserted(grad: Tensor, where: _Diagonal) -> Tensor:
-    return calls.take(grad, where.destinations(inserts=True)[1])
+class _Remove(_OnDiagonal):
+    def backward(self, ctx: Any, grad: Tensor) -> Gradients:
+        return None, None, _kept(grad, _destinations(ctx, inserts=False)[0])
+
+    def jvp(self, ctx: Any, *tangents: Tensor | None) -> Tensor:
+        rowptr, col = primals(ctx)
+        return remove_diag(rowptr, col, tangents[2], ctx.num_cols, ctx.offset)[0]
 
 
-def _replaced_value_tangent(tangent: Tensor, where: _Diagonal) -> Tensor:
-    length = _length(where.rowptr, where.num_cols, where.offset)
-    return where.edited(tangent, tangent.new_zeros(resized(tangent.shape, 0, length)))
+@differentiable("remove_diag", ["value"], _Remove())
+def remove_diag(
+    rowptr: Tensor, col: Tensor, value: Tensor | None, num_cols: int, offset: int = 0
+) -> Edited:
+    return torch.ops.fastsparse.remove_diag(rowptr, col, value, num_cols, offset)
 
 
-def _inserted_tangent(tangent: Tensor, where: _Diagonal, value_shape: torch.Size) -> Tensor:
-    return where.edited(tangent.new_zeros(value_shape), tangent)
+@fake("remove_diag")
+def _fake_remove(
+    rowptr: Tensor, col: Tensor, value: Tensor | None, num_cols: int, offset: int = 0
+) -> Edited:
+    return _empty_edit(rowptr, col, value, 0)
 
 
-def _read_value(grad: Tensor, where: _Diagonal) -> Tensor:
-    # Entries are numbered from 1, so that an empty cell reads 0.
-    slots = where.col.numel() + 1
-    numbers = torch.arange(1, slots, device=grad.device)
-    sources = calls.get_diag(where.rowptr, where.col, numbers, where.num_cols, where.offset)
-    return grad.new_zeros(resized(grad.shape, 0, slots)).index_add(0, sources, grad)[1:]
+class _Replace(_OnDiagonal):
+    """The last argument is the diagonal, or a number that has no derivative."""
+
+    def backward(self, ctx: Any, grad: Tensor) -> Gradients:
+        old, new = _destinations(ctx, inserts=True)
+        of_value = _kept(grad, old) if ctx.needs_input_grad[2] else None
+        of_diagonal = take(grad, new) if ctx.needs_input_grad[5] else None
+        return None, None, of_value, None, None, of_diagonal
+
+    def jvp(self, ctx: Any, *tangents: Tensor | None) -> Tensor:
+        rowptr, col = primals(ctx)
+        of_value, of_diagonal = tangents[2], tangents[5]
+        if of_value is None:
+            assert of_diagonal is not None
+            of_value = of_diagonal.new_zeros(resized(of_diagonal.shape, 0, col.numel()))
+        if of_diagonal is None:
+            length = _length(rowptr, ctx.num_cols, ctx.offset)
+            of_diagonal = of_value.new_zeros(resized(of_value.shape, 0, length))
+        return set_diag(rowptr, col, of_value, ctx.num_cols, ctx.offset, of_diagonal)[0]
 
 
-_EDITED = ("result", "new_rowptr", "new_col")
-_REPLACED = Derivative(_replaced_value, _replaced_value_tangent)
+@differentiable("set_diag", ["value", "diagonal"], _Replace())
+def set_diag(
+    rowptr: Tensor,
+    col: Tensor,
+    value: Tensor | None,
+    num_cols: int,
+    offset: int = 0,
+    diagonal: Tensor | None = None,
+) -> Edited:
+    return torch.ops.fastsparse.set_diag(rowptr, col, value, num_cols, offset, diagonal)
 
-differentiable("remove_diag", {"value": Derivative(_removed_value)}, _EDITED)
-differentiable("fill_diag", {"value": _REPLACED}, _EDITED)
-differentiable(
-    "set_diag", {"value": _REPLACED, "diagonal": Derivative(_inserted, _inserted_tangent)}, _EDITED
-)
-differentiable("get_diag", {"value": Derivative(_read_value)})
+
+@differentiable("fill_diag", ["value"], _Replace())
+def fill_diag(
+    rowptr: Tensor,
+    col: Tensor,
+    value: Tensor | None,
+    num_cols: int,
+    offset: int = 0,
+    fill_value: float = 1.0,
+) -> Edited:
+    return torch.ops.fastsparse.fill_diag(rowptr, col, value, num_cols, offset, fill_value)
+
+
+@fake("set_diag", "fill_diag")
+def _fake_replace(
+    rowptr: Tensor, col: Tensor, value: Tensor | None, num_cols: int, offset: int = 0, *_: object
+) -> Edited:
+    # Knowing that there is an entry lets a compiler decide `nnz() == 0`.
+    return _empty_edit(rowptr, col, value, 1 if _length(rowptr, num_cols, offset) > 0 else 0)
+
+
+class _Get(_OnDiagonal):
+    def backward(self, ctx: Any, grad: Tensor) -> Gradients:
+        rowptr, col = ctx.saved_tensors
+        # Entries are numbered from 1, so that an empty cell reads 0.
+        slots = col.numel() + 1
+        numbers = torch.arange(1, slots, device=grad.device)
+        sources = get_diag(rowptr, col, numbers, ctx.num_cols, ctx.offset)
+        sums = grad.new_zeros(resized(grad.shape, 0, slots)).index_add(0, sources, grad)
+        return None, None, sums[1:]
+
+    def jvp(self, ctx: Any, *tangents: Any) -> Tensor:
+        rowptr, col = primals(ctx)
+        return get_diag(rowptr, col, tangents[2], ctx.num_cols, ctx.offset)
+
+
+@differentiable("get_diag", ["value"], _Get())
+def get_diag(rowptr: Tensor, col: Tensor, value: Tensor, num_cols: int, offset: int = 0) -> Tensor:
+    return torch.ops.fastsparse.get_diag(rowptr, col, value, num_cols, offset)
+
+
+@fake("get_diag")
+def _fake_get(rowptr: Tensor, col: Tensor, value: Tensor, num_cols: int, offset: int = 0) -> Tensor:
+    return value.new_empty(resized(value.shape, 0, _length(rowptr, num_cols, offset)))

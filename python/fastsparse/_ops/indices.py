@@ -1,46 +1,54 @@
-"""Fake kernels of the operators on indices alone."""
+"""Conversions and checks of index arrays."""
+
+from __future__ import annotations
 
 import torch
 from torch import Tensor
 
+from .._errors import with_typed_errors
 from .library import fake
 
 
+@with_typed_errors
+def ind2ptr(index: Tensor, size: int) -> Tensor:
+    return torch.ops.fastsparse.ind2ptr(index, size)
+
+
 @fake("ind2ptr")
-def _ind2ptr(index: Tensor, size: int) -> Tensor:
+def _fake_ind2ptr(index: Tensor, size: int) -> Tensor:
     return index.new_empty(size + 1)
 
 
+@with_typed_errors
+def ptr2ind(ptr: Tensor, length: int) -> Tensor:
+    return torch.ops.fastsparse.ptr2ind(ptr, length)
+
+
 @fake("ptr2ind")
-def _ptr2ind(ptr: Tensor, length: int) -> Tensor:
+def _fake_ptr2ind(ptr: Tensor, length: int) -> Tensor:
     return ptr.new_empty(length)
 
 
+@with_typed_errors
+def flatten_index(index: Tensor, dim: int, bound: int) -> Tensor:
+    """Offsets into a contiguous tensor shaped like `index`, but of size `bound` along `dim`."""
+    return torch.ops.fastsparse._flatten_index(index, dim, bound)
+
+
 @fake("_flatten_index")
-def _flatten_index(index: Tensor, dim: int, bound: int) -> Tensor:
+def _fake_flatten_index(index: Tensor, dim: int, bound: int) -> Tensor:
     return index.new_empty(index.shape, dtype=torch.int64)
 
 
-@fake("index_sort")
-def _index_sort(index: Tensor, bound: int) -> tuple[Tensor, Tensor]:
-    return index.new_empty(index.shape), index.new_empty(index.shape, dtype=torch.int64)
+def checked_index(index: Tensor, bound: int) -> Tensor:
+    """An int64 copy of a caller's index that is safe to give to torch's own indexing."""
+    return flatten_index(index.reshape(-1), 0, bound).view(index.shape)
 
 
-@fake("group_index")
-def _group_index(index: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    return index.new_empty(size + 1), index.new_empty(index.shape)
-
-
-@fake("sort_entries")
-def _sort_entries(
-    row: Tensor, col: Tensor, num_rows: int, num_cols: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    return col.new_empty(col.shape), col.new_empty(col.shape), col.new_empty(col.shape)
-
-
-@fake("csr2csc")
-def _csr2csc(
-    rowptr: Tensor, col: Tensor, num_cols: int, int32: bool = False
-) -> tuple[Tensor, Tensor, Tensor]:
-    colptr = col.new_empty(num_cols + 1, dtype=torch.int32 if int32 else col.dtype)
-    return colptr, colptr.new_empty(col.shape), colptr.new_empty(col.shape)
+@with_typed_errors
+def inspect_pattern(
+    row: Tensor | None, rowptr: Tensor | None, col: Tensor, num_rows: int, num_cols: int
+) -> tuple[bool, bool]:
+    """Raises for a bad index. Returns whether rows are in order, and columns within each."""
+    findings = torch.ops.fastsparse._inspect_pattern(row, rowptr, col, num_rows, num_cols)
+    return findings & 2 == 0, findings & 1 == 0

@@ -5,26 +5,27 @@ edit values in ways that no version counter sees, so what is kept serves only af
 source has been compared with the values, bit for bit. That is one sequential pass.
 """
 
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from .. import _torch_private as private
-from . import calls
+from .by_contents import ByContents, same_bits, sketch
 
-# Fewer values stay in the cache, where the permutation costs less than another operator call.
+# Fewer values stay in the processor's cache, where the permutation costs less than the comparison.
 _LEAST_ENTRIES = 1 << 15
 
 
-class _Kept(NamedTuple):
-    source: Tensor
-    reordered: Tensor
+@dataclass
+class _Seen:
+    """Values that have come once are only noted. The second time, they are copied."""
+
+    source: Tensor | None = None
+    reordered: Tensor | None = None
 
 
-def _same_bits(a: Tensor, b: Tensor) -> bool:
-    return torch.ops.fastsparse._same_bits.default(a, b)
+def _reorder(value: Tensor, order: Tensor) -> Tensor:
+    return torch.ops.fastsparse.gather.default(value, 0, order.numel(), order)
 
 
 class ReorderedValues:
@@ -32,10 +33,7 @@ class ReorderedValues:
 
     def __init__(self, order: Tensor) -> None:
         self._order = order
-        # Either the result, or the address and version at which the values were last seen.
-        self._known: WeakKeyDictionary[torch.UntypedStorage, _Kept | tuple[int, int]] = (
-            WeakKeyDictionary()
-        )
+        self._seen: ByContents[_Seen] = ByContents()
 
     def of(self, value: Tensor) -> Tensor | None:
         """`value[order]`, or None unless these values have come before and take no gradient."""
@@ -43,16 +41,14 @@ class ReorderedValues:
             return None
         if value.requires_grad or not value.is_cpu:
             return None
-        key = value.untyped_storage()
-        known = self._known.get(key)
-        if isinstance(known, _Kept) and _same_bits(value, known.source):
-            return known.reordered
-        sighting = (value.data_ptr(), private.version_of(value))
-        if isinstance(known, _Kept) or known != sighting:
-            self._known[key] = sighting
-            return None
-        source = value.clone()
-        reordered = calls.take(source, self._order)
-        # A symmetric matrix needs only one copy.
-        self._known[key] = _Kept(reordered if _same_bits(source, reordered) else source, reordered)
-        return reordered
+        key = sketch(value)
+        seen = self._seen.candidate(key)
+        if seen is None or (seen.source is not None and not same_bits(value, seen.source)):
+            seen = _Seen()
+        elif seen.source is None:
+            source = value.clone()
+            reordered = _reorder(source, self._order)
+            # A symmetric matrix needs only one copy.
+            seen = _Seen(reordered if same_bits(source, reordered) else source, reordered)
+        self._seen.keep(key, seen, value)
+        return seen.reordered

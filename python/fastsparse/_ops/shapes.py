@@ -1,4 +1,4 @@
-"""Small tensor helpers that the derivative formulas share."""
+"""Small tensor helpers that the derivatives share."""
 
 from collections.abc import Sequence
 

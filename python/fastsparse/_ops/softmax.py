@@ -1,62 +1,99 @@
-"""Fake kernels and derivatives of softmax over groups, and of its fused gradient.
+"""The softmax within each group, and its fused gradient.
 
 With y the result, g its gradient and S the total of a group, the gradient is y * (g - S(g * y)),
 or g - exp(y) * S(g) for the logarithm.
 """
 
+from __future__ import annotations
+
+from typing import Any
+
 import torch
 from torch import Tensor
 
-from .._errors import with_typed_errors
-from .derivatives import Derivative, differentiable
-from .groups import Groups, batch_of_src
+from .derivatives import Arguments, Gradients, differentiable, needs_derivative, total
+from .gather import batch_of_src
+from .groups import Groups, save_groups, saved_groups
 from .library import fake
 
 
-@fake("scatter_softmax", "_softmax_backward")
-def _fake_softmax(src: Tensor, *_: object, **__: object) -> Tensor:
-    return src.new_empty(src.shape)
-
-
-@with_typed_errors
-def _gradient(grad: Tensor, groups: Groups, log: bool, y: Tensor) -> Tensor:
-    return torch.ops.fastsparse._softmax_backward(grad, *groups.arguments, log, y)
-
-
-def _gradient_adjoint(vector: Tensor, groups: Groups, log: bool, y: Tensor) -> Tensor:
+def _jacobian_times(vector: Tensor, groups: Groups, log: bool, y: Tensor) -> Tensor:
     if log:
         return groups.members_only(vector - groups.total(vector * y.exp()))
-    return _gradient(vector, groups, log, y)
+    return softmax_backward(vector, *groups.arguments, log, y)  # this Jacobian is symmetric
 
 
-def _softmax(grad: Tensor, groups: Groups, log: bool, result: Tensor) -> Tensor:
-    return _gradient(grad, groups, log, result)
+class _Softmax:
+    def setup_context(self, ctx: Any, inputs: Arguments, output: Tensor) -> None:
+        save_groups(ctx, inputs, output)
+        ctx.log = inputs[6]
+
+    def backward(self, ctx: Any, grad: Tensor) -> Gradients:
+        groups, (y,) = saved_groups(ctx)
+        return (softmax_backward(grad, *groups.arguments, ctx.log, y),)
+
+    def jvp(self, ctx: Any, tangent: Tensor, *_: None) -> Tensor:
+        groups, (y,) = saved_groups(ctx, for_jvp=True)
+        return _jacobian_times(tangent, groups, ctx.log, y)
 
 
-def _softmax_tangent(tangent: Tensor, groups: Groups, log: bool, result: Tensor) -> Tensor:
-    return _gradient_adjoint(tangent, groups, log, result)
-
-
-def _gradient_in_y(grad: Tensor, groups: Groups, log: bool, src: Tensor, y: Tensor) -> Tensor:
-    if log:
-        return -grad * y.exp() * groups.total(src)
-    return groups.members_only(grad * (src - groups.total(src * y)) - src * groups.total(grad * y))
-
-
-def _gradient_tangent_in_y(
-    tangent: Tensor, groups: Groups, log: bool, src: Tensor, y: Tensor
+@differentiable("scatter_softmax", ["src"], _Softmax(), batch_of_src)
+def scatter_softmax(
+    src: Tensor,
+    dim: int,
+    size: int,
+    index: Tensor | None,
+    ptr: Tensor | None = None,
+    order: Tensor | None = None,
+    log: bool = False,
 ) -> Tensor:
-    if log:
-        return _gradient_in_y(tangent, groups, log, src, y)
-    return groups.members_only(
-        tangent * (src - groups.total(src * y)) - y * groups.total(src * tangent)
-    )
+    return torch.ops.fastsparse.scatter_softmax(src, dim, size, index, ptr, order, log)
 
 
-differentiable(
-    "scatter_softmax", {"src": Derivative(_softmax, _softmax_tangent)}, batch_rule=batch_of_src
-)
-differentiable(
-    "_softmax_backward",
-    {"src": Derivative(_gradient_adjoint), "y": Derivative(_gradient_in_y, _gradient_tangent_in_y)},
-)
+class _SoftmaxBackward:
+    def setup_context(self, ctx: Any, inputs: Arguments, output: Tensor) -> None:
+        g, *_, ctx.log, y = inputs
+        save_groups(ctx, inputs, g if needs_derivative(ctx)[-1] else None, y)
+
+    def backward(self, ctx: Any, grad: Tensor) -> Gradients:
+        groups, (g, y) = saved_groups(ctx)
+        needs_g, *_, needs_y = ctx.needs_input_grad
+        of_g = _jacobian_times(grad, groups, ctx.log, y) if needs_g else None
+        of_y = None
+        if needs_y and ctx.log:
+            of_y = -grad * y.exp() * groups.total(g)
+        elif needs_y:
+            of_y = groups.members_only(
+                grad * (g - groups.total(g * y)) - g * groups.total(grad * y)
+            )
+        return of_g, None, None, None, None, None, None, of_y
+
+    def jvp(self, ctx: Any, *tangents: Tensor | None) -> Tensor:
+        groups, (g, y) = saved_groups(ctx, for_jvp=True)
+        of_g, *_, of_y = tangents
+        by_g = None if of_g is None else softmax_backward(of_g, *groups.arguments, ctx.log, y)
+        if of_y is None:
+            return total(by_g)
+        if ctx.log:
+            return total(by_g, -of_y * y.exp() * groups.total(g))
+        by_y = of_y * (g - groups.total(g * y)) - y * groups.total(g * of_y)
+        return total(by_g, groups.members_only(by_y))
+
+
+@differentiable("_softmax_backward", ["src", "y"], _SoftmaxBackward())
+def softmax_backward(
+    src: Tensor,
+    dim: int,
+    size: int,
+    index: Tensor | None,
+    ptr: Tensor | None,
+    order: Tensor | None,
+    log: bool,
+    y: Tensor,
+) -> Tensor:
+    return torch.ops.fastsparse._softmax_backward(src, dim, size, index, ptr, order, log, y)
+
+
+@fake("scatter_softmax", "_softmax_backward")
+def _fake(src: Tensor, *_: object, **__: object) -> Tensor:
+    return src.new_empty(src.shape)

@@ -1,17 +1,27 @@
-"""The CPU operators of sparse times sparse, with their fake kernels and derivatives.
+"""The CPU operators of sparse times sparse: first the pattern, then the values on it.
 
 The sum of left[i, k] * right[k, j] * product[i, j] is linear in the values of each matrix.
-`_product_values` is its gradient in one of them, given the next two in the cycle left, right,
+`product_values` is its gradient in the `wanted` one, given the next two in the cycle left, right,
 product. So each of its derivatives is the same operator, turned one or two steps further.
 """
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from .._errors import with_typed_errors
-from .derivatives import Derivative, differentiable
+from .derivatives import (
+    Arguments,
+    Gradients,
+    differentiable,
+    needs_derivative,
+    primals,
+    save,
+    total,
+)
 from .library import fake
 
 
@@ -24,43 +34,59 @@ def product_pattern(
     )
 
 
-@with_typed_errors
-def product_values(indices: list[Tensor], num_cols: int, left: Tensor, right: Tensor) -> Tensor:
-    """`indices` holds rowptr and col of the left matrix, the right one and their product."""
-    left_rowptr, left_col, right_rowptr, right_col, rowptr, col = indices
-    return torch.ops.fastsparse._product_values(
-        left_rowptr, left_col, right_rowptr, right_col, rowptr, col, num_cols, 2, left, right
-    )
-
-
-class _Patterns(NamedTuple):
-    left_rowptr: Tensor
-    left_col: Tensor
-    right_rowptr: Tensor
-    right_col: Tensor
-    rowptr: Tensor
-    col: Tensor
-    num_cols: int
-
-
 @fake("_product_pattern")
 def _fake_pattern(left_rowptr: Tensor, left_col: Tensor, *_: object) -> tuple[Tensor, Tensor]:
     nnz = torch.library.get_ctx().new_dynamic_size()
     return left_col.new_empty(left_rowptr.shape), left_col.new_empty(nnz)
 
 
+class _Values:
+    def setup_context(self, ctx: Any, inputs: Arguments, output: Tensor) -> None:
+        *indices, ctx.num_cols, ctx.wanted, first, second = inputs
+        needs_first, needs_second = needs_derivative(ctx)[-2:]
+        save(ctx, *indices, first if needs_second else None, second if needs_first else None)
+
+    def backward(self, ctx: Any, grad: Tensor) -> Gradients:
+        *indices, first, second = ctx.saved_tensors
+        needs_first, needs_second = ctx.needs_input_grad[-2:]
+        of_first = self._turned(ctx, indices, 1, second, grad) if needs_first else None
+        of_second = self._turned(ctx, indices, 2, grad, first) if needs_second else None
+        return *[None] * 8, of_first, of_second
+
+    def jvp(self, ctx: Any, *tangents: Tensor | None) -> Tensor:
+        *indices, first, second = primals(ctx)
+        of_first, of_second = tangents[-2:]
+        return total(
+            None if of_first is None else self._turned(ctx, indices, 0, of_first, second),
+            None if of_second is None else self._turned(ctx, indices, 0, first, of_second),
+        )
+
+    def _turned(
+        self, ctx: Any, indices: list[Any], steps: int, first: Tensor, second: Tensor
+    ) -> Tensor:
+        args: Arguments = *indices, ctx.num_cols, (ctx.wanted + steps) % 3, first, second
+        return product_values(*args)
+
+
+@differentiable("_product_values", ["first", "second"], _Values())
+def product_values(
+    left_rowptr: Tensor,
+    left_col: Tensor,
+    right_rowptr: Tensor,
+    right_col: Tensor,
+    rowptr: Tensor,
+    col: Tensor,
+    num_cols: int,
+    wanted: int,
+    first: Tensor,
+    second: Tensor,
+) -> Tensor:
+    return torch.ops.fastsparse._product_values(
+        left_rowptr, left_col, right_rowptr, right_col, rowptr, col, num_cols, wanted, first, second
+    )
+
+
 @fake("_product_values")
 def _fake_values(*args: Any) -> Tensor:
     *indices, _, wanted, first, _ = args
     return first.new_empty(indices[2 * wanted + 1].shape)
-
-
-def _first(grad: Tensor, patterns: _Patterns, wanted: int, second: Tensor) -> Tensor:
-    return torch.ops.fastsparse._product_values(*patterns, (wanted + 1) % 3, second, grad)
-
-
-def _second(grad: Tensor, patterns: _Patterns, wanted: int, first: Tensor) -> Tensor:
-    return torch.ops.fastsparse._product_values(*patterns, (wanted + 2) % 3, grad, first)
-
-
-differentiable("_product_values", {"first": Derivative(_first), "second": Derivative(_second)})

@@ -12,7 +12,7 @@ from torch_geometric.utils import scatter as pyg_scatter
 from torch_geometric.utils import softmax as pyg_softmax
 from torch_geometric.utils import spmm as pyg_spmm
 
-from .._ops import calls
+from .._ops.reductions import reduce_groups
 from .._scatter.sorted_index import size_covering
 from ..tensor import SparseTensor
 
@@ -51,12 +51,12 @@ def scatter(
     src: Tensor, index: Tensor, dim: int = 0, dim_size: int | None = None, reduce: str = "sum"
 ) -> Tensor:
     # PyG's min and max share the gradient among ties and propagate NaN; ours do neither.
-    if reduce in ["sum", "add", "mean"] and _is_ours(src, index, dim):  # noqa: SIM102
+    if reduce in ["sum", "add", "mean"] and _is_ours(src, index, dim):
         # For a vector or a small tensor, torch is as fast and has less overhead in the gradient.
         if src.dim() > 1 and src.numel() >= 1 << 16 and index.numel() == src.size(dim):
             size = size_covering(index) if dim_size is None else int(dim_size)
             how = "mean" if reduce == "mean" else "sum"
-            return calls.reduce_groups(how, src, dim, size, index, None, None)
+            return reduce_groups(how, src, dim, size, index, None, None)
     return pyg_scatter(src, index, dim, dim_size, reduce)
 
 
@@ -68,8 +68,8 @@ def softmax(
     dim: int = 0,
 ) -> Tensor:
     if ptr is not None and _is_ours(src, ptr, dim):
-        return calls.reduce_groups("softmax", src, dim, ptr.numel() - 1, None, ptr, None)
+        return reduce_groups("softmax", src, dim, ptr.numel() - 1, None, ptr, None)
     if ptr is None and index is not None and _is_ours(src, index, dim):
         size = size_covering(index) if num_nodes is None else int(num_nodes)
-        return calls.reduce_groups("softmax", src, dim, size, index, None, None)
+        return reduce_groups("softmax", src, dim, size, index, None, None)
     return pyg_softmax(src, index, ptr, num_nodes, dim)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from .._arguments import constant
 from .grouping import Grouping
 from .reductions import check_out
 from .scatter import group
@@ -13,7 +14,7 @@ from .sorted_index import SortedIndex
 
 def _is_negligible(eps: float) -> bool:
     """`eps` is added to a sum that is at least 1, so the default all but vanishes in rounding."""
-    return abs(eps) <= 1e-12
+    return abs(constant(eps, "eps")) <= 1e-12
 
 
 def _shift_by_eps(grouping: Grouping, src: Tensor, eps: float) -> Tensor:
@@ -24,7 +25,11 @@ def _shift_by_eps(grouping: Grouping, src: Tensor, eps: float) -> Tensor:
 def scatter_softmax(
     src: Tensor, index: Tensor | SortedIndex, dim: int = -1, dim_size: int | None = None
 ) -> Tensor:
-    """The softmax within each group, in the shape and order of `src`."""
+    """The softmax within each group, in the shape and order of `src`. `index` is as in `scatter`.
+
+    >>> scatter_softmax(torch.zeros(3), torch.tensor([0, 1, 0]))
+    tensor([0.5000, 1.0000, 0.5000])
+    """
     return group(src, index, dim, None, dim_size).reduce("softmax", src)
 
 
@@ -35,7 +40,7 @@ def scatter_log_softmax(
     eps: float = 1e-12,
     dim_size: int | None = None,
 ) -> Tensor:
-    """The logarithm of `scatter_softmax`, without its underflow."""
+    """The logarithm of `scatter_softmax`, without its underflow, in the shape of `src`."""
     grouping = group(src, index, dim, None, dim_size)
     result = grouping.reduce("log_softmax", src)
     return (
@@ -53,7 +58,10 @@ def scatter_logsumexp(
     dim_size: int | None = None,
     eps: float = 1e-12,
 ) -> Tensor:
-    """log(sum(exp(x))) of each group; 0 for an empty one. What `out` holds is one more member."""
+    """log(sum(exp(x))) of each group; 0 for an empty one. Shapes are as in `scatter`.
+
+    What `out` holds is one more member.
+    """
     grouping = group(src, index, dim, out, dim_size)
     result = grouping.reduce("logsumexp", src)
     if not _is_negligible(eps):
@@ -75,7 +83,7 @@ def scatter_std(
 ) -> Tensor:
     """The standard deviation of each group; 0 for one of fewer than two members.
 
-    What `out` holds is added to the sum of squared deviations.
+    Shapes are as in `scatter`. What `out` holds is added to the sum of squared deviations.
     """
     grouping = group(src, index, dim, out, dim_size)
     result = grouping.reduce("std" if unbiased else "biased_std", src)

@@ -9,8 +9,11 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._ops import calls
-from .._types import Device
+from .._arguments import integer
+from .._compat.torchscript import Device
+from .._ops.gather import gather
+from .._ops.indices import flatten_index, ind2ptr
+from .._ops.reductions import extremum_of_groups, reduce_groups
 from .sorted_index import SortedIndex, size_covering
 
 
@@ -26,6 +29,7 @@ def resized(shape: list[int], dim: int, size: int) -> list[int]:
 
 
 def axis_of(src: Tensor, dim: int) -> int:
+    dim = integer(dim, "dim")
     if dim < -src.dim() or dim >= src.dim():
         raise IndexError(f"dim is {dim}, but src has shape {list(src.shape)}")
     return dim + src.dim() if dim < 0 else dim
@@ -101,10 +105,8 @@ class Grouping:
 
     def reduce(self, reduce: str, src: Tensor) -> Tensor:
         if self.flattened_axes == 0:
-            return calls.reduce_groups(
-                reduce, src, self.dim, self.size, self.index, self.ptr, self.order
-            )
-        flat = calls.reduce_groups(
+            return reduce_groups(reduce, src, self.dim, self.size, self.index, self.ptr, self.order)
+        flat = reduce_groups(
             reduce, self._flat(src), 0, self._flat_size(), self.index, self.ptr, None
         )
         return (
@@ -115,11 +117,11 @@ class Grouping:
 
     def extremum(self, largest: bool, src: Tensor) -> tuple[Tensor, Tensor]:
         if self.flattened_axes == 0:
-            return calls.extremum_of_groups(
+            return extremum_of_groups(
                 largest, src, self.dim, self.size, self.index, self.ptr, self.order
             )
         flat = self._flat(src)
-        out, arg = calls.extremum_of_groups(
+        out, arg = extremum_of_groups(
             largest, flat, 0, self._flat_size(), self.index, self.ptr, None
         )
         length = self.shape[self.dim]
@@ -132,14 +134,14 @@ class Grouping:
     def spread(self, per_group: Tensor) -> Tensor:
         """Gives each member the row of its group, and 0 to those in none."""
         if self.flattened_axes == 0:
-            return calls.gather(
+            return gather(
                 per_group, self.dim, self.shape[self.dim], self.index, self.ptr, self.order
             )
         if self.spare_groups > 0:
             spare = per_group.new_zeros(resized(list(per_group.shape), self.dim, 1))
             per_group = torch.cat([per_group, spare], self.dim)
         leading = self.shape[: self.flattened_axes]
-        flat = calls.gather(self._flat(per_group), 0, product(leading), self.index, self.ptr, None)
+        flat = gather(self._flat(per_group), 0, product(leading), self.index, self.ptr, None)
         return flat.view(leading + list(flat.shape[1:]))
 
     def varying_shape(self, size: int) -> list[int]:
@@ -167,7 +169,7 @@ def by_index(shape: list[int], index: Tensor, dim: int, size: int | None) -> Gro
     grouping = Grouping(shape, dim, size)
     if index.dim() > 1:
         grouping.flattened_axes = index.dim()
-        index = calls.flatten_index(index, dim, size).view(-1)
+        index = flatten_index(index, dim, size).view(-1)
     grouping.index = index
     return grouping
 
@@ -176,7 +178,7 @@ def by_ascending_index(shape: list[int], index: Tensor, dim: int, size: int | No
     grouping = by_index(shape, index, dim, size)
     flat = grouping.index
     assert flat is not None
-    grouping.ptr = calls.ind2ptr(
+    grouping.ptr = ind2ptr(
         flat, grouping._flat_size() if grouping.flattened_axes > 0 else grouping.size
     )
     return grouping
@@ -208,7 +210,7 @@ def by_pointers(shape: list[int], indptr: Tensor) -> Grouping:
         grouping.spare_groups = 1
         length, num_batches = shape[dim], product(shape[:dim])
         # Each batch is checked against its own length, which spaces the batches one too far apart.
-        offsets = calls.flatten_index(indptr, dim, length + 1).view(num_batches, indptr.size(dim))
+        offsets = flatten_index(indptr, dim, length + 1).view(num_batches, indptr.size(dim))
         offsets = offsets - torch.arange(num_batches, device=indptr.device).unsqueeze(1)
         indptr = torch.cat([offsets.view(-1), offsets.new_full((1,), num_batches * length)])
     grouping.ptr = indptr

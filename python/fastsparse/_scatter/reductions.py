@@ -8,18 +8,21 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from .._arguments import integer, require_tensor_or_none
 from .grouping import Grouping, axis_of
 
 
 def size_for(src: Tensor, dim: int, out: Tensor | None, dim_size: int | None) -> int | None:
+    require_tensor_or_none(out, "out")
     if out is None:
-        return dim_size
+        return None if dim_size is None else integer(dim_size, "dim_size")
     if out.dim() != src.dim():
         raise ValueError(f"out has shape {list(out.shape)}, but src has {src.dim()} dimensions")
     return out.size(axis_of(src, dim))
 
 
 def check_out(out: Tensor, result: Tensor) -> None:
+    require_tensor_or_none(out, "out")
     if list(out.shape) != list(result.shape):
         raise ValueError(
             f"out has shape {list(out.shape)}, but the result has {list(result.shape)}"
@@ -73,12 +76,12 @@ def mean_into(grouping: Grouping, src: Tensor, out: Tensor | None, floor: bool) 
 def extremum_into(
     grouping: Grouping, src: Tensor, out: Tensor | None, largest: bool
 ) -> tuple[Tensor, Tensor]:
-    """What `out` holds wins ties, and takes no gradient."""
+    """What `out` holds wins ties, and takes the gradient where it wins."""
     result, arg = grouping.extremum(largest, src)
     if out is None:
         return result, arg
     check_out(out, result)
-    prior, empty = out.detach(), src.size(grouping.dim)
+    prior, empty = out.clone(), src.size(grouping.dim)
     is_no_better = result <= prior if largest else result >= prior
     prior_stays = is_no_better | result.isnan() | (arg == empty)
     return out.copy_(torch.where(prior_stays, prior, result)), arg.masked_fill(prior_stays, empty)

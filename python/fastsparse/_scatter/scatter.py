@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import torch
 from torch import Tensor
 
+from .._arguments import require_tensor
 from .grouping import Grouping, axis_of, by_index, by_sorted_index
 from .reductions import extremum_into, mean_into, product_into, reduce_into, size_for, sum_into
 from .sorted_index import SortedIndex
@@ -12,9 +14,13 @@ from .sorted_index import SortedIndex
 def group(
     src: Tensor, index: Tensor | SortedIndex, dim: int, out: Tensor | None, dim_size: int | None
 ) -> Grouping:
+    require_tensor(src, "src")
     size = size_for(src, dim, out, dim_size)
     if isinstance(index, Tensor):
         return by_index(list(src.shape), index, axis_of(src, dim), size)
+    if not torch.jit.is_scripting():
+        if not isinstance(index, SortedIndex):
+            raise TypeError(f"index must be a Tensor or a SortedIndex, not {type(index).__name__}")
     return by_sorted_index(list(src.shape), index, axis_of(src, dim), size)
 
 
@@ -25,7 +31,7 @@ def scatter_sum(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> Tensor:
-    """The sum of each group, added to `out` if that is given."""
+    """The sum of each group, added to `out` if that is given. Shapes are as in `scatter`."""
     return sum_into(group(src, index, dim, out, dim_size), src, out)
 
 
@@ -47,7 +53,7 @@ def scatter_mul(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> Tensor:
-    """The product of each group; 1 for an empty one."""
+    """The product of each group; 1 for an empty one. Shapes are as in `scatter`."""
     return product_into(group(src, index, dim, out, dim_size), src, out)
 
 
@@ -58,7 +64,7 @@ def scatter_mean(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> Tensor:
-    """The mean of each group; 0 for an empty one. Integers round down."""
+    """The mean of each group, in the shapes of `scatter`; 0 if it is empty. Integers round down."""
     return mean_into(group(src, index, dim, out, dim_size), src, out, True)
 
 
@@ -69,7 +75,10 @@ def scatter_min(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The least of each group and its first position; 0 and `src.size(dim)` for an empty one."""
+    """The least of each group and its first position; 0 and `src.size(dim)` for an empty one.
+
+    Both results have the shape of `scatter`'s.
+    """
     return extremum_into(group(src, index, dim, out, dim_size), src, out, False)
 
 
@@ -80,7 +89,13 @@ def scatter_max(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The greatest of each group and its first position; 0 and `src.size(dim)` for an empty one."""
+    """The greatest of each group and its first position; 0 and `src.size(dim)` for an empty one.
+
+    Both results have the shape of `scatter`'s.
+
+    >>> scatter_max(torch.tensor([1.0, 5.0, 3.0]), torch.tensor([0, 1, 0]))
+    (tensor([3., 5.]), tensor([2, 1]))
+    """
     return extremum_into(group(src, index, dim, out, dim_size), src, out, True)
 
 
@@ -92,7 +107,14 @@ def scatter(
     dim_size: int | None = None,
     reduce: str = "sum",
 ) -> Tensor:
-    """Reduces each group by 'sum', 'add', 'mul', 'mean', 'min' or 'max'."""
+    """Reduces each group by 'sum', 'add', 'mul', 'mean', 'min' or 'max'.
+
+    `src` is (..., E, ...) with E along `dim`, and `index` is (E,) or broadcasts to `src`. The
+    result is (..., G, ...). G is the size of `out`, else `dim_size`, else the largest index plus 1.
+
+    >>> scatter(torch.tensor([1.0, 5.0, 3.0]), torch.tensor([0, 2, 0]), reduce="mean")
+    tensor([2., 0., 5.])
+    """
     if reduce == "mul":
         return scatter_mul(src, index, dim, out, dim_size)
     return reduce_into(group(src, index, dim, out, dim_size), src, out, reduce, True)

@@ -1,1 +1,1 @@
-"""The algorithms behind SparseTensor, as scriptable functions over its storage."""
+"""Algorithms on sparse matrices. SparseTensor and SparseStorage delegate to them."""

@@ -5,37 +5,38 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._ops import calls
-from ..storage import SparseStorage
-from .arguments import get_layout
+from .._arguments import get_layout
+from .._ops.gather import gather, take
+from .matrix import Matrix
+from .values import lossless_dtype
 
 
 def _require_tensor(other: Tensor) -> None:
     if not isinstance(other, Tensor):
         raise TypeError(
-            "the dense operand must be a Tensor; to apply one number to every entry, pass it to "
+            "other must be a Tensor; to apply one number to every entry, pass it to "
             "add_nnz or mul_nnz as a tensor"
         )
 
 
-def at_entries(storage: SparseStorage, other: Tensor) -> Tensor:
+def at_entries(matrix: Matrix, other: Tensor) -> Tensor:
     """The element of an (M, 1, ...) or (1, N, ...) tensor that meets each entry."""
-    num_rows, num_cols = storage._sparse_sizes
-    col = storage._col
+    num_rows, num_cols = matrix.pattern.sizes
+    col = matrix.pattern.col
     _require_tensor(other)
     if other.dim() >= 2 and other.size(0) == num_rows and other.size(1) == 1:
-        return calls.gather(other.squeeze(1), 0, col.numel(), None, storage._row_pointers(), None)
+        return gather(other.squeeze(1), 0, col.numel(), None, matrix.pattern.rowptr(), None)
     if other.dim() >= 2 and other.size(0) == 1 and other.size(1) == num_cols:
-        return calls.take(other.squeeze(0), col)
+        return take(other.squeeze(0), col)
     raise ValueError(
         f"the dense operand has shape {list(other.shape)}, "
         f"but it must be [{num_rows}, 1, ...] or [1, {num_cols}, ...]"
     )
 
 
-def in_row_order(storage: SparseStorage, other: Tensor, layout: str | None) -> Tensor:
+def in_row_order(matrix: Matrix, other: Tensor, layout: str | None) -> Tensor:
     """`other` broadcasts against the values, and lists the entries in the order of `layout`."""
-    value, nnz = storage._value, storage._col.numel()
+    value, nnz = matrix.value, matrix.pattern.nnz()
     _require_tensor(other)
     if value is not None and other.dim() <= value.dim():
         other = torch.broadcast_tensors(value, other)[1]
@@ -43,8 +44,8 @@ def in_row_order(storage: SparseStorage, other: Tensor, layout: str | None) -> T
         other = other.expand([nnz] + list(other.shape[1:]))  # noqa: RUF005
     if other.size(0) != nnz:
         raise ValueError(f"other has shape {list(other.shape)}, but there are {nnz} entries")
-    other = other.to(storage._col.device)
-    return calls.take(other, storage.csc2csr()) if get_layout(layout) == "csc" else other
+    other = other.to(matrix.pattern.col.device)
+    return take(other, matrix.pattern.csc2csr()) if get_layout(layout) == "csc" else other
 
 
 def left_aligned(tensor: Tensor, other: Tensor) -> Tensor:
@@ -54,19 +55,21 @@ def left_aligned(tensor: Tensor, other: Tensor) -> Tensor:
     return tensor
 
 
-def combine(
-    storage: SparseStorage, operand: Tensor, multiplies: bool, in_place: bool
-) -> SparseStorage:
-    """Adds or multiplies by one operand per entry. Values keep their dtype; none count as ones."""
-    value = storage._value
+def combine(matrix: Matrix, operand: Tensor, multiplies: bool, in_place: bool) -> Matrix:
+    """Adds or multiplies by one operand per entry. Missing values count as ones.
+
+    Values keep their dtype, unless they are integers and the operand has fractions.
+    """
+    value = matrix.value
     if value is None:
         # The operand may be the caller's own tensor, which a later in-place call must not reach.
         value = operand.clone() if multiplies else operand + 1
     else:
-        operand = left_aligned(operand, value).to(value.dtype)
-        value = left_aligned(value, operand)
+        dtype = lossless_dtype(value, operand)
+        operand = left_aligned(operand, value).to(dtype)
+        value = left_aligned(value, operand).to(dtype)
         if in_place:
             value = value.mul_(operand) if multiplies else value.add_(operand)
         else:
             value = value * operand if multiplies else value + operand
-    return storage.set_value_(value, "coo") if in_place else storage.set_value(value, "coo")
+    return matrix.with_value(value)

@@ -1,52 +1,136 @@
-"""Storages from parts. TorchScript cannot leave out constructor arguments; these fill them."""
+"""Matrices from indices: checks, sorting and pointers."""
 
 from __future__ import annotations
 
+import torch
 from torch import Tensor
 
-from .._modes import can_keep
-from ..storage import SparseStorage
+from .._arguments import axis_size, entry_values, index_vector, require_pair, sized_index
+from .._compat.modes import can_keep, can_read
+from .._ops.gather import take
+from .._ops.indices import ind2ptr, inspect_pattern
+from .._ops.sort import sort_entries
+from .._ops.transposes import new_token
+from .._pattern import Pattern
+from .matrix import Matrix
 
 
-def from_csr(
-    rowptr: Tensor, col: Tensor, value: Tensor | None, sizes: tuple[int, int]
-) -> SparseStorage:
+def assemble(
+    row: Tensor | None,
+    rowptr: Tensor | None,
+    col: Tensor | None,
+    value: Tensor | None,
+    sizes: tuple[int | None, int | None] | None,
+) -> Matrix:
+    """Checks shapes and dtypes, and infers the sizes that are missing. `finish` comes next."""
+    rows = row if rowptr is None else rowptr
+    if rows is None or col is None:
+        raise ValueError("a sparse matrix needs col, and row or rowptr")
+    col = index_vector(col, "col", col)
+    rows = index_vector(rows, "row" if rowptr is None else "rowptr", col)
+    if rows.dtype != col.dtype:
+        col = col.long()
+    if sizes is not None:
+        require_pair(sizes, "sparse_sizes")
+    given_rows = None if sizes is None else sizes[0]
+    if given_rows is None and rowptr is not None:
+        given_rows = max(rowptr.numel() - 1, 0)
+    num_rows = axis_size(given_rows, rows)
+    num_cols = axis_size(None if sizes is None else sizes[1], col)
+    row = sized_index(row, "row", col.numel(), col)
+    rowptr = sized_index(rowptr, "rowptr", num_rows + 1, col)
+    pattern = Pattern(row, rowptr, col, (num_rows, num_cols), new_token(col))
+    return Matrix(pattern, entry_values(value, col))
+
+
+def finish(matrix: Matrix, is_sorted: bool, trust_data: bool) -> Matrix:
+    """Checks the indices and sorts them, as far as the two flags leave that to do."""
+    if not (is_sorted and trust_data) and _needs_sort(matrix.pattern, is_sorted, trust_data):
+        return _sorted(matrix)
+    matrix.pattern.add_pointers()
+    return matrix
+
+
+def _needs_sort(pattern: Pattern, is_sorted: bool, trust_data: bool) -> bool:
+    """Also checks the indices, if they can be read."""
+    if not can_read(pattern.col):
+        return not is_sorted
+    num_rows, num_cols = pattern.sizes
+    row, rowptr = pattern.known_row, pattern.known_rowptr
+    rows_sorted, columns_sorted = inspect_pattern(
+        row, rowptr if row is None else None, pattern.col, num_rows, num_cols
+    )
+    if not rows_sorted:
+        return True
+    if (
+        row is not None
+        and rowptr is not None
+        and not (trust_data or torch.equal(ind2ptr(row, num_rows), rowptr))
+    ):
+        raise ValueError("row and rowptr describe different matrices")
+    return not (is_sorted or columns_sorted)
+
+
+def _sorted(matrix: Matrix) -> Matrix:
+    old, value = matrix.pattern, matrix.value
+    row, col, order = sort_entries(old.row(), old.col, old.sizes[0], old.sizes[1])
+    pattern = Pattern(row, None, col, old.sizes, new_token(col))
+    pattern.add_pointers()
+    pattern.shows_rowptr = old.shows_rowptr
+    return Matrix(pattern, None if value is None else take(value, order))
+
+
+def from_parts(
+    row: Tensor | None,
+    rowptr: Tensor | None,
+    col: Tensor,
+    value: Tensor | None,
+    sizes: tuple[int, int],
+    is_sorted: bool,
+    trust_data: bool,
+) -> Matrix:
+    return finish(assemble(row, rowptr, col, value, sizes), is_sorted, trust_data)
+
+
+def from_csr(rowptr: Tensor, col: Tensor, value: Tensor | None, sizes: tuple[int, int]) -> Matrix:
     """For indices that are known to be valid and in order."""
-    return SparseStorage(None, rowptr, col, value, sizes, None, None, None, None, None, True, True)
+    return assemble(None, rowptr, col, value, sizes)
 
 
 def from_coo(
     row: Tensor, col: Tensor, value: Tensor | None, sizes: tuple[int, int], is_sorted: bool
-) -> SparseStorage:
+) -> Matrix:
     """For indices that are known to be valid."""
-    return SparseStorage(
-        row, None, col, value, sizes, None, None, None, None, None, is_sorted, True
-    )
+    return from_parts(row, None, col, value, sizes, is_sorted, True)
 
 
-def _fill(storage: SparseStorage, key: str) -> Tensor:
+def in_full_order(matrix: Matrix) -> Matrix:
+    """`is_sorted` or an edit may have let unsorted columns in, which would hide duplicates."""
+    return _sorted(matrix) if _needs_sort(matrix.pattern, False, True) else matrix
+
+
+def _fill(pattern: Pattern, key: str) -> Tensor:
     if key == "row":
-        return storage.row()
+        return pattern.row()
     if key == "rowcount":
-        return storage.rowcount()
+        return pattern.rowcount()
     if key == "colptr":
-        return storage.colptr()
+        return pattern.colptr()
     if key == "colcount":
-        return storage.colcount()
-    return storage.csr2csc() if key == "csr2csc" else storage.csc2csr()
+        return pattern.colcount()
+    return pattern.csr2csc() if key == "csr2csc" else pattern.csc2csr()
 
 
-def inherit_caches(
-    out: SparseStorage, sources: list[SparseStorage], keys: list[str]
-) -> SparseStorage:
+def inherit_caches(out: Matrix, sources: list[Matrix], keys: list[str]) -> Matrix:
     """Fills each of the named caches that every source has, as torch_sparse's results do."""
-    if can_keep(out._col):
+    if can_keep(out.pattern.col):
         for key in keys:
             is_common = True
             for source in sources:
+                pattern = source.pattern
                 is_common = is_common and (
-                    source.has_row() if key == "row" else key in source.cached_keys()
+                    pattern.known_row is not None if key == "row" else key in pattern.known_keys()
                 )
             if is_common:
-                _fill(out, key)
+                _fill(out.pattern, key)
     return out

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
+
 import torch
 from torch import Tensor
 
-from ..storage import SparseStorage
-from .arguments import narrowed_like
+from .._arguments import narrowed_like
 from .build import from_coo, from_csr, inherit_caches
-from .convert import axis_of
+from .matrix import Matrix
 from .properties import same_pattern
 
 
@@ -29,49 +30,55 @@ def _shifted(parts: list[Tensor], offsets: list[int]) -> Tensor:
     return narrowed_like(joined, shifted, offsets[-1])
 
 
-def _values(parts: list[SparseStorage], dim: int) -> Tensor | None:
+def _values(parts: list[Matrix], dim: int) -> Tensor | None:
     """None unless every part has values."""
     values: list[Tensor] = []
     for part in parts:
-        value = part._value
+        value = part.value
         if value is not None:
             values.append(value)
+    if len(values) > 0 and len(values) < len(parts):
+        warnings.warn(
+            "cat drops all values, because some of the matrices have none; "
+            "give those values with fill_value(1.0)",
+            stacklevel=2,
+        )
     return torch.cat(values, dim) if len(values) == len(parts) else None
 
 
-def _stack_rows(parts: list[SparseStorage], col: Tensor, num_cols: int) -> SparseStorage:
+def _stack_rows(parts: list[Matrix], col: Tensor, num_cols: int) -> Matrix:
     ends = _shifted(
-        [part._row_pointers()[1:] for part in parts],
-        _offsets([part._col.numel() for part in parts]),
+        [part.pattern.rowptr()[1:] for part in parts],
+        _offsets([part.pattern.nnz() for part in parts]),
     )
     rowptr = torch.cat([ends.new_zeros(1), ends])
     return from_csr(rowptr, col, _values(parts, 0), (ends.numel(), num_cols))
 
 
-def _side_by_side(parts: list[SparseStorage]) -> tuple[Tensor, int]:
+def _side_by_side(parts: list[Matrix]) -> tuple[Tensor, int]:
     """The columns, and their number."""
-    offsets = _offsets([part._sparse_sizes[1] for part in parts])
-    return _shifted([part._col for part in parts], offsets), offsets[-1]
+    offsets = _offsets([part.pattern.sizes[1] for part in parts])
+    return _shifted([part.pattern.col for part in parts], offsets), offsets[-1]
 
 
-def _along_values(parts: list[SparseStorage], dim: int) -> SparseStorage:
+def _along_values(parts: list[Matrix], dim: int) -> Matrix:
     for part in parts[1:]:
-        if part._value is None or not same_pattern(parts[0], part):
+        if part.value is None or not same_pattern(parts[0], part):
             raise ValueError(f"to be joined along axis {dim}, matrices need the same entries")
-    return parts[0].set_value(_values(parts, dim - 1), "coo")
+    return parts[0].with_value(_values(parts, dim - 1))
 
 
-def cat(parts: list[SparseStorage], dims: list[int]) -> SparseStorage:
+def cat(parts: list[Matrix], dims: list[int]) -> Matrix:
     if len(parts) == 0:
         raise ValueError("cat needs at least one matrix")
-    axes = sorted([axis_of(parts[0], dim) for dim in dims])
+    axes = sorted([parts[0].axis_of(dim) for dim in dims])
     if axes == [0]:
-        num_cols = max([part._sparse_sizes[1] for part in parts])
-        out = _stack_rows(parts, torch.cat([part._col for part in parts]), num_cols)
+        num_cols = max([part.pattern.sizes[1] for part in parts])
+        out = _stack_rows(parts, torch.cat([part.pattern.col for part in parts]), num_cols)
         return inherit_caches(out, parts, ["row", "rowcount"])
     if axes == [1]:
-        num_rows = max([part._sparse_sizes[0] for part in parts])
-        row = torch.cat([part.row() for part in parts])
+        num_rows = max([part.pattern.sizes[0] for part in parts])
+        row = torch.cat([part.pattern.row() for part in parts])
         col, num_cols = _side_by_side(parts)
         out = from_coo(row, col, _values(parts, 0), (num_rows, num_cols), False)
         return inherit_caches(out, parts, ["colptr", "colcount"])

@@ -1,24 +1,34 @@
-"""Entries that share a cell, in indices ordered by row and then column."""
+"""Entries that share a cell."""
 
 from __future__ import annotations
 
 import torch
 from torch import Tensor
 
-from .._ops import calls
+from .._compat.modes import can_read
+from .._ops.gather import take
 from .._scatter.segment import segment_csr
+from .build import from_coo, in_full_order
+from .matrix import Matrix
 
 
 def differs_from_next(row: Tensor, col: Tensor) -> Tensor:
-    """True for the last entry of each cell."""
+    """True for the last entry of each cell, in indices ordered by row and then column."""
     is_last = torch.arange(col.numel(), device=col.device) == col.numel() - 1
     return (row != row.roll(-1)) | (col != col.roll(-1)) | is_last
 
 
-def merge_duplicates(
-    row: Tensor, col: Tensor, value: Tensor | None, reduce: str
-) -> tuple[Tensor, Tensor, Tensor | None]:
+def is_coalesced(matrix: Matrix) -> bool:
+    row, col = matrix.pattern.row(), matrix.pattern.col
+    return bool(((row[1:] > row[:-1]) | (col[1:] > col[:-1])).all())
+
+
+def coalesce(matrix: Matrix, reduce: str) -> Matrix:
+    if can_read(matrix.pattern.col) and is_coalesced(matrix):
+        return matrix
+    ordered = in_full_order(matrix)
+    row, col, value = ordered.pattern.row(), ordered.pattern.col, ordered.value
     last = differs_from_next(row, col).nonzero().squeeze(1)
     if value is not None:
         value = segment_csr(value, torch.cat([last.new_zeros(1), last + 1]), None, reduce)
-    return calls.take(row, last), calls.take(col, last), value
+    return from_coo(take(row, last), take(col, last), value, matrix.pattern.sizes, True)

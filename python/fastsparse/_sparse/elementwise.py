@@ -2,47 +2,58 @@
 
 from __future__ import annotations
 
+import warnings
+
 import torch
 from torch import Tensor
 
-from .._ops import calls
-from ..storage import SparseStorage
+from .._ops.gather import take
 from .arithmetic import left_aligned
 from .build import from_coo
-from .duplicates import differs_from_next
+from .duplicates import coalesce, differs_from_next
+from .matrix import Matrix
 
 
-def _overlaid(left: SparseStorage, right: SparseStorage, value: Tensor | None) -> SparseStorage:
+def _overlaid(left: Matrix, right: Matrix, value: Tensor | None) -> Matrix:
     """The entries of both. In a shared cell, those of `left` come first."""
-    num_rows = max(left._sparse_sizes[0], right._sparse_sizes[0])
-    num_cols = max(left._sparse_sizes[1], right._sparse_sizes[1])
-    row, col = torch.cat([left.row(), right.row()]), torch.cat([left._col, right._col])
+    num_rows = max(left.pattern.sizes[0], right.pattern.sizes[0])
+    num_cols = max(left.pattern.sizes[1], right.pattern.sizes[1])
+    row, col = (
+        torch.cat([left.pattern.row(), right.pattern.row()]),
+        torch.cat([left.pattern.col, right.pattern.col]),
+    )
     return from_coo(row, col, value, (num_rows, num_cols), False)
 
 
-def union(left: SparseStorage, right: SparseStorage) -> SparseStorage:
-    left_value, right_value = left._value, right._value
+def union(left: Matrix, right: Matrix) -> Matrix:
+    left_value, right_value = left.value, right.value
     value: Tensor | None = None
     if left_value is not None and right_value is not None:
         value = torch.cat([left_value, right_value])
-    return _overlaid(left, right, value).coalesce("sum")
+    elif left_value is not None or right_value is not None:
+        warnings.warn(
+            "the sum has no values, because one of the matrices has none; "
+            "give that one values with fill_value(1.0)",
+            stacklevel=2,
+        )
+    return coalesce(_overlaid(left, right, value), "sum")
 
 
-def intersection(left: SparseStorage, right: SparseStorage) -> SparseStorage:
-    left, right = left.coalesce("sum"), right.coalesce("sum")
-    split = left._col.numel()
-    both = _overlaid(left, right, torch.arange(split + right._col.numel(), device=left._col.device))
-    row, col, source = both.row(), both._col, both._value
+def intersection(left: Matrix, right: Matrix) -> Matrix:
+    left, right = coalesce(left, "sum"), coalesce(right, "sum")
+    split = left.pattern.nnz()
+    both = _overlaid(
+        left, right, torch.arange(split + right.pattern.nnz(), device=left.pattern.col.device)
+    )
+    row, col, source = both.pattern.row(), both.pattern.col, both.value
     assert source is not None
     shared = differs_from_next(row, col).logical_not().nonzero().squeeze(1)
-    value, factor = left._value, right._value
+    value, factor = left.value, right.value
     if value is not None:
-        value = calls.take(value, calls.take(source, shared))
+        value = take(value, take(source, shared))
     if factor is not None:
-        factor = calls.take(factor, calls.take(source, shared + 1) - split)
+        factor = take(factor, take(source, shared + 1) - split)
         value = (
             factor if value is None else left_aligned(value, factor) * left_aligned(factor, value)
         )
-    return from_coo(
-        calls.take(row, shared), calls.take(col, shared), value, both._sparse_sizes, True
-    )
+    return from_coo(take(row, shared), take(col, shared), value, both.pattern.sizes, True)

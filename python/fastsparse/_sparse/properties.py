@@ -5,7 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from ..storage import SparseStorage
+from .build import in_full_order
+from .matrix import Matrix
 from .transpose import transpose
 
 
@@ -14,47 +15,47 @@ def ratio(numerator: float, denominator: float) -> float:
     return numerator / denominator if denominator > 0 else 0.0
 
 
-def density(storage: SparseStorage) -> float:
-    num_rows, num_cols = storage._sparse_sizes
-    return ratio(float(storage._col.numel()), float(num_rows) * float(num_cols))
+def density(matrix: Matrix) -> float:
+    num_rows, num_cols = matrix.pattern.sizes
+    return ratio(float(matrix.pattern.nnz()), float(num_rows) * float(num_cols))
 
 
-def average_length(storage: SparseStorage, dim: int) -> float:
-    return ratio(float(storage._col.numel()), float(storage._sparse_sizes[dim]))
+def average_length(matrix: Matrix, dim: int) -> float:
+    return ratio(float(matrix.pattern.nnz()), float(matrix.pattern.sizes[dim]))
 
 
-def _distances(storage: SparseStorage) -> Tensor:
-    return (storage.row() - storage._col).abs()
+def _distances(matrix: Matrix) -> Tensor:
+    return (matrix.pattern.row() - matrix.pattern.col).abs()
 
 
-def bandwidth(storage: SparseStorage) -> int:
-    return int(_distances(storage).max()) if storage._col.numel() > 0 else 0
+def bandwidth(matrix: Matrix) -> int:
+    return int(_distances(matrix).max()) if matrix.pattern.nnz() > 0 else 0
 
 
-def average_bandwidth(storage: SparseStorage) -> float:
-    return ratio(float(_distances(storage).sum()), float(storage._col.numel()))
+def average_bandwidth(matrix: Matrix) -> float:
+    return ratio(float(_distances(matrix).sum()), float(matrix.pattern.nnz()))
 
 
-def bandwidth_proportion(storage: SparseStorage, limit: int) -> float:
-    return ratio(float((_distances(storage) <= limit).sum()), float(storage._col.numel()))
+def bandwidth_proportion(matrix: Matrix, limit: int) -> float:
+    return ratio(float((_distances(matrix) <= limit).sum()), float(matrix.pattern.nnz()))
 
 
-def same_pattern(left: SparseStorage, right: SparseStorage) -> bool:
+def same_pattern(left: Matrix, right: Matrix) -> bool:
     return (
-        list(left._sparse_sizes) == list(right._sparse_sizes)
-        and torch.equal(left._col, right._col)
-        and torch.equal(left.row(), right.row())
+        list(left.pattern.sizes) == list(right.pattern.sizes)
+        and torch.equal(left.pattern.col, right.pattern.col)
+        and torch.equal(left.pattern.row(), right.pattern.row())
     )
 
 
-def equal(left: SparseStorage, right: SparseStorage) -> bool:
-    left, right = left._in_full_order(), right._in_full_order()
-    left_value, right_value = left._value, right._value
+def equal(left: Matrix, right: Matrix) -> bool:
+    left, right = in_full_order(left), in_full_order(right)
+    left_value, right_value = left.value, right.value
     if left_value is not None and right_value is not None:
         return same_pattern(left, right) and torch.equal(left_value, right_value)
     return left_value is None and right_value is None and same_pattern(left, right)
 
 
-def is_symmetric(storage: SparseStorage) -> bool:
-    num_rows, num_cols = storage._sparse_sizes
-    return num_rows == num_cols and equal(storage, transpose(storage))
+def is_symmetric(matrix: Matrix) -> bool:
+    num_rows, num_cols = matrix.pattern.sizes
+    return num_rows == num_cols and equal(matrix, transpose(matrix))

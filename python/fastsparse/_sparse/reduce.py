@@ -5,9 +5,10 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from .._arguments import integer
 from .._scatter.scatter import scatter
 from .._scatter.segment import segment_csr
-from ..storage import SparseStorage
+from .matrix import Matrix
 
 
 def _reduce_dense(value: Tensor, dim: int, reduce: str) -> Tensor:
@@ -20,32 +21,33 @@ def _reduce_dense(value: Tensor, dim: int, reduce: str) -> Tensor:
     return value.sum(dim)
 
 
-def _reduce_ones(storage: SparseStorage, dim: int | None, counts: bool) -> Tensor:
-    col = storage._col
+def _reduce_ones(matrix: Matrix, dim: int | None, counts: bool) -> Tensor:
+    col = matrix.pattern.col
     if dim is None:
         return torch.full((), col.numel() if counts else 1, dtype=torch.float32, device=col.device)
     if not counts:
-        return torch.ones(storage._sparse_sizes[1 - dim], dtype=torch.float32, device=col.device)
-    return (storage.colcount() if dim == 0 else storage._row_pointers().diff()).float()
+        return torch.ones(matrix.pattern.sizes[1 - dim], dtype=torch.float32, device=col.device)
+    return (matrix.pattern.colcount() if dim == 0 else matrix.pattern.rowptr().diff()).float()
 
 
-def reduction(storage: SparseStorage, dim: int | None, reduce: str) -> Tensor:
+def reduction(matrix: Matrix, dim: int | None, reduce: str) -> Tensor:
     if reduce not in ["sum", "add", "mean", "min", "max"]:
         raise ValueError(
             f"reduce is '{reduce}', but it must be 'sum', 'add', 'mean', 'min' or 'max'"
         )
-    value = storage._value
+    value = matrix.value
     rank = 2 if value is None else value.dim() + 1
     if dim is not None:
+        dim = integer(dim, "dim")
         if not -rank <= dim or dim >= rank:
             raise ValueError(f"dim is {dim}, but the matrix has {rank} dimensions")
         dim = dim % rank
     if value is None:
-        return _reduce_ones(storage, dim, reduce in ["sum", "add"])
+        return _reduce_ones(matrix, dim, reduce in ["sum", "add"])
     if dim is None:
         return _reduce_dense(value.reshape(-1), 0, reduce)
     if dim == 0:
-        return scatter(value, storage._col, 0, None, storage._sparse_sizes[1], reduce)
+        return scatter(value, matrix.pattern.col, 0, None, matrix.pattern.sizes[1], reduce)
     if dim == 1:
-        return segment_csr(value, storage._row_pointers(), None, reduce)
+        return segment_csr(value, matrix.pattern.rowptr(), None, reduce)
     return _reduce_dense(value, dim - 1, reduce)

@@ -1,14 +1,19 @@
-"""The same cells, counted row by row, under other sizes."""
+"""The same entries, or the same cells counted row by row, under other sizes."""
 
 from __future__ import annotations
 
-from torch import Tensor
+from .._arguments import integer, narrowed_like
+from .build import from_coo, from_parts, in_full_order
+from .matrix import Matrix
 
-from .arguments import narrowed_like
+
+def resize(matrix: Matrix, sizes: tuple[int, int]) -> Matrix:
+    # Copies, because indices that two patterns shared could be edited behind the back of one.
+    row, col = matrix.pattern.row().clone(), matrix.pattern.col.clone()
+    return from_parts(row, None, col, matrix.value, sizes, True, False)
 
 
-def inferred_sizes(old: tuple[int, int], num_rows: int, num_cols: int) -> tuple[int, int]:
-    """One of the new sizes may be -1."""
+def _inferred_sizes(old: tuple[int, int], num_rows: int, num_cols: int) -> tuple[int, int]:
     cells = old[0] * old[1]
     if float(old[0]) * float(old[1]) >= 2.0**63:
         raise ValueError(f"a matrix of size {list(old)} has too many cells to be reshaped")
@@ -19,9 +24,12 @@ def inferred_sizes(old: tuple[int, int], num_rows: int, num_cols: int) -> tuple[
     return rows, cols
 
 
-def reshaped_indices(
-    row: Tensor, col: Tensor, old_width: int, new: tuple[int, int]
-) -> tuple[Tensor, Tensor]:
-    cell, width = row.long() * old_width + col, max(new[1], 1)
-    new_row = cell.div(width, rounding_mode="floor")
-    return narrowed_like(col, new_row, new[0]), narrowed_like(col, cell % width, width)
+def reshape(matrix: Matrix, num_rows: int, num_cols: int) -> Matrix:
+    """One of the new sizes may be -1."""
+    old = matrix.pattern.sizes
+    sizes = _inferred_sizes(old, integer(num_rows, "num_rows"), integer(num_cols, "num_cols"))
+    ordered = in_full_order(matrix)
+    col = ordered.pattern.col
+    cell, width = ordered.pattern.row().long() * old[1] + col, max(sizes[1], 1)
+    row = narrowed_like(col, cell.div(width, rounding_mode="floor"), sizes[0])
+    return from_coo(row, narrowed_like(col, cell % width, width), ordered.value, sizes, True)

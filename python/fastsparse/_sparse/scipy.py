@@ -4,32 +4,37 @@ from typing import Any
 
 import torch
 
-from ..storage import SparseStorage
-from .arguments import get_layout
-from .convert import check_indices, values_or_ones
+from .._arguments import get_layout
+from .build import from_parts
+from .convert import check_indices
+from .matrix import Matrix
+from .values import values_or_ones
 
 
-def from_scipy(mat: Any, has_value: bool) -> SparseStorage:
+def require_scipy(value: Any, name: str) -> None:
+    if not hasattr(value, "tocsr"):
+        raise TypeError(f"{name} must be a SciPy sparse matrix, not {type(value).__name__}")
+
+
+def from_scipy(mat: Any, has_value: bool) -> Matrix:
+    require_scipy(mat, "mat")
     # tocsr also sums the duplicates of a COO matrix, as torch_sparse does.
     csr = mat.tocsr()
-    return SparseStorage(
-        rowptr=torch.tensor(csr.indptr, dtype=torch.int64),
-        col=torch.tensor(csr.indices, dtype=torch.int64),
-        value=torch.tensor(csr.data) if has_value else None,
-        sparse_sizes=csr.shape,
-    )
+    rowptr, col = (torch.tensor(part, dtype=torch.int64) for part in (csr.indptr, csr.indices))
+    value = torch.tensor(csr.data) if has_value else None
+    return from_parts(None, rowptr, col, value, csr.shape, is_sorted=False, trust_data=False)
 
 
-def to_scipy(storage: SparseStorage, layout: str | None, dtype: torch.dtype | None) -> Any:
+def to_scipy(matrix: Matrix, layout: str | None, dtype: torch.dtype | None) -> Any:
     import scipy.sparse
 
     layout = get_layout(layout)
-    value = values_or_ones(storage, dtype).detach()
+    value = values_or_ones(matrix, dtype).detach()
     if value.dim() != 1:
         raise ValueError(
             f"SciPy holds one value per entry, not values of shape {list(value.shape)}"
         )
-    check_indices(storage)
-    parts = [part.cpu().numpy() for part in (value, storage.col(), storage._row_pointers())]
-    # SciPy sorts and merges in place, which must not reach the storage.
-    return scipy.sparse.csr_matrix(tuple(parts), storage.sparse_sizes(), copy=True).asformat(layout)
+    check_indices(matrix)
+    parts = [part.cpu().numpy() for part in (value, matrix.pattern.col, matrix.pattern.rowptr())]
+    # SciPy sorts and merges in place, which must not reach the matrix.
+    return scipy.sparse.csr_matrix(tuple(parts), matrix.pattern.sizes, copy=True).asformat(layout)

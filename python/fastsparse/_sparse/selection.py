@@ -5,26 +5,35 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._ops import calls
-from ..storage import SparseStorage
-from .arguments import get_layout, index_vector, narrowed_like
-from .build import from_coo, from_csr
-from .convert import axis_of, sizes
+from .._arguments import (
+    get_layout,
+    index_vector,
+    integer,
+    narrowed_like,
+    require_pair,
+    require_tensor,
+)
+from .._ops.gather import gather, take
+from .._ops.indices import checked_index
+from .build import from_coo, from_csr, from_parts
+from .matrix import Matrix
 from .transpose import transpose
+from .values import values_at
 
 
-def _positions(idx: Tensor, size: int, storage: SparseStorage) -> Tensor:
+def _positions(idx: Tensor, size: int, matrix: Matrix) -> Tensor:
     """A checked int64 copy on the matrix's device. Negative positions count from the end."""
-    idx = index_vector(idx, "idx", idx).to(storage._col.device, torch.int64)
-    return calls.checked_index(idx.where((idx >= 0) | (idx < -size), idx + size), size)
+    idx = index_vector(idx, "idx", idx).to(matrix.pattern.col.device, torch.int64)
+    return checked_index(idx.where((idx >= 0) | (idx < -size), idx + size), size)
 
 
-def _mask(mask: Tensor, size: int, storage: SparseStorage) -> Tensor:
+def _mask(mask: Tensor, size: int, matrix: Matrix) -> Tensor:
+    require_tensor(mask, "mask")
     if mask.dtype != torch.bool:
         raise TypeError(f"mask has dtype {mask.dtype}, but it must be bool")
     if mask.dim() != 1 or mask.size(0) != size:
         raise IndexError(f"mask has shape {list(mask.shape)}, but it must be [{size}]")
-    return mask.to(storage._col.device)
+    return mask.to(matrix.pattern.col.device)
 
 
 def _count_before(mask: Tensor) -> Tensor:
@@ -32,111 +41,113 @@ def _count_before(mask: Tensor) -> Tensor:
     return torch.cat([mask.new_zeros(1), mask]).cumsum(0)
 
 
-def _values_at(storage: SparseStorage, entries: Tensor) -> Tensor | None:
-    value = storage._value
-    return None if value is None else calls.take(value, entries)
+def _keep_entries(matrix: Matrix, mask: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+    entries, col = mask.nonzero().squeeze(1), matrix.pattern.col
+    rowptr = take(_count_before(mask), matrix.pattern.rowptr()).to(col.dtype)
+    return rowptr, take(col, entries), values_at(matrix, entries)
 
 
-def _keep_entries(storage: SparseStorage, mask: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
-    entries, col = mask.nonzero().squeeze(1), storage._col
-    rowptr = calls.take(_count_before(mask), storage._row_pointers()).to(col.dtype)
-    return rowptr, calls.take(col, entries), _values_at(storage, entries)
-
-
-def _take_rows(storage: SparseStorage, rows: Tensor) -> SparseStorage:
-    rowptr, col = storage._row_pointers(), storage._col
-    starts = calls.take(rowptr, rows)
-    counts = calls.take(rowptr, rows + 1) - starts
+def _take_rows(matrix: Matrix, rows: Tensor) -> Matrix:
+    rowptr, col = matrix.pattern.rowptr(), matrix.pattern.col
+    starts = take(rowptr, rows)
+    counts = take(rowptr, rows + 1) - starts
     new_rowptr = torch.cat([counts.new_zeros(1), counts]).cumsum(0)
     nnz = int(new_rowptr[-1])
-    shifts = calls.gather(starts - new_rowptr[:-1], 0, nnz, None, new_rowptr, None)
+    shifts = gather(starts - new_rowptr[:-1], 0, nnz, None, new_rowptr, None)
     entries = torch.arange(nnz, device=col.device) + shifts
     return from_csr(
         narrowed_like(col, new_rowptr, nnz),
-        calls.take(col, entries),
-        _values_at(storage, entries),
-        (rows.numel(), storage._sparse_sizes[1]),
+        take(col, entries),
+        values_at(matrix, entries),
+        (rows.numel(), matrix.pattern.sizes[1]),
     )
 
 
-def _narrow_rows(storage: SparseStorage, start: int, length: int) -> SparseStorage:
-    rowptr, value = storage._row_pointers().narrow(0, start, length + 1), storage._value
+def _narrow_rows(matrix: Matrix, start: int, length: int) -> Matrix:
+    rowptr, value = matrix.pattern.rowptr().narrow(0, start, length + 1), matrix.value
     first = int(rowptr[0])
     nnz = int(rowptr[-1]) - first
     return from_csr(
         rowptr - first,
-        storage._col.narrow(0, first, nnz),
+        matrix.pattern.col.narrow(0, first, nnz).clone(),  # a view could be edited behind its back
         None if value is None else value.narrow(0, first, nnz),
-        (length, storage._sparse_sizes[1]),
+        (length, matrix.pattern.sizes[1]),
     )
 
 
-def narrow(storage: SparseStorage, dim: int, start: int, length: int) -> SparseStorage:
-    dim = axis_of(storage, dim)
-    size, value = sizes(storage)[dim], storage._value
+def narrow(matrix: Matrix, dim: int, start: int, length: int) -> Matrix:
+    dim = matrix.axis_of(dim)
+    size, value = matrix.sizes()[dim], matrix.value
+    start, length = integer(start, "start"), integer(length, "length")
     first = start + size if start < 0 else start
     if first < 0 or length < 0 or first + length > size:
         raise IndexError(f"start is {start} and length is {length}, but axis {dim} has size {size}")
     if dim == 0:
-        return _narrow_rows(storage, first, length)
+        return _narrow_rows(matrix, first, length)
     if dim == 1:
-        is_inside = (storage._col >= first) & (storage._col <= first + length - 1)
-        rowptr, col, kept = _keep_entries(storage, is_inside)
-        return from_csr(rowptr, col - first, kept, (storage._sparse_sizes[0], length))
+        is_inside = (matrix.pattern.col >= first) & (matrix.pattern.col <= first + length - 1)
+        rowptr, col, kept = _keep_entries(matrix, is_inside)
+        return from_csr(rowptr, col - first, kept, (matrix.pattern.sizes[0], length))
     assert value is not None
-    return storage.set_value(value.narrow(dim - 1, first, length), "coo")
+    return matrix.with_value(value.narrow(dim - 1, first, length))
 
 
-def diagonal_block(
-    storage: SparseStorage, start: tuple[int, int], length: tuple[int, int]
-) -> SparseStorage:
+def diagonal_block(matrix: Matrix, start: tuple[int, int], length: tuple[int, int]) -> Matrix:
     """Undoes a diagonal `cat`. Raises if the rows have an entry outside the block."""
-    rows = narrow(storage, 0, start[0], length[0])
-    return SparseStorage(
-        None, rows._row_pointers(), rows._col - start[1], rows._value, length,
-        None, None, None, None, None, True, False,
-    )  # fmt: skip
+    require_pair(start, "start")
+    require_pair(length, "length")
+    rows = narrow(matrix, 0, start[0], length[0])
+    return from_parts(
+        None,
+        rows.pattern.rowptr(),
+        rows.pattern.col - start[1],
+        rows.value,
+        length,
+        True,
+        False,
+    )
 
 
-def index_select(storage: SparseStorage, dim: int, idx: Tensor) -> SparseStorage:
-    dim = axis_of(storage, dim)
-    idx, value = _positions(idx, sizes(storage)[dim], storage), storage._value
+def index_select(matrix: Matrix, dim: int, idx: Tensor) -> Matrix:
+    dim = matrix.axis_of(dim)
+    idx, value = _positions(idx, matrix.sizes()[dim], matrix), matrix.value
     if dim == 0:
-        return _take_rows(storage, idx)
+        return _take_rows(matrix, idx)
     if dim == 1:
-        return transpose(_take_rows(transpose(storage), idx))
+        return transpose(_take_rows(transpose(matrix), idx))
     assert value is not None
-    return storage.set_value(calls.gather(value, dim - 1, idx.numel(), idx, None, None), "coo")
+    return matrix.with_value(gather(value, dim - 1, idx.numel(), idx, None, None))
 
 
-def masked_select(storage: SparseStorage, dim: int, mask: Tensor) -> SparseStorage:
-    dim = axis_of(storage, dim)
-    mask = _mask(mask, sizes(storage)[dim], storage)
+def masked_select(matrix: Matrix, dim: int, mask: Tensor) -> Matrix:
+    dim = matrix.axis_of(dim)
+    mask = _mask(mask, matrix.sizes()[dim], matrix)
     if dim != 1:
-        return index_select(storage, dim, mask.nonzero().squeeze(1))
-    rowptr, col, value = _keep_entries(storage, calls.take(mask, storage._col))
+        return index_select(matrix, dim, mask.nonzero().squeeze(1))
+    rowptr, col, value = _keep_entries(matrix, take(mask, matrix.pattern.col))
     numbers = _count_before(mask).to(col.dtype)
-    new_sizes = (storage._sparse_sizes[0], int(numbers[-1]))
-    return from_csr(rowptr, calls.take(numbers, col), value, new_sizes)
+    new_sizes = (matrix.pattern.sizes[0], int(numbers[-1]))
+    return from_csr(rowptr, take(numbers, col), value, new_sizes)
 
 
-def index_select_nnz(storage: SparseStorage, idx: Tensor, layout: str | None) -> SparseStorage:
-    entries = _positions(idx, storage._col.numel(), storage)
+def index_select_nnz(matrix: Matrix, idx: Tensor, layout: str | None) -> Matrix:
+    entries = _positions(idx, matrix.pattern.nnz(), matrix)
     if get_layout(layout) == "csc":
-        entries = calls.take(storage.csr2csc(), entries)
-    row, col = calls.take(storage.row(), entries), calls.take(storage._col, entries)
-    return from_coo(row, col, _values_at(storage, entries), storage._sparse_sizes, False)
+        entries = take(matrix.pattern.csr2csc(), entries)
+    row, col = take(matrix.pattern.row(), entries), take(matrix.pattern.col, entries)
+    return from_coo(row, col, values_at(matrix, entries), matrix.pattern.sizes, False)
 
 
-def masked_select_nnz(storage: SparseStorage, mask: Tensor, layout: str | None) -> SparseStorage:
-    mask = _mask(mask, storage._col.numel(), storage)
+def masked_select_nnz(matrix: Matrix, mask: Tensor, layout: str | None) -> Matrix:
+    mask = _mask(mask, matrix.pattern.nnz(), matrix)
     if get_layout(layout) == "csc":
-        mask = calls.take(mask, storage.csc2csr())
-    rowptr, col, value = _keep_entries(storage, mask)
-    return from_csr(rowptr, col, value, storage._sparse_sizes)
+        mask = take(mask, matrix.pattern.csc2csr())
+    rowptr, col, value = _keep_entries(matrix, mask)
+    return from_csr(rowptr, col, value, matrix.pattern.sizes)
 
 
-def permute(storage: SparseStorage, perm: Tensor) -> SparseStorage:
-    if storage._sparse_sizes[0] != storage._sparse_sizes[1]:
-        raise ValueError(f"permute needs a square matrix, not {list(storage._sparse_sizes)}")
-    return index_select(index_select(storage, 0, perm), 1, perm)
+def permute(matrix: Matrix, perm: Tensor) -> Matrix:
+    require_tensor(perm, "perm")
+    if matrix.pattern.sizes[0] != matrix.pattern.sizes[1]:
+        raise ValueError(f"permute needs a square matrix, not {list(matrix.pattern.sizes)}")
+    return index_select(index_select(matrix, 0, perm), 1, perm)

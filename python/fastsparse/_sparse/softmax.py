@@ -5,25 +5,24 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._ops import calls
-from ..storage import SparseStorage
+from .._arguments import integer
+from .._ops.reductions import reduce_groups
+from .matrix import Matrix
 
 
-def softmax_values(storage: SparseStorage, dim: int) -> Tensor:
-    value = storage._value
+def softmax_values(matrix: Matrix, dim: int) -> Tensor:
+    value = matrix.value
     if value is None:
-        value = torch.ones_like(storage._col, dtype=torch.float32)
+        value = torch.ones_like(matrix.pattern.col, dtype=torch.float32)
     if not value.is_floating_point():
         raise ValueError("softmax needs floating values; convert them with `to`")
-    rank = value.dim() + 1
+    dim, rank = integer(dim, "dim"), value.dim() + 1
     if dim < -rank or dim >= rank:
         raise ValueError(f"dim is {dim}, but the matrix has {rank} dimensions")
     dim = dim % rank
-    num_rows, num_cols = storage._sparse_sizes
+    num_rows, num_cols = matrix.pattern.sizes
     if dim == 0:
-        return calls.reduce_groups("softmax", value, 0, num_cols, storage._col, None, None)
+        return reduce_groups("softmax", value, 0, num_cols, matrix.pattern.col, None, None)
     if dim == 1:
-        return calls.reduce_groups(
-            "softmax", value, 0, num_rows, None, storage._row_pointers(), None
-        )
+        return reduce_groups("softmax", value, 0, num_rows, None, matrix.pattern.rowptr(), None)
     return value.softmax(dim - 1)

@@ -7,14 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..storage import SparseStorage
-from .convert import sizes
+from .matrix import Matrix
 from .selection import index_select, masked_select, narrow
 
 
-def subscript(storage: SparseStorage, key: Any) -> SparseStorage:
+def subscript(matrix: Matrix, key: Any) -> Matrix:
     items = list(key) if isinstance(key, tuple) else [key]
-    rank = len(sizes(storage))
+    rank = len(matrix.sizes())
     ellipses = [position for position, item in enumerate(items) if item is Ellipsis]
     if len(ellipses) > 1:
         raise IndexError("a subscript can hold only one ellipsis")
@@ -23,17 +22,17 @@ def subscript(storage: SparseStorage, key: Any) -> SparseStorage:
         raise IndexError(f"there are {given} subscripts, but the matrix has {rank} dimensions")
     for position in ellipses:
         items[position : position + 1] = [slice(None)] * (rank - given)
-    out = storage.copy()
+    out = matrix
     for dim, item in enumerate(items):
         out = _select(out, dim, item)
     return out
 
 
-def _select(storage: SparseStorage, dim: int, item: Any) -> SparseStorage:
+def _select(matrix: Matrix, dim: int, item: Any) -> Matrix:
     if isinstance(item, slice):
-        return _slice(storage, dim, item)
+        return _slice(matrix, dim, item)
     if isinstance(item, numbers.Integral) and not isinstance(item, bool):
-        return narrow(storage, dim, int(item), 1)
+        return narrow(matrix, dim, int(item), 1)
     if isinstance(item, (list, tuple, range)):
         item = torch.tensor(item, dtype=None if item else torch.int64)
     elif isinstance(item, np.ndarray):
@@ -44,14 +43,14 @@ def _select(storage: SparseStorage, dim: int, item: Any) -> SparseStorage:
             "use an integer, a slice, or a sequence of integers or booleans"
         )
     if item.dtype == torch.bool:
-        return masked_select(storage, dim, item)
-    return index_select(storage, dim, torch.atleast_1d(item))
+        return masked_select(matrix, dim, item)
+    return index_select(matrix, dim, torch.atleast_1d(item))
 
 
-def _slice(storage: SparseStorage, dim: int, item: slice) -> SparseStorage:
+def _slice(matrix: Matrix, dim: int, item: slice) -> Matrix:
     if item.start is None and item.stop is None and item.step is None:
-        return storage
-    span = range(*item.indices(sizes(storage)[dim]))
+        return matrix
+    span = range(*item.indices(matrix.sizes()[dim]))
     if span.step == 1:
-        return narrow(storage, dim, span.start, len(span))
-    return index_select(storage, dim, torch.arange(len(span)) * span.step + span.start)
+        return narrow(matrix, dim, span.start, len(span))
+    return index_select(matrix, dim, torch.arange(len(span)) * span.step + span.start)

@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from .. import SparseTensor
+from ..tensor import SparseTensor
 from ._agreement import Group, failing_together, from_every_rank, require_same
 from ._exchange import Exchange
 

@@ -10,7 +10,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from .. import SparseTensor
+from .._sparse.properties import same_pattern
+from .._sparse.values import lossless_dtype
+from ..tensor import SparseTensor
 from ._agreement import Group, all_agree, failing_together, from_every_rank, require_same
 from ._exchange import Exchange
 from ._plan import describe_values, make_plan
@@ -38,6 +40,8 @@ class ShardedSparseTensor:
         self._plan = make_plan(block, x_rows, group)
         self._block, self._group, self._check_operands = block, group, check_operands
         self._rank = dist.get_rank(group)
+        self._planned_for = block.set_value(None).clone()
+        self._checked_token = block.storage._matrix.pattern.token
 
     @classmethod
     def from_edge_index(
@@ -87,9 +91,14 @@ class ShardedSparseTensor:
 
     @torch.compiler.disable
     def matmul(self, x: Tensor, reduce: str = "sum") -> Tensor:
-        """This rank's rows of the product, given its rows of x. `reduce` is 'sum' or 'mean'."""
+        """This rank's rows of the product, (..., rows, F), given its rows of x, (..., x_rows, F).
+
+        `reduce` is 'sum' or 'mean'.
+        """
         self._agree_on_product(x, reduce)
         plan, value, axis = self._plan, self._block.storage.value(), self._node_axis(x)
+        if value is not None:
+            x = x.to(lossless_dtype(x, value))
         exchange = self._exchange()
         ticket = exchange.start(self._outgoing(x.movedim(axis, 0)))
         out = plan.local.with_values(value) @ _widened(x)
@@ -111,6 +120,7 @@ class ShardedSparseTensor:
         """`fastsparse.gcn_norm` of the whole matrix."""
         value = self._block.storage.value()
         with failing_together(self._group):
+            self._require_planned_entries()
             if self._plan.row_bounds != self._plan.col_bounds:
                 raise ValueError("gcn_norm needs a square matrix whose rows are split as x's are")
             if value is not None and value.dim() != 1:
@@ -152,12 +162,25 @@ class ShardedSparseTensor:
     def _node_axis(self, x: Tensor) -> int:
         return 0 if self._block.dim() > 2 else max(x.dim() - 2, 0)
 
+    def _require_planned_entries(self) -> None:
+        """A block gets a new token whenever its indices may have changed."""
+        matrix = self._block.storage._matrix
+        if matrix.pattern.token is self._checked_token:
+            return
+        if not same_pattern(matrix, self._planned_for.storage._matrix):
+            raise ValueError(
+                "the block's entries have changed since this ShardedSparseTensor was built, and "
+                "only its values may; build a new one"
+            )
+        self._checked_token = matrix.pattern.token
+
     def _describe_product(self, x: Tensor, reduce: str) -> str:
         """Raises unless this rank can do its share. Returns what must be the same on all."""
         if reduce not in ("sum", "add", "mean"):
             raise ValueError(f"reduce is '{reduce}', but across ranks it must be 'sum' or 'mean'")
         if not isinstance(x, Tensor):
             raise TypeError("a ShardedSparseTensor can only be multiplied by a Tensor")
+        self._require_planned_entries()
         if x.device != self._block.device():
             raise ValueError(f"x is on {x.device}, but the matrix is on {self._block.device()}")
         axis, num_rows = self._node_axis(x), len(self.x_range())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .. import SparseTensor
+from ..tensor import SparseTensor
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,37 @@
+"""What the surrounding torch mode allows. These are constants to TorchScript and to Dynamo."""
+
+import torch
+from torch import Tensor
+
+from .torch_private import is_dispatch_ordinary
+
+
+def is_eager() -> bool:
+    """Whether nothing compiles, traces, transforms or intercepts the operators that are called."""
+    return not torch.compiler.is_compiling() and is_dispatch_ordinary()
+
+
+def is_capturing(tensor: Tensor) -> bool:
+    """Whether a CUDA graph is recording the work on the tensor's device."""
+    if not tensor.is_cuda:
+        return False
+    with torch.cuda.device(tensor.device):
+        return torch.cuda.is_current_stream_capturing()
+
+
+def has_storage(tensor: Tensor) -> bool:
+    return tensor.is_cpu or tensor.device.type not in ("xla", "lazy")
+
+
+def can_read(tensor: Tensor) -> bool:
+    """Whether Python may branch on what the tensor holds."""
+    if not torch.jit.is_scripting():
+        return not (torch.compiler.is_compiling() or tensor.is_meta or is_capturing(tensor))
+    return True
+
+
+def can_keep(tensor: Tensor) -> bool:
+    """Whether what is computed from the tensor now will be an ordinary tensor later."""
+    if not torch.jit.is_scripting():
+        return is_eager() and can_read(tensor) and not torch.is_inference_mode_enabled()
+    return True

@@ -1,0 +1,126 @@
+"""Every private torch name that the package uses.
+
+Each is looked up once. Where a release of torch lacks one, a slower or more cautious answer takes
+its place, or else the one feature that needs it says so.
+"""
+
+import contextlib
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+# Each name, with what it serves.
+NAMES = {
+    "DispatchKey.FuncTorchDynamicLayerFrontMode": "torch.func",
+    "_C._AutoDispatchBelowAutograd": "quick calls",
+    "_C._are_functorch_transforms_active": "the fused gradient of attention",
+    "_C._dispatch_tls_local_include_set": "quick calls, and keeping derived indices",
+    "_C._has_storage": "quick calls",
+    "autograd.forward_ad._current_level": "quick calls",
+    "Tensor._version": "noticing edits of indices without clear_cache_()",
+    "autograd.forward_ad._set_fwd_grad_enabled": "forward-mode derivatives",
+    "jit._overload": "TorchScript",
+    "_jit_internal._drop": "TorchScript",
+    "utils._pytree": "matrices as arguments of torch.export and torch.func",
+    "_C._SetExcludeDispatchKeyGuard": "XLA and lazy devices",
+    "_to_functional_tensor": "XLA and lazy devices",
+    "_from_functional_tensor": "XLA and lazy devices",
+    "_sync": "XLA and lazy devices",
+}
+
+
+def _look_up(name: str) -> Any:
+    with contextlib.suppress(AttributeError):
+        return operator.attrgetter(name)(torch)
+    return None
+
+
+_FOUND = {name: _look_up(name) for name in NAMES}
+
+
+def _required(name: str) -> Any:
+    if _FOUND[name] is None:
+        raise RuntimeError(
+            f"fastsparse needs torch.{name} for {NAMES[name]}, but PyTorch {torch.__version__} "
+            "lacks it; upgrade fastsparse"
+        )
+    return _FOUND[name]
+
+
+in_func_transform = _FOUND["_C._are_functorch_transforms_active"] or (lambda: True)
+# False for the wrappers that outlive a torch.func transform, whose `requires_grad` may be untrue.
+is_unwrapped = _FOUND["_C._has_storage"] or (lambda _: False)
+script_overload = _FOUND["jit._overload"]
+script_drop = _FOUND["_jit_internal._drop"]
+pytree = _FOUND["utils._pytree"]
+# The key at which torch.func transforms first see an operator.
+func_key = _FOUND["DispatchKey.FuncTorchDynamicLayerFrontMode"]
+
+_below_autograd = _FOUND["_C._AutoDispatchBelowAutograd"]
+_included_keys = _FOUND["_C._dispatch_tls_local_include_set"]
+_has_forward_level = _FOUND["autograd.forward_ad._current_level"] is not None
+_has_version = _FOUND["Tensor._version"] is not None
+_ORDINARY_KEYS = (
+    torch.DispatchKeySet(torch.DispatchKey.BackendSelect)
+    .add(torch.DispatchKey.ADInplaceOrView)
+    .raw_repr()
+)
+
+
+def is_dispatch_ordinary() -> bool:
+    """Tracers, transforms, dispatch modes and batched gradients each switch a dispatch key on."""
+    return (
+        _included_keys is not None
+        and _included_keys().raw_repr() | _ORDINARY_KEYS == _ORDINARY_KEYS
+    )
+
+
+def in_forward_ad() -> bool:
+    return not _has_forward_level or forward_ad._current_level >= 0
+
+
+def version_of(tensor: Tensor) -> int:
+    """Grows with each in-place edit that autograd can see."""
+    return tensor._version if _has_version and not tensor.is_inference() else 0
+
+
+def bare(overload: Any) -> Callable[..., Any]:
+    """The C++ function behind an operator, without the Python frame around it."""
+    return getattr(overload, "_op", overload)
+
+
+def call_below_autograd(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    if _below_autograd is not None:
+        with _below_autograd():
+            return function(*args)
+    # Inference mode skips autograd too, but only a copy of its results can be used in training.
+    with torch.inference_mode():
+        output = function(*args)
+    return output.clone() if isinstance(output, Tensor) else tuple(map(torch.clone, output))
+
+
+def forward_ad_enabled() -> contextlib.AbstractContextManager[None]:
+    """torch runs tangent formulas with it off, which would make jacfwd(jacfwd(f)) wrong."""
+    return _required("autograd.forward_ad._set_fwd_grad_enabled")(True)
+
+
+def call_without_views(function: Callable[..., Any], *args: Any) -> Any:
+    """XLA and lazy tensors have no views, and torch's emulation of them is off inside a kernel."""
+    wrap, excluded = _required("_to_functional_tensor"), _required("_C._SetExcludeDispatchKeyGuard")
+
+    def unwrap(tensor: Tensor) -> Tensor:
+        _required("_sync")(tensor)
+        return _required("_from_functional_tensor")(tensor)
+
+    # Composite operators fall apart into views at the autograd key, so that is let in as well.
+    with (
+        excluded(torch.DispatchKey.Functionalize, False),
+        excluded(torch.DispatchKey.AutogradFunctionality, False),
+        torch.no_grad(),
+    ):
+        output = function(*(wrap(arg) if isinstance(arg, Tensor) else arg for arg in args))
+        return unwrap(output) if isinstance(output, Tensor) else tuple(map(unwrap, output))

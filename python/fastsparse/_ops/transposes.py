@@ -1,0 +1,157 @@
+"""Transposes a pattern once, however many copies, layers and epochs use it.
+
+In eager mode the pattern's own TransposeCache travels with the call. Compiled, scripted and
+transformed code can pass only tensors, so there an operator finds an earlier transpose by comparing
+its indices with a copy of that transpose's source. Its `cache` argument, a token, permits this and
+says how long to keep the result. No result depends on which token it is.
+"""
+
+from typing import TYPE_CHECKING, NamedTuple, Optional, TypeAlias
+
+import torch
+from torch import Tensor
+
+from .._compat.modes import has_storage, is_capturing
+from .._compat.torch_private import version_of
+from .by_contents import ByContents, same_indices, sketch
+from .reordered_values import ReorderedValues
+
+_INT32_MAX = 2**31 - 1
+
+
+class TransposedIndices(NamedTuple):
+    """int32 where that fits. They never leave the operators, so nobody can edit them."""
+
+    colptr: Tensor
+    row: Tensor
+    order: Tensor  # the entry of the source at each position
+
+
+class Transpose:
+    """The transpose of one pattern."""
+
+    def __init__(self, rowptr: Tensor, col: Tensor, num_cols: int) -> None:
+        fits_int32 = max(rowptr.numel(), col.numel()) <= _INT32_MAX
+        self.indices = TransposedIndices(
+            *torch.ops.fastsparse.csr2csc.default(
+                rowptr, col if fits_int32 else col.long(), num_cols, fits_int32
+            )
+        )
+        self._values: ReorderedValues | None = None
+        self._source: tuple[Tensor, Tensor] | None = None
+        self._filled: torch.cuda.Event | None = None
+        self._streams: set[torch.cuda.Stream] = set()
+
+    def with_values(self, value: Tensor | None) -> tuple[Tensor | None, ...]:
+        """colptr, row, order and the values, without the order if it has been applied to them."""
+        if value is not None and self._values is not None:
+            reordered = self._values.of(value)
+            if reordered is not None:
+                return self.indices.colptr, self.indices.row, None, reordered
+        return *self.indices, value
+
+    def prepare_for_reuse(self) -> None:
+        """Called by whoever keeps it, on the stream that has computed it."""
+        self._values = ReorderedValues(self.indices.order)
+        if self.indices.row.is_cuda:
+            stream = torch.cuda.current_stream(self.indices.row.device)
+            self._filled, self._streams = stream.record_event(), {stream}
+
+    def await_on_current_stream(self) -> None:
+        if self._filled is None:
+            return
+        stream = torch.cuda.current_stream(self.indices.row.device)
+        if stream not in self._streams:
+            stream.wait_event(self._filled)
+            for tensor in *self.indices, *(self._source or ()):
+                tensor.record_stream(stream)
+            self._streams.add(stream)
+
+    def await_on_host(self) -> None:
+        if self._filled is not None:
+            self._filled.synchronize()
+
+    def copy_source(self, rowptr: Tensor, col: Tensor) -> None:
+        colptr, row, _ = self.indices
+        if col.is_cpu and same_indices(rowptr, colptr) and same_indices(col, row):
+            self._source = colptr, row  # a symmetric pattern is its own copy
+        else:
+            dtype = row.dtype if colptr.numel() <= _INT32_MAX else torch.int64
+            self._source = rowptr.to(dtype, copy=True), col.to(dtype, copy=True)
+
+    def has_source(self, rowptr: Tensor, col: Tensor) -> bool:
+        assert self._source is not None
+        self.await_on_current_stream()
+        return same_indices(rowptr, self._source[0]) and same_indices(col, self._source[1])
+
+
+_SHARED: ByContents[Transpose] = ByContents()
+
+
+def _find_by_contents(
+    rowptr: Tensor, col: Tensor, num_cols: int, holder: Tensor | None
+) -> Transpose:
+    """A transpose that has to be computed is kept for as long as `holder`, if there is one."""
+    key = sketch(col), rowptr.numel(), num_cols
+    transpose = _SHARED.candidate(key)
+    if transpose is None or not transpose.has_source(rowptr, col):
+        transpose = Transpose(rowptr, col, num_cols)
+        if holder is not None:
+            transpose.copy_source(rowptr, col)
+        transpose.prepare_for_reuse()
+    if holder is not None:
+        _SHARED.keep(key, transpose, holder)
+    return transpose
+
+
+class TransposeCache:
+    """A pattern's transpose, computed when first needed. Eager autograd nodes hold on to it."""
+
+    def __init__(self, token: Tensor) -> None:
+        self.token = token
+        self._transpose: Transpose | None = None
+        self._versions = (0, 0)
+        # A CUDA graph keeps the addresses it has read, so it may only use what the user has asked
+        # to keep.
+        self._is_pinned = False
+
+    def get(self, rowptr: Tensor, col: Tensor, num_cols: int) -> Transpose:
+        versions = version_of(rowptr), version_of(col)
+        transpose = self._transpose if versions == self._versions else None
+        if is_capturing(col):
+            return transpose if transpose and self._is_pinned else Transpose(rowptr, col, num_cols)
+        if transpose is not None:
+            transpose.await_on_current_stream()
+            return transpose
+        if col.is_cpu and len(_SHARED) > 0:  # compiled code may have computed it
+            transpose = _find_by_contents(rowptr, col, num_cols, None)
+        else:
+            transpose = Transpose(rowptr, col, num_cols)
+            transpose.prepare_for_reuse()
+        self._transpose, self._versions, self._is_pinned = transpose, versions, False
+        return transpose
+
+    def pin(self, rowptr: Tensor, col: Tensor, num_cols: int) -> None:
+        """Fills the cache now, and lets captured calls read it."""
+        # A captured stream cannot wait for an event from outside the capture.
+        self.get(rowptr, col, num_cols).await_on_host()
+        self._is_pinned = True
+
+
+if TYPE_CHECKING:
+    Cache: TypeAlias = TransposeCache | Tensor | None
+else:
+    Cache = Optional[Tensor]  # noqa: UP045 - all that TorchScript ever sees
+
+
+def new_token(col: Tensor) -> Tensor:
+    """A tensor that stands for the lifetime of a pattern. What it holds is never read."""
+    return col.new_empty(1, dtype=torch.uint8)
+
+
+def transpose_of(rowptr: Tensor, col: Tensor, num_cols: int, cache: Cache) -> Transpose:
+    if isinstance(cache, TransposeCache):
+        return cache.get(rowptr, col, num_cols)
+    if cache is None or not has_storage(col) or is_capturing(col):
+        return Transpose(rowptr, col, num_cols)
+    return _find_by_contents(rowptr, col, num_cols, cache)

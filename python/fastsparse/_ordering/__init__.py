@@ -1,0 +1,1 @@
+"""Orders and partitions of the nodes of a graph."""

@@ -1,0 +1,237 @@
+"""The one owner of a matrix's indices, its sizes and all that is derived from them."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+from torch.jit import is_scripting
+
+from ._compat.modes import can_keep
+from ._compat.torchscript import OptionalIndices, python_only
+from ._ops.gather import scatter_sum
+from ._ops.indices import ind2ptr, ptr2ind
+from ._ops.sort import group_index, index_sort
+from ._ops.transposed_pattern import transposed_pattern
+from ._ops.transposes import Cache, TransposeCache, new_token
+
+TensorMap = Callable[[Tensor], Tensor]
+
+
+def has_room_for_pointers(size: int, index: Tensor) -> bool:
+    """False for an axis so long and empty that a pointer per position might not fit in memory."""
+    return size <= 1 << 24 or size <= 16 * index.numel()
+
+
+class Pattern:
+    """Entries in row-major order, given by `col` and by the rows, their pointers or both.
+
+    Matrices that share indices share this object, so they transpose once and `forget` reaches them
+    all. A method computes its array when first asked, and keeps it in the `known_` field where the
+    torch mode allows. The constructor reads no tensor, since transforms pass it placeholders.
+    """
+
+    _transpose_cache = None
+
+    def __init__(
+        self,
+        row: Tensor | None,
+        rowptr: Tensor | None,
+        col: Tensor,
+        sizes: tuple[int, int],
+        token: Tensor,
+    ) -> None:
+        self.col = col
+        self.sizes = sizes
+        self.token = token
+        self.known_row = row
+        self.known_rowptr = rowptr
+        # A copy of the pointers from when both forms first existed. It tells which one was edited.
+        self.unedited_rowptr = torch.jit.annotate(Tensor | None, None)
+        # torch_sparse has no pointers until they are asked for, and `has_rowptr` tells that.
+        self.shows_rowptr = rowptr is not None
+        self.known_rowcount = torch.jit.annotate(Tensor | None, None)
+        self.known_colptr = torch.jit.annotate(Tensor | None, None)
+        self.known_colcount = torch.jit.annotate(Tensor | None, None)
+        self.known_csr2csc = torch.jit.annotate(Tensor | None, None)
+        self.known_csc2csr = torch.jit.annotate(Tensor | None, None)
+
+    def nnz(self) -> int:
+        return self.col.numel()
+
+    def add_pointers(self) -> None:
+        """Kernels need them, and code that is compiled should not depend on whether they exist."""
+        row, rowptr = self.known_row, self.known_rowptr
+        if row is None:
+            return
+        if rowptr is not None:
+            self._keep_both(row, rowptr)
+        elif has_room_for_pointers(self.sizes[0], row):
+            self._keep_both(row, ind2ptr(row, self.sizes[0]))
+
+    def _keep_both(self, row: Tensor, rowptr: Tensor) -> None:
+        self.known_row = row
+        self.known_rowptr = rowptr
+        self.unedited_rowptr = rowptr.clone()
+
+    def row(self) -> Tensor:
+        row = self.known_row
+        if row is None:
+            rowptr = self.known_rowptr
+            assert rowptr is not None
+            row = ptr2ind(rowptr, self.nnz())
+            if can_keep(row):
+                self._keep_both(row, rowptr)
+        return row
+
+    def rowptr(self) -> Tensor:
+        rowptr = self.known_rowptr
+        if rowptr is None:
+            row = self.row()
+            rowptr = ind2ptr(row, self.sizes[0])
+            if can_keep(rowptr):
+                self._keep_both(row, rowptr)
+        return rowptr
+
+    def cache(self) -> Cache:
+        """What an operator needs in order to reuse the transpose."""
+        if not is_scripting():
+            if not is_dynamo_compiling():
+                return self._transpose_cache or self._own_cache()
+        return self.token
+
+    @python_only
+    def _own_cache(self) -> TransposeCache:
+        if self._transpose_cache is None:
+            self._transpose_cache = TransposeCache(self.token)
+        return self._transpose_cache
+
+    def transposed(self) -> tuple[Tensor, Tensor, Tensor]:
+        """colptr, the rows in column-major order, and csr2csc."""
+        return transposed_pattern(self.rowptr(), self.col, self.sizes[1], self.cache())
+
+    def can_transpose_pointers(self) -> bool:
+        return self.known_rowptr is not None and has_room_for_pointers(self.sizes[1], self.col)
+
+    def rowcount(self) -> Tensor:
+        rowcount = self.known_rowcount
+        if rowcount is None:
+            rowcount = self.rowptr().diff()
+            if can_keep(rowcount):
+                self.known_rowcount = rowcount
+        return rowcount
+
+    def colptr(self) -> Tensor:
+        colptr = self.known_colptr
+        if colptr is None:
+            colptr = self.transposed()[0]
+            if can_keep(colptr):
+                self.known_colptr = colptr
+        return colptr
+
+    def colcount(self) -> Tensor:
+        colcount = self.known_colcount
+        if colcount is None:
+            colcount = scatter_sum(
+                torch.ones_like(self.col), 0, self.sizes[1], self.col, None, None
+            )
+            if can_keep(colcount):
+                self.known_colcount = colcount
+        return colcount
+
+    def csr2csc(self) -> Tensor:
+        order = self.known_csr2csc
+        if order is None:
+            if self.can_transpose_pointers():
+                order = self.transposed()[2]
+            else:
+                order = index_sort(self.col, self.sizes[1])[1].to(self.col.dtype)
+            if can_keep(order):
+                self.known_csr2csc = order
+        return order
+
+    def csc2csr(self) -> Tensor:
+        inverse = self.known_csc2csr
+        if inverse is None:
+            inverse = group_index(self.csr2csc(), self.nnz())[1]
+            if can_keep(inverse):
+                self.known_csc2csr = inverse
+        return inverse
+
+    def known_keys(self) -> list[str]:
+        known = {
+            "rowcount": self.known_rowcount is not None,
+            "colptr": self.known_colptr is not None,
+            "colcount": self.known_colcount is not None,
+            "csr2csc": self.known_csr2csc is not None,
+            "csc2csr": self.known_csc2csr is not None,
+        }
+        keys: list[str] = []
+        for key, is_known in known.items():
+            if is_known:
+                keys.append(key)
+        return keys
+
+    def fill(self) -> None:
+        """Computes everything now, and lets CUDA graphs read the transpose."""
+        self.row()
+        self.rowcount()
+        self.colptr()
+        self.colcount()
+        self.csc2csr()
+        self.shows_rowptr = True
+        if not is_scripting() and can_keep(self.col):
+            self._own_cache().pin(self.rowptr(), self.col, self.sizes[1])
+
+    def edited_rows(self) -> OptionalIndices:
+        """The rows and their pointers, of which one follows the other if that has been edited."""
+        row, rowptr, unedited = self.known_row, self.known_rowptr, self.unedited_rowptr
+        if row is None or rowptr is None or unedited is None or row.is_meta:
+            return row, rowptr
+        of_row = ind2ptr(row, self.sizes[0])
+        if torch.equal(of_row, rowptr):
+            return row, rowptr
+        if torch.equal(rowptr, unedited):
+            return row, of_row
+        if torch.equal(of_row, unedited):
+            return None, rowptr
+        raise ValueError("row and rowptr were both edited, and describe different matrices")
+
+    def forget(self) -> None:
+        """Drops all that was derived, and takes the indices as they now are."""
+        if not is_scripting():
+            if torch.is_inference_mode_enabled():
+                return self._forget_outside_inference_mode()
+        self.known_row, self.known_rowptr = self.edited_rows()
+        self.add_pointers()
+        self.token = new_token(self.col)
+        self.known_rowcount = None
+        self.known_colptr = None
+        self.known_colcount = None
+        self.known_csr2csc = None
+        self.known_csc2csr = None
+        if not is_scripting():
+            self._transpose_cache = None
+        return None
+
+    @python_only
+    def _forget_outside_inference_mode(self) -> None:
+        """New pointers have to serve training too."""
+        with torch.inference_mode(False):
+            self.forget()
+
+    @python_only
+    def map(self, function: TensorMap) -> Pattern:
+        """The same pattern with `function`, a copy or a move, applied to each of its tensors."""
+        out = copy.copy(self)
+        vars(out).update({name: function(t) for name, t in self.tensors().items()})
+        out.token, out._transpose_cache = new_token(out.col), None
+        return out
+
+    @python_only
+    def tensors(self) -> dict[str, Tensor]:
+        fields = vars(self).items()
+        return {name: t for name, t in fields if isinstance(t, Tensor) and name != "token"}

@@ -1,1 +1,0 @@
-"""Samplers, partitions and orderings of graphs."""

@@ -1,0 +1,75 @@
+"""Random walks, neighbour samples and subgraphs of a matrix."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from .._arguments import integer, require_tensor, require_tensor_or_none
+from .._ops import sampling, walk
+from .build import from_coo, from_csr
+from .matrix import Matrix
+from .values import values_at
+
+
+def random_walk(matrix: Matrix, start: Tensor, walk_length: int) -> Tensor:
+    """Row i lists the nodes visited from start[i]. A walk stays at a node without neighbours."""
+    require_tensor(start, "start")
+    walk_length = integer(walk_length, "walk_length")
+    rowptr, num_cols = matrix.pattern.rowptr(), matrix.pattern.sizes[1]
+    return walk.random_walk(
+        rowptr, matrix.pattern.col, num_cols, start.to(rowptr.device), walk_length
+    )
+
+
+def sample(matrix: Matrix, num_neighbors: int, subset: Tensor | None) -> Tensor:
+    """Draws with replacement from each row. An empty row gives its own index."""
+    require_tensor_or_none(subset, "subset")
+    if integer(num_neighbors, "num_neighbors") < 0:
+        raise ValueError(f"num_neighbors is {num_neighbors}, but it cannot be negative")
+    if subset is None:
+        subset = torch.arange(matrix.pattern.sizes[0], device=matrix.pattern.col.device)
+    subset = _positions(subset, matrix)
+    steps = random_walk(matrix, subset.reshape(-1, 1).expand(-1, num_neighbors).reshape(-1), 1)
+    return steps[:, 1].contiguous().view(subset.numel(), num_neighbors)
+
+
+def sample_adj(
+    matrix: Matrix, subset: Tensor, num_neighbors: int, replace: bool
+) -> tuple[Matrix, Tensor]:
+    """One row for each of `subset`, and the node that each column stands for."""
+    require_tensor(subset, "subset")
+    rowptr, col, n_id, e_id = sampling.sample_adj(
+        matrix.pattern.rowptr(),
+        matrix.pattern.col,
+        matrix.pattern.sizes[1],
+        subset,
+        integer(num_neighbors, "num_neighbors"),
+        replace,
+    )
+    return from_csr(rowptr, col, values_at(matrix, e_id), (subset.numel(), n_id.numel())), n_id
+
+
+def saint_subgraph(matrix: Matrix, node_idx: Tensor) -> tuple[Matrix, Tensor]:
+    """The subgraph among `node_idx`, and the entry that each of its entries came from."""
+    require_tensor(node_idx, "node_idx")
+    row, col, e_id = sampling.induced_subgraph(
+        matrix.pattern.rowptr(), matrix.pattern.col, matrix.pattern.sizes[1], node_idx
+    )
+    size = node_idx.numel()
+    # Columns are positions in `node_idx`, so they ascend only if it does.
+    entries = from_coo(row, col, e_id, (size, size), False)
+    sources = entries.value
+    assert sources is not None
+    return entries.with_value(values_at(matrix, sources)), sources
+
+
+def _positions(subset: Tensor, matrix: Matrix) -> Tensor:
+    if subset.dtype != torch.bool:
+        return subset
+    if subset.dim() != 1 or subset.numel() != matrix.pattern.sizes[0]:
+        raise ValueError(
+            f"subset is a mask of shape {list(subset.shape)}, "
+            f"but there are {matrix.pattern.sizes[0]} rows"
+        )
+    return subset.nonzero().squeeze(1)

@@ -1,0 +1,57 @@
+"""The values of a matrix: their order, their dtype, and their stand-ins."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from .._arguments import entry_values, get_layout
+from .._ops.gather import take
+from .matrix import Matrix
+
+
+def set_value(matrix: Matrix, value: Tensor | None, layout: str | None) -> Matrix:
+    value = entry_values(value, matrix.pattern.col)
+    if value is not None and get_layout(layout) == "csc":
+        value = take(value, matrix.pattern.csc2csr())
+    return Matrix(matrix.pattern, value)
+
+
+def filled(shape: list[int], number: float, dtype: torch.dtype | None, like: Tensor) -> Tensor:
+    """`torch.full`, but a tensor that stands for the number keeps its derivatives."""
+    if not torch.jit.is_scripting():
+        if isinstance(number, Tensor):
+            if dtype is None and number.is_floating_point():
+                dtype = torch.get_default_dtype()
+            return number.to(like.device, dtype).reshape(()).expand(shape).clone()
+    return torch.full(shape, number, dtype=dtype, device=like.device)
+
+
+def cast(matrix: Matrix, dtype: torch.dtype, non_blocking: bool) -> Matrix:
+    if not torch.jit.is_scripting():
+        if not isinstance(dtype, torch.dtype):
+            raise TypeError(f"dtype must be a torch.dtype, not {type(dtype).__name__}")
+    value = matrix.value
+    if value is None or value.dtype == dtype:
+        return matrix
+    return Matrix(matrix.pattern, value.to(dtype, non_blocking))
+
+
+def values_or_ones(matrix: Matrix, dtype: torch.dtype | None) -> Tensor:
+    value = matrix.value
+    if value is None:
+        return torch.ones(matrix.pattern.nnz(), dtype=dtype, device=matrix.pattern.col.device)
+    return value
+
+
+def values_at(matrix: Matrix, entries: Tensor) -> Tensor | None:
+    value = matrix.value
+    return None if value is None else take(value, entries)
+
+
+def lossless_dtype(preferred: Tensor, other: Tensor) -> torch.dtype:
+    """That of `preferred`, unless it cannot hold the fractions or imaginary parts of `other`."""
+    has_fractions = preferred.is_floating_point() or preferred.is_complex()
+    if (other.is_floating_point() and not has_fractions) or other.is_complex():
+        return torch.promote_types(preferred.dtype, other.dtype)
+    return preferred.dtype
