@@ -11,6 +11,7 @@ lint-python: lint-env
 	ruff check
 	ruff format --check
 	mypy
+	lint-imports --no-cache --no-logo
 
 lint-format: lint-env
 	@clang-format --dry-run --Werror $(CXX_SOURCES)

@@ -1,17 +1,17 @@
-.PHONY: test-oldest-torch test-release
+.PHONY: test-oldest-torch test-newest-torch test-release
 
-OLDEST_TORCH := 2.10.0
-OLDEST_VENV ?= .venv-torch-$(OLDEST_TORCH)
-OLDEST_TESTS ?= tests/install/test_import.py \
-	$(patsubst %,tests/python/test_%.py,diagonal eager operators segment sparse_tensor spmm torch_private)
+TORCH_oldest := torch==2.10.0
+TORCH_newest := torch
+PORTABILITY_TESTS ?= tests/install/test_import.py $(patsubst %,tests/python/test_%.py, \
+	diagonal eager operators saved_programs segment sparse_tensor spmm torch_private transpose_cache)
 
-# The libraries that were built against the newest torch, unchanged, on the oldest.
-test-oldest-torch: build $(OLDEST_VENV)/.installed
-	$(OLDEST_VENV)/bin/python -m pytest $(OLDEST_TESTS) $(ARGS)
+# The libraries that `make` built, unchanged, on another release of torch.
+test-oldest-torch test-newest-torch: test-%-torch: build .venv-torch-%/.installed
+	.venv-torch-$*/bin/python -m pytest $(PORTABILITY_TESTS) $(ARGS)
 
-$(OLDEST_VENV)/.installed: pyproject.toml | env
-	uv venv --clear --python $(PYTHON) $(OLDEST_VENV)
-	uv pip install --python $(OLDEST_VENV) --group test torch==$(OLDEST_TORCH)
+.venv-torch-%/.installed: pyproject.toml | env
+	uv venv --clear --python $(PYTHON) $(@D)
+	uv pip install --python $(@D) --group test $(TORCH_$*)
 	@touch $@
 
 test-release: test-env
