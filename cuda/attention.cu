@@ -5,19 +5,19 @@
 namespace fastsparse::cuda {
 namespace {
 
-using attention::LaneOrder;
+using heads::LaneOrder;
 
 template <class T, int kPack>
 __global__ void terms_kernel(AttentionGradient problem, LaneOrder lanes,
                              RowTerms<Accumulator<T>>* terms) {
   using Acc = Accumulator<T>;
-  using Features = attention::Head<T, kPack>;
+  using Features = heads::Head<T, kPack>;
   const AttentionInputs& inputs = problem.inputs;
-  const attention::Place place = lanes.place_of(thread_index());
+  const heads::Place place = lanes.place_of(thread_index());
   const int64_t row[1] = {place.row < inputs.csr.num_rows ? place.row : kNoIndex};
   Acc product[1];
-  attention::dots(lanes.group, Features(problem.grad, place.head, inputs.value_width), row[0],
-                  Features(problem.out, place.head, inputs.value_width), row, product);
+  heads::dots(lanes.group, Features(problem.grad, place.head, inputs.value_width), row[0],
+              Features(problem.out, place.head, inputs.value_width), row, product);
   if (row[0] == kNoIndex || place.feature > 0) return;
   const int64_t line = place.row * inputs.num_heads + place.head;
   const auto statistics = static_cast<const ScoreStatistics<Acc>*>(problem.statistics)[line];
@@ -70,7 +70,7 @@ void visit_lanes(const AttentionInputs& inputs, const Visitor& visitor) {
 template <class T, int kPack>
 void differentiate(Context& context, const AttentionGradient& problem, const LaneOrder& lanes) {
   using Acc = Accumulator<T>;
-  using attention::GradientPass;
+  using heads::GradientPass;
   const AttentionInputs& inputs = problem.inputs;
   const Slopes<Acc> slopes = inputs.slopes<Acc>();
   auto* terms = context.scratch().allocate<RowTerms<Acc>>(inputs.csr.num_rows * inputs.num_heads);
@@ -87,7 +87,7 @@ void run(Context& context, const Attention& problem) {
   AttentionInputs& inputs = aligned.inputs;
   align(context, inputs);
   visit_lanes(inputs, [&]<class T, int kPack>(const LaneOrder& lanes) {
-    const attention::ForwardPass<T, kPack> pass{aligned, inputs.slopes<Accumulator<T>>()};
+    const heads::ForwardPass<T, kPack> pass{aligned, inputs.slopes<Accumulator<T>>()};
     walk(context, pass, inputs.csr, lanes);
   });
 }

@@ -25,7 +25,7 @@ void launch_reduce(Context& context, const GatherReduce& problem, const ReducePl
     return warps(order.num_warps(), plan.warps_per_block);
   };
   Slots<State> slots{};
-  if (const int64_t count = plan.num_tiles * plan.num_slots; count > 0) {
+  if (const int64_t count = plan.num_tiles * plan.long_rows.num_slots(); count > 0) {
     slots = {context.scratch().allocate<int64_t>(count),
              context.scratch().allocate<State>(count * plan.group.size())};
   }

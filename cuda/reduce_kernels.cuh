@@ -128,14 +128,6 @@ FS_DEVICE void store_row(const GatherReduce& problem, const ReducePlan& plan, Ti
              plan.stores_packs);
 }
 
-// The entries of a long row from `slot` to the next. The row's first slot also takes those before.
-FS_DEVICE Span piece_of(const ReducePlan& plan, Span row, int64_t slot) {
-  const int64_t start = slot << plan.log_piece_length;
-  if (start < row.begin || start >= row.end) return {};
-  return {slot == plan.slot_from(row.begin) ? row.begin : start,
-          lesser(start + plan.piece_length(), row.end)};
-}
-
 // Sums fit 64 registers, and so 32 warps on a multiprocessor. Larger states may take 128.
 template <class Reducer>
 inline constexpr int kResidentBlocks = sizeof(typename Reducer::State) == 4 ? 8 : 4;
@@ -148,17 +140,18 @@ __global__ void __launch_bounds__(kMostReduceWarps* kWarpSize, kResidentBlocks<R
   if (warp >= plan.reduce_order.num_warps()) return;
   const auto [tile, job] = plan.reduce_order.of(warp);
   const Csr& csr = problem.csr;
-  const bool is_slot = job < plan.num_slots;
+  const int64_t num_slots = plan.long_rows.num_slots();
+  const bool is_slot = job < num_slots;
   const Team team = is_slot ? Team{} : plan.team;
-  const int64_t slot = tile * plan.num_slots + job;
+  const int64_t slot = tile * num_slots + job;
 
-  const int64_t row = is_slot ? warp_row_of_entry(csr, job << plan.log_piece_length)
-                              : (job - plan.num_slots) * team.per_warp() + team.index_in_warp();
+  const int64_t row = is_slot ? warp_row_of_entry(csr, plan.long_rows.entry_at(job))
+                              : (job - num_slots) * team.per_warp() + team.index_in_warp();
   const Span span = row < csr.num_rows ? quickly_checked_span(csr, row, faults) : Span{};
-  const bool is_long = span.size() > plan.piece_length();
-  Span entries = is_long == is_slot ? span : Span{};
+  const bool is_long = plan.long_rows.is_long(span);
+  Span entries = is_long ? Span{} : span;
   if (is_slot) {
-    entries = piece_of(plan, entries, job);
+    entries = plan.long_rows.piece_of(span, job);
     // All lanes agree, but only a vote lets the compiler drop its divergence checks from the loops.
     if (!any_in_warp(entries.size() > 0)) {
       if (lane_index() == 0) slots.rows[slot] = kNoIndex;
@@ -207,16 +200,18 @@ __global__ void __launch_bounds__(kMostReduceWarps* kWarpSize, 4)
   const int64_t warp = warp_index();
   if (warp >= plan.join_order.num_warps()) return;
   const auto [tile, first] = plan.join_order.of(warp);
-  int64_t* rows = slots.rows + tile * plan.num_slots;
+  const int64_t num_slots = plan.long_rows.num_slots();
+  int64_t* rows = slots.rows + tile * num_slots;
   const int64_t row = rows[first];
   if (row == kNoIndex) return;
   const Span span{problem.csr.rowptr[row], problem.csr.rowptr[row + 1]};
   const int64_t run_length = int64_t{1} << step.log_length;
-  if (((first - plan.slot_from(span.begin)) & (run_length - 1)) != 0) return;
-  const int64_t end = lesser(first + run_length, lesser(plan.slot_from(span.end), plan.num_slots));
+  const Span own_slots = plan.long_rows.slots_of(span);
+  if (((first - own_slots.begin) & (run_length - 1)) != 0) return;
+  const int64_t end = lesser(first + run_length, own_slots.end);
 
   const Team group = plan.group;
-  auto* states = slots.states + (tile * plan.num_slots << group.log_size) + group.rank();
+  auto* states = slots.states + (tile * num_slots << group.log_size) + group.rank();
   auto state = RowState<Reducer, kPack>::empty();
   bool is_faulty = false;
 #pragma unroll 4

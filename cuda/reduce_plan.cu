@@ -9,7 +9,6 @@ namespace {
 constexpr int64_t kSectorBytes = 32;
 constexpr int64_t kLineBytes = 128;
 constexpr int64_t kWidestTile = int64_t{kWarpSize} * kWidestLoad;
-constexpr int kLogLongestPiece = 29;  // kernels count a piece, which may be double, in an int
 
 bool rereads_rows(const Context& context, const Csr& csr) {
   return csr.num_entries / context.tuning().reuse >= csr.num_cols;
@@ -61,18 +60,15 @@ void plan_entries(const Tuning& tuning, const Csr& csr, ReducePlan& plan) {
 
   const int groups = plan.team.size() / plan.group.size();
   const int entries_per_step = groups * (plan.group.size() >= kLoadsInFlight ? kLoadsInFlight : 1);
-  const int64_t most_slots = ceil_div(tuning.most_slots, plan.num_tiles);
-  const int64_t piece_length =
-      greater(tuning.piece_steps * entries_per_step, ceil_div(csr.num_entries, most_slots));
-  plan.log_piece_length = lesser(ceil_log2(piece_length), kLogLongestPiece);
-  if (csr.num_entries <= plan.piece_length()) return;
-  plan.num_slots = plan.slot_from(csr.num_entries);
+  plan.long_rows = {csr.num_entries, tuning.piece_steps * entries_per_step,
+                    ceil_div(tuning.most_slots, plan.num_tiles)};
+  const int64_t num_slots = plan.long_rows.num_slots();
 
   // One warp joins all the slots of a row. A launch to shorten that chain pays when the rows are
   // giants on average, or when the input is so large that the launch costs nothing beside it.
-  const bool has_giants = mean_length > 64 * plan.piece_length();
-  if (has_giants || plan.num_slots * plan.num_tiles > tuning.most_slots / 8) {
-    plan.log_prejoin_length = ceil_log2(plan.num_slots) / 2;
+  const bool has_giants = mean_length > 64 * plan.long_rows.piece_length();
+  if (has_giants || num_slots * plan.num_tiles > tuning.most_slots / 8) {
+    plan.log_prejoin_length = ceil_log2(num_slots) / 2;
   }
 }
 
@@ -90,8 +86,9 @@ ReducePlan plan_reduce(Context& context, const GatherReduce& problem, int widest
   plan_features(context, problem, widest_pack, plan);
   plan_entries(context.tuning(), problem.csr, plan);
   const int64_t row_jobs = ceil_div(problem.csr.num_rows, plan.team.per_warp());
-  plan.reduce_order = {plan.num_tiles, plan.num_slots + row_jobs, runs_tile_after_tile(problem)};
-  plan.join_order = {plan.num_tiles, plan.num_slots, true};
+  const int64_t num_slots = plan.long_rows.num_slots();
+  plan.reduce_order = {plan.num_tiles, num_slots + row_jobs, runs_tile_after_tile(problem)};
+  plan.join_order = {plan.num_tiles, num_slots, true};
   plan.warps_per_block =
       static_cast<int>(lesser<int64_t>(context.tuning().warps_per_block, kMostReduceWarps));
   return plan;

@@ -4,9 +4,10 @@
 //   tile    the features of one slice that a group covers; each tile is a pass over the entries
 //   group   the lanes that read one row of x together, one pack each
 //   team    the groups that share a short row, taking its entries in turn
-//   slot    every `piece_length` entries, a warp that takes a piece of the long row it falls in
+//   slot    a warp that takes a piece of a long row; see core/long_rows.h
 #pragma once
 
+#include "core/long_rows.h"
 #include "core/problems/reduce.h"
 #include "cuda/coordinates.cuh"
 #include "cuda/warp.cuh"
@@ -51,19 +52,11 @@ struct ReducePlan {
   Team team;
   int64_t num_tiles = 0;
   Divisor tiles_per_slice;
-  int log_piece_length = 0;  // a row with more entries than that is long
-  int64_t num_slots = 0;
+  LongRows long_rows;
   int log_prejoin_length = 0;  // if not 0, runs of that many slots are joined first
   int warps_per_block = kMostReduceWarps;
   WarpOrder reduce_order;  // the slots, then one job for each warp's worth of rows
   WarpOrder join_order;    // the slots
-
-  FS_INLINE int64_t piece_length() const { return int64_t{1} << log_piece_length; }
-
-  // The first slot at or after `entry`.
-  FS_INLINE int64_t slot_from(int64_t entry) const {
-    return (entry + piece_length() - 1) >> log_piece_length;
-  }
 };
 
 // `widest_pack` is the most elements that the reducer takes at once. May queue a copy of x.

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "cpu/attention_walk.h"
+#include "cpu/head_walk.h"
 #include "cpu/instruction_set.h"
 #include "cpu/kernels.h"
 
@@ -40,7 +40,7 @@ class Scorer {
                              : gathered(inputs, inputs.k, inputs.csr.num_cols, inputs.key_width)),
         order_(order) {}
 
-  void write_logits(const AttentionWindow& window, Acc* logits) const {
+  void write_logits(const HeadWindow& window, Acc* logits) const {
     if (!inputs_.is_additive) return kernels_.dots(window, own_, other_, logits);
     for (int64_t head = 0; head < window.num_heads; ++head) {
       const auto of_head = [&](const DenseInput& rows) {
@@ -56,7 +56,7 @@ class Scorer {
   }
 
   // The gradient of the pass's own operand, q or k, from that of the logits.
-  void write_gradient(const AttentionWindow& window, const Acc* of_logits,
+  void write_gradient(const HeadWindow& window, const Acc* of_logits,
                       const WindowOutput& out) const {
     static constexpr Acc kOne = 1;
     if (inputs_.is_additive) {
@@ -66,7 +66,7 @@ class Scorer {
     }
   }
 
-  const Acc* dropout_factors(const AttentionWindow& window, Panels<Acc>& panels) const {
+  const Acc* dropout_factors(const HeadWindow& window, Panels<Acc>& panels) const {
     if (!inputs_.dropout.is_active()) return nullptr;
     kernels_.dropout(window, inputs_, order_, panels.factors.data());
     return panels.factors.data();
@@ -94,7 +94,7 @@ class ForwardPass {
         scorer_(inputs_, false),
         v_(gathered(inputs_, inputs_.v, inputs_.csr.num_cols, inputs_.value_width)) {}
 
-  void reduce(const AttentionWindow& window, Panels<Acc>& panels, const Outputs& outputs) const {
+  void reduce(const HeadWindow& window, Panels<Acc>& panels, const Outputs& outputs) const {
     Acc* logits = panels.first.data();
     Acc* weights = panels.second.data();
     scorer_.write_logits(window, logits);
@@ -151,7 +151,7 @@ class GradientPass {
         terms_(terms),
         along_columns_(along_columns) {}
 
-  void reduce(const AttentionWindow& window, Panels<Acc>& panels, const Outputs& outputs) const {
+  void reduce(const HeadWindow& window, Panels<Acc>& panels, const Outputs& outputs) const {
     Acc* weights = panels.first.data();
     Acc* gradients = panels.second.data();
     scorer_.write_logits(window, weights);
@@ -187,7 +187,7 @@ void write_terms(const AttentionGradient& problem, int64_t begin, int64_t end,
   const auto* statistics = static_cast<const ScoreStatistics<Acc>*>(problem.statistics);
   typename Panels<Acc>::Panel products;
   StagedIndices rows{};
-  AttentionWindow window{.row = rows.data(), .col = rows.data()};
+  HeadWindow window{.row = rows.data(), .col = rows.data()};
   for (int64_t first = begin; first < end; first += kPanelEntries) {
     window.num_entries = lesser(kPanelEntries, end - first);
     std::iota(rows.begin(), rows.begin() + window.num_entries, first);
@@ -217,7 +217,8 @@ void differentiate(Context& context, const AttentionGradient& problem) {
       [&](int64_t begin, int64_t end) { write_terms(problem, begin, end, terms); });
   for (const bool along_columns : {false, true}) {
     const GradientPass<Acc> pass(problem, terms, along_columns);
-    AttentionWalk(context, along_columns ? problem.transpose : inputs.csr, inputs.num_heads, pass)
+    HeadWalk(context, along_columns ? problem.transpose : inputs.csr, inputs.num_heads,
+             inputs.key_width + inputs.value_width, pass)
         .run();
   }
 }
@@ -228,7 +229,8 @@ void run(Context& context, const Attention& problem) {
   const AttentionInputs& inputs = problem.inputs;
   visit_floating(inputs.dtype, [&]<class T>() {
     const ForwardPass<Accumulator<T>> pass(problem);
-    AttentionWalk(context, inputs.csr, inputs.num_heads, pass).run();
+    HeadWalk(context, inputs.csr, inputs.num_heads, inputs.key_width + inputs.value_width, pass)
+        .run();
   });
 }
 

@@ -68,8 +68,8 @@ void run(Context& context, const CountDiagonalEdit& problem) {
     const CountDiagonalEdit edit = problem;
     edit.csr.col.visit([&](const auto* col) {
       int64_t total = 0;
-      const int64_t end_row = tasks.end_of(task).row;
-      for (int64_t row = tasks.begin_of(task).row; row < end_row; ++row) {
+      const int64_t end_row = tasks.end_of(task);
+      for (int64_t row = tasks.begin_of(task); row < end_row; ++row) {
         const Span span = checked_span(edit.csr, row, context.faults());
         const int64_t dropped =
             count_in_column(edit.csr, col, span, edit.diagonal.column_in(row), context.faults());
@@ -84,7 +84,7 @@ void run(Context& context, const CountDiagonalEdit& problem) {
   context.for_each_task(tasks.size(), [&](int64_t task, int /*worker*/) {
     problem.new_rowptr.visit([&]<class Index>(Index* rowptr) {
       const auto shift = static_cast<Index>(firsts[task]);
-      std::for_each(rowptr + tasks.begin_of(task).row, rowptr + tasks.end_of(task).row,
+      std::for_each(rowptr + tasks.begin_of(task), rowptr + tasks.end_of(task),
                     [shift](Index& pointer) { pointer += shift; });
     });
   });
@@ -96,7 +96,7 @@ void run(Context& context, const ApplyDiagonalEdit& problem) {
   const RowTasks tasks = whole_row_tasks(context, problem.counted.csr);
   context.for_each_task(tasks.size(), [&](int64_t task, int /*worker*/) {
     visit_row_bytes(problem.value_bytes, [&](auto bytes) {
-      edit_rows(problem, tasks.begin_of(task).row, tasks.end_of(task).row, bytes);
+      edit_rows(problem, tasks.begin_of(task), tasks.end_of(task), bytes);
     });
   });
 }
@@ -106,7 +106,7 @@ void run(Context& context, const GetDiagonal& problem) {
   const RowBytes<0> bytes{problem.value_bytes};
   const RowTasks tasks = whole_row_tasks(context, csr);
   context.for_each_task(tasks.size(), [&](int64_t task, int /*worker*/) {
-    for (int64_t row = tasks.begin_of(task).row; row < tasks.end_of(task).row; ++row) {
+    for (int64_t row = tasks.begin_of(task); row < tasks.end_of(task); ++row) {
       const Span span = checked_span(csr, row, context.faults());
       if (!span.valid) return;
       if (!problem.diagonal.crosses(row)) continue;

@@ -1,7 +1,5 @@
-// Walks a pattern window by window. Rows too long for a window are reduced to states, and rows too
-// long for one thread are cut into pieces whose states are merged in order afterwards.
-#include <algorithm>
-#include <bit>
+// Walks a pattern window by window. A row too long for a window is reduced to states, which are
+// merged.
 #include <cstddef>
 #include <vector>
 
@@ -9,7 +7,7 @@
 #include "cpu/instruction_set.h"
 #include "cpu/kernels.h"
 #include "cpu/plain_reducer.h"
-#include "cpu/row_tasks.h"
+#include "cpu/reduce_tasks.h"
 #include "cpu/staging.h"
 
 namespace fastsparse::cpu {
@@ -35,13 +33,6 @@ ReduceWindowFn simd_kernel_for(const GatherReduce& problem) {
   }
 }
 
-// Depends on the pattern's size alone, and keeps the number of pieces, and so the scratch, small.
-int64_t piece_length_for(int64_t num_entries) {
-  constexpr int64_t kMostPieces = 512;
-  return static_cast<int64_t>(
-      std::bit_ceil<uint64_t>(greater(4 * kWindowEntries, num_entries / kMostPieces)));
-}
-
 // Heads share a row of x, so a task takes them all. Batch elements are taken until there is enough
 // work.
 int64_t slices_per_task_for(const GatherReduce& problem, int64_t work_per_slice) {
@@ -61,67 +52,52 @@ bool should_stream(const GatherReduce& problem) {
 
 class Plan {
  public:
-  Plan(Context& context, const GatherReduce& problem)
+  Plan(Context& context, const GatherReduce& problem, int64_t work)
       : problem(problem),
+        tasks(context, problem.csr, work),
         plain(PlainReducer::of(problem.dtype, problem.output.reduction)),
         simd(simd_kernel_for(problem)),
-        piece_length(piece_length_for(problem.csr.num_entries)),
         row_bytes(ceil_div(problem.width * plain.state_bytes, kCacheLine) * kCacheLine) {
-    if (problem.csr.num_entries > piece_length) {
-      split_rows_.assign(ceil_div(problem.csr.num_entries, piece_length), kNoIndex);
-      piece_states_ = context.scratch().allocate<std::byte>(2 * std::ssize(split_rows_) *
-                                                            problem.num_slices * row_bytes);
-    }
+    if (tasks.num_pieces() == 0) return;
+    piece_states_ =
+        context.scratch().allocate<std::byte>(tasks.num_pieces() * problem.num_slices * row_bytes);
   }
 
-  // At most two pieces start in any aligned stretch of piece_length entries: the first piece of one
-  // split row and a later piece of another.
-  std::byte* piece_states(int64_t first_entry, bool starts_row, int64_t slice) const {
-    const int64_t slot = first_entry / piece_length * 2 + (starts_row ? 1 : 0);
-    return piece_states_ + (slot * problem.num_slices + slice) * row_bytes;
+  std::byte* piece_states(int64_t piece, int64_t slice) const {
+    return piece_states_ + (piece * problem.num_slices + slice) * row_bytes;
   }
 
-  void note_split_row(int64_t row, const Span& span) {
-    split_rows_[span.begin / piece_length] = row;
-  }
-
-  void finish_split_rows(Context& context) {
-    std::erase(split_rows_, kNoIndex);
-    const int64_t num_slices = problem.num_slices;
-    const int64_t count = std::ssize(split_rows_) * num_slices;
-    context.for_each_range(count, problem.width, [&](int64_t begin, int64_t end) {
-      for (int64_t item = begin; item < end; ++item) {
-        const int64_t row = split_rows_[item / num_slices];
-        finish_split_row(row, checked_span(problem.csr, row, context.faults()), item % num_slices);
-      }
-    });
-  }
-
-  const GatherReduce& problem;
-  const PlainReducer plain;
-  const ReduceWindowFn simd;
-  const int64_t piece_length;
-  const int64_t row_bytes;
-
- private:
-  void finish_split_row(int64_t row, const Span& span, int64_t slice) const {
-    std::byte* total = piece_states(span.begin, true, slice);
-    for (int64_t entry = span.begin + piece_length; entry < span.end; entry += piece_length) {
-      plain.merge(total, piece_states(entry, false, slice), problem.width);
-    }
-    plain.store(total, problem.width, span.size(), problem.output,
+  void store(const std::byte* states, int64_t row, int64_t slice) const {
+    const int64_t count = problem.csr.rowptr[row + 1] - problem.csr.rowptr[row];
+    plain.store(states, problem.width, count, problem.output,
                 problem.output.values.offset(slice, row));
   }
 
+  void join_long_rows() const {
+    for (int64_t slice = 0; slice < problem.num_slices && tasks.num_pieces() > 0; ++slice) {
+      tasks.join(
+          [&](int64_t total, int64_t part) {
+            plain.merge(piece_states(total, slice), piece_states(part, slice), problem.width);
+          },
+          [&](int64_t total, int64_t row) { store(piece_states(total, slice), row, slice); });
+    }
+  }
+
+  const GatherReduce& problem;
+  const ReduceTasks tasks;
+  const PlainReducer plain;
+  const ReduceWindowFn simd;
+  const int64_t row_bytes;
+
+ private:
   std::byte* piece_states_ = nullptr;
-  std::vector<int64_t> split_rows_;
 };
 
 // Every step returns false once it has reported a fault, which ends the task.
 class Task {
  public:
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): the buffers are filled as needed
-  Task(Plan& plan, FaultLog& faults, int64_t first_slice, int64_t end_slice)
+  Task(const Plan& plan, FaultLog& faults, int64_t first_slice, int64_t end_slice)
       : plan_(plan),
         problem_(plan.problem),
         faults_(faults),
@@ -139,25 +115,22 @@ class Task {
                .streams = should_stream(problem_)};
   }
 
-  void run(RowTasks::Cursor begin, RowTasks::Cursor end) {
-    int64_t row = begin.row;
-    if (begin.skipped > 0) {
-      if (!reduce_long_row(row, begin.skipped, row == end.row ? end.skipped : kAll)) return;
-      if (row++ == end.row) return;
-    }
-    while (row < end.row) {
-      const int64_t num_rows = stage_bounds(row, end.row);
-      const bool succeeded =
-          num_rows > 0 ? reduce_short_rows(row, num_rows) : reduce_long_row(row, 0, kAll);
-      if (!succeeded) return;
+  void reduce_rows(int64_t row, int64_t end_row) {
+    while (row < end_row) {
+      const int64_t num_rows = stage_bounds(row, end_row);
+      if (!(num_rows > 0 ? reduce_short_rows(row, num_rows) : reduce_lone_row(row))) return;
       row += greater<int64_t>(num_rows, 1);
     }
-    if (end.skipped > 0) reduce_long_row(end.row, 0, end.skipped);
+  }
+
+  void reduce_piece(const ReduceTasks::Piece& piece) {
+    states_.resize(plan_.row_bytes);
+    for (int64_t slice = first_slice_; slice < end_slice_; ++slice) {
+      if (!reduce_to_states(piece.entries, slice, plan_.piece_states(piece.number, slice))) return;
+    }
   }
 
  private:
-  static constexpr int64_t kAll = INT64_MAX;
-
   // Returns how many rows from `first_row` on are valid and fit in one window together.
   int64_t stage_bounds(int64_t first_row, int64_t end_row) {
     const Csr& csr = problem_.csr;
@@ -214,47 +187,39 @@ class Task {
     return true;
   }
 
-  // Takes the entries from `from` to `to` of a row that did not fit in a window, or is invalid.
-  bool reduce_long_row(int64_t row, int64_t from, int64_t to) {
+  // A row that did not fit in a window, or is invalid.
+  bool reduce_lone_row(int64_t row) {
     const Span span = checked_span(problem_.csr, row, faults_);
-    if (!span.valid) return false;
+    if (!span.valid || plan_.tasks.is_long(span)) return span.valid;
     states_.resize(2 * plan_.row_bytes);
-    const int64_t piece = plan_.piece_length;
-    const bool is_split = span.size() > piece;
-    if (is_split && from == 0 && first_slice_ == 0) plan_.note_split_row(row, span);
+    std::byte* states = states_.data() + plan_.row_bytes;
     for (int64_t slice = first_slice_; slice < end_slice_; ++slice) {
-      for (int64_t skipped = from; skipped < lesser(to, span.size()); skipped += piece) {
-        const int64_t begin = span.begin + skipped;
-        std::byte* states = is_split ? plan_.piece_states(begin, skipped == 0, slice)
-                                     : states_.data() + plan_.row_bytes;
-        if (!reduce_to_states(begin, lesser(begin + piece, span.end), slice, states)) return false;
-        if (is_split) continue;
-        plan_.plain.store(states, problem_.width, span.size(), problem_.output,
-                          problem_.output.values.offset(slice, row));
-      }
+      if (!reduce_to_states(span, slice, states)) return false;
+      plan_.store(states, row, slice);
     }
     return true;
   }
 
-  bool reduce_to_states(int64_t begin, int64_t end, int64_t slice, std::byte* states) {
-    for (int64_t entry = begin; entry < end; entry += kWindowEntries) {
+  bool reduce_to_states(Span entries, int64_t slice, std::byte* states) {
+    for (int64_t entry = entries.begin; entry < entries.end; entry += kWindowEntries) {
+      const bool is_first = entry == entries.begin;
       bounds_[0] = 0;
-      bounds_[1] = static_cast<int32_t>(lesser(kWindowEntries, end - entry));
-      window_.states = entry == begin ? states : states_.data();
+      bounds_[1] = static_cast<int32_t>(lesser(kWindowEntries, entries.end - entry));
+      window_.states = is_first ? states : states_.data();
       if (!reduce_window(entry, 1, slice)) return false;
-      if (entry != begin) plan_.plain.merge(states, window_.states, problem_.width);
+      if (!is_first) plan_.plain.merge(states, window_.states, problem_.width);
     }
     return true;
   }
 
-  Plan& plan_;
+  const Plan& plan_;
   const GatherReduce& problem_;
   FaultLog& faults_;
   int64_t first_slice_;
   int64_t end_slice_;
   int64_t element_bytes_;
   ReduceWindow window_;
-  std::vector<std::byte> states_;  // of one window and of one piece, once a long row is met
+  std::vector<std::byte> states_;  // of one window and of one row, once they are needed
   std::array<int32_t, kWindowRows + 1> bounds_;
   alignas(kCacheLine) StagedIndices col_;
   alignas(kCacheLine) std::array<std::byte, kWindowEntries * sizeof(int64_t)> weights_;
@@ -266,20 +231,21 @@ void run(Context& context, const GatherReduce& problem) {
   const Csr& csr = problem.csr;
   if (csr.num_rows == 0 || problem.width == 0 || problem.num_slices == 0) return;
   if (suits_feature_tiles(problem)) return reduce_by_feature_tiles(context, problem);
-  Plan plan(context, problem);
   // An entry costs about four features' worth before any feature is read.
   const int64_t work_per_slice = (csr.num_rows + csr.num_entries) * (problem.width + 4) / 4;
   const int64_t slices_per_task = slices_per_task_for(problem, work_per_slice);
-  const RowTasks rows(csr, context.num_tasks_for(work_per_slice * slices_per_task),
-                      plan.piece_length);
-  const int64_t num_tasks = rows.size() * ceil_div(problem.num_slices, slices_per_task);
-  context.for_each_task(num_tasks, [&](int64_t task, int /*worker*/) {
-    const int64_t first_slice = task / rows.size() * slices_per_task;
+  const Plan plan(context, problem, work_per_slice * slices_per_task);
+  const ReduceTasks& tasks = plan.tasks;
+  const int64_t num_tasks = tasks.size() * ceil_div(problem.num_slices, slices_per_task);
+  context.for_each_task(num_tasks, [&](int64_t number, int /*worker*/) {
+    const int64_t first_slice = number / tasks.size() * slices_per_task;
     const int64_t end_slice = lesser(first_slice + slices_per_task, problem.num_slices);
-    Task(plan, context.faults(), first_slice, end_slice)
-        .run(rows.begin_of(task % rows.size()), rows.end_of(task % rows.size()));
+    Task task(plan, context.faults(), first_slice, end_slice);
+    tasks.run(
+        number % tasks.size(), [&](const ReduceTasks::Piece& piece) { task.reduce_piece(piece); },
+        [&](int64_t begin, int64_t end) { task.reduce_rows(begin, end); });
   });
-  plan.finish_split_rows(context);
+  plan.join_long_rows();
 }
 
 }  // namespace fastsparse::cpu

@@ -77,8 +77,8 @@ void for_each_row(Context& context, const Csr& left, const Csr& right, int64_t w
   Workspaces<T> workspaces(context, tasks.size(), workspace_size);
   context.for_each_task(tasks.size(), [&](int64_t task, int worker) {
     T* workspace = workspaces.of(worker);
-    const int64_t end = tasks.end_of(task).row;
-    for (int64_t row = tasks.begin_of(task).row; row < end; ++row) body(row, workspace);
+    const int64_t end = tasks.end_of(task);
+    for (int64_t row = tasks.begin_of(task); row < end; ++row) body(row, workspace);
   });
 }
 
@@ -236,8 +236,8 @@ class Values {
         right_, lesser<int64_t>(context.num_threads(), num_tasks_for(context, left_, right_)));
     Workspaces<T> workspaces(context, tasks.size(), right_.num_cols);
     context.for_each_task(tasks.size(), [&](int64_t task, int worker) {
-      const int64_t begin = tasks.begin_of(task).row;
-      const int64_t end = tasks.end_of(task).row;
+      const int64_t begin = tasks.begin_of(task);
+      const int64_t end = tasks.end_of(task);
       T* dense = workspaces.of(worker);
       std::fill(out_ + b_.rowptr[begin], out_ + b_.rowptr[end], T{});
       for (int64_t row = 0; row < left_.num_rows; ++row) {

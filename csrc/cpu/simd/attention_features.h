@@ -39,7 +39,7 @@ FS_INLINE void store_sums_of_lanes(typename P::Acc* to, const typename P::Values
 
 // A chain is an entry. A product does not depend on which of its operands is the gathered one.
 template <class P>
-void dots_with_pack(const AttentionWindow window, const DenseInput own, const Gathered other,
+void dots_with_pack(const HeadWindow window, const DenseInput own, const Gathered other,
                     typename P::Acc* products) {
   using T = typename P::Element;
   using Values = typename P::Values;
@@ -81,7 +81,7 @@ void dots_with_pack(const AttentionWindow window, const DenseInput own, const Ga
 }
 
 template <class T>
-void attention_dots(const AttentionWindow& window, const DenseInput& own, const Gathered& other,
+void attention_dots(const HeadWindow& window, const DenseInput& own, const Gathered& other,
                     void* products) {
   auto* panel = static_cast<Accumulator<T>*>(products);
   if (other.width == 0) {
@@ -100,7 +100,7 @@ struct Chain {
 };
 
 template <class P>
-FS_INLINE void sum_chains(const AttentionWindow& window, const typename P::Acc* weights,
+FS_INLINE void sum_chains(const HeadWindow& window, const typename P::Acc* weights,
                           const Gathered& x, const WindowOutput& out,
                           const Chain (&chains)[kChains]) {
   using T = typename P::Element;
@@ -138,7 +138,7 @@ FS_INLINE void sum_chains(const AttentionWindow& window, const typename P::Acc* 
 
 // Narrow heads thus share a pass over the entries. Spare chains repeat the last pack.
 template <class P>
-void weighted_sums_with_pack(const AttentionWindow window, const typename P::Acc* weights,
+void weighted_sums_with_pack(const HeadWindow window, const typename P::Acc* weights,
                              const Gathered x, const WindowOutput out) {
   const int64_t packs_per_head = ceil_div(x.width, P::kSize);
   const int64_t num_packs = window.num_heads * packs_per_head;
@@ -156,7 +156,7 @@ void weighted_sums_with_pack(const AttentionWindow window, const typename P::Acc
 }
 
 template <class T>
-void attention_weighted_sums(const AttentionWindow& window, const void* weights, const Gathered& x,
+void attention_weighted_sums(const HeadWindow& window, const void* weights, const Gathered& x,
                              const WindowOutput& out) {
   visit_widest_pack<T>(x.width, [&]<class P>() {
     weighted_sums_with_pack<P>(window, static_cast<const Accumulator<T>*>(weights), x, out);

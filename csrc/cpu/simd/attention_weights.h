@@ -21,7 +21,7 @@ FS_INLINE Acc max_of_lanes(Vector<Acc, kLanes> values) {
 }
 
 template <class Acc>
-void attention_dropout(const AttentionWindow& window, const AttentionInputs& inputs,
+void attention_dropout(const HeadWindow& window, const AttentionInputs& inputs,
                        const IndexArray& order, void* factors) {
   const Dropout dropout = inputs.dropout;
   const int64_t count = window.num_entries;
@@ -66,9 +66,9 @@ FS_INLINE ScoreStatistics<Acc> softmax_of_row(Slopes<Acc> slopes, int64_t begin,
 }
 
 template <class Acc>
-void attention_softmax(const AttentionWindow& shared_window, const AttentionInputs& inputs,
+void attention_softmax(const HeadWindow& shared_window, const AttentionInputs& inputs,
                        const void* logits, const void* factors, void* weights, void* statistics) {
-  const AttentionWindow window = shared_window;
+  const HeadWindow window = shared_window;
   const Slopes<Acc> slopes = inputs.slopes<Acc>();
   auto* of_row = static_cast<ScoreStatistics<Acc>*>(statistics) + window.first_head;
   for (int64_t row = 0; row < window.num_rows; ++row) {
@@ -103,7 +103,7 @@ struct PackedTerms {
 };
 
 template <class Acc>
-void attention_softmax_gradient(const AttentionWindow& window, const AttentionInputs& inputs,
+void attention_softmax_gradient(const HeadWindow& window, const AttentionInputs& inputs,
                                 const int64_t* query, const void* terms, const void* factors,
                                 void* logits, void* products) {
   using P = Pack<Acc, kFullPack<Acc>>;

@@ -1,13 +1,12 @@
-// Walks a pattern for one pass of attention. Short rows share a window. A longer row is reduced
-// window by window to states, which are merged; a hub is first cut into pieces of a fixed length.
+// Walks a pattern for one pass over features that come in heads. Short rows share a window. A
+// longer row is reduced window by window to states, which are merged.
 #pragma once
 
 #include <algorithm>
 #include <array>
-#include <vector>
 
-#include "cpu/attention_window.h"
-#include "cpu/row_tasks.h"
+#include "cpu/head_window.h"
+#include "cpu/reduce_tasks.h"
 #include "cpu/staging.h"
 
 namespace fastsparse::cpu {
@@ -33,74 +32,42 @@ struct Panels {
 //   reduce(window, panels, outputs)  writes the window's heads of both results
 //   merge(total, part)               adds to a state that of the entries which follow
 template <class Pass>
-class AttentionWalk {
+class HeadWalk {
  public:
-  AttentionWalk(Context& context, const Csr& csr, int64_t num_heads, const Pass& pass)
+  // `width` is about how many features of a head the pass reads for each entry.
+  HeadWalk(Context& context, const Csr& csr, int64_t num_heads, int64_t width, const Pass& pass)
       : context_(context),
         csr_(csr),
         pass_(pass),
         num_heads_(num_heads),
-        state_size_(num_heads * (pass.results[0].width + pass.results[1].width)),
-        piece_length_(greater(kShortestPiece, csr.num_entries / kMostPieces)) {}
+        tasks_(context, csr, (csr.num_rows + csr.num_entries) * num_heads * (4 + width / 4)) {}
 
   void run() {
     check_pointers(context_, csr_);
-    const std::vector<Piece> pieces = pieces_of_hubs();
-    const int64_t num_pieces = std::ssize(pieces);
     // Each piece has a state, and each worker two.
-    const int64_t stride = ceil_div(state_size_, kCacheLine) * kCacheLine;
+    const int64_t state_size = num_heads_ * (pass_.results[0].width + pass_.results[1].width);
+    const int64_t stride = ceil_div(state_size, kCacheLine) * kCacheLine;
     Acc* states = context_.scratch().allocate<Acc>(
-        (num_pieces + int64_t{2} * context_.num_threads()) * stride);
-    const int64_t work = (csr_.num_rows + csr_.num_entries) * (4 * num_heads_ + state_size_ / 4);
-    const RowTasks rows(csr_, context_.num_tasks_for(work));
+        (tasks_.num_pieces() + int64_t{2} * context_.num_threads()) * stride);
 
-    context_.for_each_task(rows.size() + num_pieces, [&](int64_t task, int64_t worker) {
-      Acc* own_states = states + (num_pieces + 2 * worker) * stride;
-      Task walker(*this, own_states + stride);
-      if (task < num_pieces) {
-        walker.reduce_to_state(pieces[task], states + task * stride);
-      } else {
-        walker.reduce_rows(rows.begin_of(task - num_pieces).row, rows.end_of(task - num_pieces).row,
-                           own_states);
-      }
+    context_.for_each_task(tasks_.size(), [&](int64_t number, int64_t worker) {
+      Acc* own_states = states + (tasks_.num_pieces() + 2 * worker) * stride;
+      Task task(*this, own_states + stride);
+      tasks_.run(
+          number,
+          [&](const ReduceTasks::Piece& piece) {
+            task.reduce_to_state(piece.row, piece.entries, states + piece.number * stride);
+          },
+          [&](int64_t begin, int64_t end) { task.reduce_rows(begin, end, own_states); });
     });
-
-    for (int64_t first = 0, next = 1; first < num_pieces; first = next++) {
-      for (; next < num_pieces && pieces[next].row == pieces[first].row; ++next) {
-        pass_.merge(states + first * stride, states + next * stride);
-      }
-      store(states + first * stride, pieces[first].row);
-    }
+    tasks_.join([&](int64_t total,
+                    int64_t part) { pass_.merge(states + total * stride, states + part * stride); },
+                [&](int64_t total, int64_t row) { store(states + total * stride, row); });
   }
 
  private:
   using Acc = typename Pass::Acc;
   using Outputs = std::array<WindowOutput, 2>;
-
-  static constexpr int64_t kShortestPiece = 4096;
-  static constexpr int64_t kMostPieces = 512;
-
-  struct Piece {
-    int64_t row;
-    int64_t begin;
-    int64_t end;
-  };
-
-  Piece whole(int64_t row) const { return {row, csr_.rowptr[row], csr_.rowptr[row + 1]}; }
-  bool is_hub(const Piece& row) const { return row.end - row.begin > piece_length_; }
-
-  // Every hub holds a multiple of the piece length, so probing those entries finds them all.
-  std::vector<Piece> pieces_of_hubs() const {
-    std::vector<Piece> pieces;
-    for (int64_t probe = 0; probe < csr_.num_entries; probe += piece_length_) {
-      const Piece row = whole(row_of_entry(csr_, probe));
-      if (!is_hub(row) || probe - row.begin >= piece_length_) continue;
-      for (int64_t begin = row.begin; begin < row.end; begin += piece_length_) {
-        pieces.push_back({row.row, begin, lesser(begin + piece_length_, row.end)});
-      }
-    }
-    return pieces;
-  }
 
   WindowOutput output_from(const PassResult& result, int64_t row) const {
     const int64_t row_stride = num_heads_ * result.width;
@@ -128,30 +95,30 @@ class AttentionWalk {
   // Every step returns false once it has reported a fault, which ends the task.
   class Task {
    public:
-    Task(const AttentionWalk& walk, Acc* window_state) : walk_(walk), window_state_(window_state) {}
+    Task(const HeadWalk& walk, Acc* window_state) : walk_(walk), window_state_(window_state) {}
 
     void reduce_rows(int64_t row, int64_t end_row, Acc* state) {
       const auto& [first, second] = walk_.pass_.results;
       while (row < end_row) {
-        const Piece entries = walk_.whole(row);
+        const Span entries{walk_.csr_.rowptr[row], walk_.csr_.rowptr[row + 1]};
         const int64_t num_rows = stage_bounds(row, end_row);
         if (num_rows > 0) {
           const Outputs outputs{walk_.output_from(first, row), walk_.output_from(second, row)};
           if (!reduce_window(row, num_rows, entries.begin, outputs)) return;
-        } else if (!walk_.is_hub(entries)) {
-          if (!reduce_to_state(entries, state)) return;
+        } else if (!walk_.tasks_.is_long(entries)) {
+          if (!reduce_to_state(row, entries, state)) return;
           walk_.store(state, row);
         }
         row += greater<int64_t>(num_rows, 1);
       }
     }
 
-    bool reduce_to_state(const Piece& piece, Acc* state) {
-      for (int64_t entry = piece.begin; entry < piece.end; entry += kPanelEntries) {
-        const bool is_first = entry == piece.begin;
-        bounds_[1] = static_cast<int32_t>(lesser(kPanelEntries, piece.end - entry));
+    bool reduce_to_state(int64_t row, Span entries, Acc* state) {
+      for (int64_t entry = entries.begin; entry < entries.end; entry += kPanelEntries) {
+        const bool is_first = entry == entries.begin;
+        bounds_[1] = static_cast<int32_t>(lesser(kPanelEntries, entries.end - entry));
         const Outputs outputs = walk_.outputs_in(is_first ? state : window_state_);
-        if (!reduce_window(piece.row, 1, entry, outputs)) return false;
+        if (!reduce_window(row, 1, entry, outputs)) return false;
         if (!is_first) walk_.pass_.merge(state, window_state_);
       }
       return true;
@@ -180,15 +147,15 @@ class AttentionWalk {
       if (!stage_indices(csr.col, first_entry, count, csr.num_cols, faults, col_)) return false;
       expand_rows(csr, first_entry, first_entry + count, row_.data());
       for (int64_t head = 0; head < walk_.num_heads_; head += kPanelHeads) {
-        const AttentionWindow window{.first_row = first_row,
-                                     .num_rows = num_rows,
-                                     .first_entry = first_entry,
-                                     .num_entries = count,
-                                     .first_head = head,
-                                     .num_heads = lesser(kPanelHeads, walk_.num_heads_ - head),
-                                     .bounds = bounds_.data(),
-                                     .row = row_.data(),
-                                     .col = col_.data()};
+        const HeadWindow window{.first_row = first_row,
+                                .num_rows = num_rows,
+                                .first_entry = first_entry,
+                                .num_entries = count,
+                                .first_head = head,
+                                .num_heads = lesser(kPanelHeads, walk_.num_heads_ - head),
+                                .bounds = bounds_.data(),
+                                .row = row_.data(),
+                                .col = col_.data()};
         walk_.pass_.reduce(window, panels_, outputs);
       }
       return true;
@@ -198,7 +165,7 @@ class AttentionWalk {
     StagedIndices col_;
     std::array<int64_t, kPanelEntries> row_{};  // past the entries, it holds rows staged earlier
     std::array<int32_t, kPanelEntries + 1> bounds_{};
-    const AttentionWalk& walk_;
+    const HeadWalk& walk_;
     Acc* window_state_;
   };
 
@@ -206,8 +173,7 @@ class AttentionWalk {
   const Csr& csr_;
   const Pass& pass_;
   int64_t num_heads_;
-  int64_t state_size_;
-  int64_t piece_length_;
+  ReduceTasks tasks_;
 };
 
 }  // namespace fastsparse::cpu

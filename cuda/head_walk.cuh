@@ -1,7 +1,7 @@
-// Walks a pattern for one pass of attention. The plan follows from sizes alone.
+// Walks a pattern for one pass over features that come in heads. The plan follows from sizes alone.
 //
 //   group   the lanes that take one head of one row, or one tile of a wide head, a pack each
-//   slot    every `piece_length` entries, groups that take a piece of the long row it falls in
+//   slot    the groups that take a piece of a long row; see core/long_rows.h
 //
 // Neighbouring groups take the heads of one row, so together they read whole cache lines.
 // `walk_kernel` finishes the short rows and leaves states for the long ones, which `join_kernel`
@@ -9,12 +9,13 @@
 // slots astray.
 #pragma once
 
+#include "core/long_rows.h"
 #include "cuda/coordinates.cuh"
 #include "cuda/faults.cuh"
 #include "cuda/pack.cuh"
 #include "cuda/warp.cuh"
 
-namespace fastsparse::cuda::attention {
+namespace fastsparse::cuda::heads {
 
 inline constexpr int kBatch = 4;  // entries in flight
 inline constexpr int kThreadsPerBlock = 128;
@@ -58,23 +59,9 @@ class LaneOrder {
 
 template <class State>
 struct Slots {
-  int log_piece_length = 0;  // a row with more entries than that is long
-  int64_t count = 0;
+  LongRows long_rows;
   int64_t* rows = nullptr;  // the long row that each holds a piece of, or kNoIndex
   State* states = nullptr;  // one per thread
-
-  FS_INLINE int64_t piece_length() const { return int64_t{1} << log_piece_length; }
-  FS_INLINE int64_t first_from(int64_t entry) const {
-    return (entry + piece_length() - 1) >> log_piece_length;
-  }
-
-  // The entries of a long row from `slot` to the next. Its first slot also takes those before.
-  FS_DEVICE Span piece_of(Span row, int64_t slot) const {
-    const int64_t start = slot << log_piece_length;
-    if (start < row.begin || start >= row.end) return {};
-    return {slot == first_from(row.begin) ? row.begin : start,
-            lesser(start + piece_length(), row.end)};
-  }
 };
 
 // Consecutive entries of a row. One that is past the end, or bad, has the column kNoIndex.
@@ -93,14 +80,15 @@ __global__ void __launch_bounds__(kThreadsPerBlock, 3)
   const int64_t thread = thread_index();
   Place place = lanes.place_of(thread);
   const int64_t job = place.row;
-  const bool is_slot = job < slots.count;
-  const bool is_spare = job >= slots.count + csr.num_rows;
-  place.row = is_slot ? row_of_entry(csr, job << slots.log_piece_length)
-                      : lesser(job - slots.count, csr.num_rows - 1);
+  const int64_t num_slots = slots.long_rows.num_slots();
+  const bool is_slot = job < num_slots;
+  const bool is_spare = job >= num_slots + csr.num_rows;
+  place.row = is_slot ? row_of_entry(csr, slots.long_rows.entry_at(job))
+                      : lesser(job - num_slots, csr.num_rows - 1);
   const Span span = quickly_checked_span(csr, place.row, faults);
-  const bool is_long = span.size() > slots.piece_length();
-  Span entries = is_long == is_slot && !is_spare ? span : Span{};
-  if (is_slot) entries = slots.piece_of(entries, job);
+  const bool is_long = slots.long_rows.is_long(span);
+  Span entries = is_long || is_spare ? Span{} : span;
+  if (is_slot) entries = slots.long_rows.piece_of(span, job);
 
   typename Pass::State state;
   bool met_bad_column = false;
@@ -140,12 +128,13 @@ __global__ void join_kernel(Pass pass, Csr csr, LaneOrder lanes,
   const int64_t thread = thread_index();
   Place place = lanes.place_of(thread);
   const int64_t first = place.row;
-  if (first >= slots.count) return;
+  if (first >= slots.long_rows.num_slots()) return;
   place.row = slots.rows[first];
-  if (place.row == kNoIndex || first != slots.first_from(csr.rowptr[place.row])) return;
-  const int64_t end = lesser(slots.first_from(csr.rowptr[place.row + 1]), slots.count);
+  if (place.row == kNoIndex) return;
+  const Span own = slots.long_rows.slots_of({csr.rowptr[place.row], csr.rowptr[place.row + 1]});
+  if (first != own.begin) return;
   typename Pass::State state;
-  for (int64_t slot = first; slot < end; ++slot) {
+  for (int64_t slot = first; slot < own.end; ++slot) {
     if (slots.rows[slot] != place.row) return;
     state.merge(slots.states[thread + (slot - first) * lanes.lanes_per_row()]);
   }
@@ -159,16 +148,15 @@ void walk(Context& context, const Pass& pass, const Csr& csr, const LaneOrder& l
   const Tuning& tuning = context.tuning();
   // A state is per lane here, and counts as a quarter of a slot.
   const int64_t most_slots = ceil_div(4 * tuning.most_slots, lanes.lanes_per_row());
-  Slots<State> slots{
-      ceil_log2(greater(tuning.piece_steps * kBatch, ceil_div(csr.num_entries, most_slots)))};
-  if (csr.num_entries > slots.piece_length()) {
-    slots.count = slots.first_from(csr.num_entries);
-    slots.rows = context.scratch().allocate<int64_t>(slots.count);
-    slots.states = context.scratch().allocate<State>(slots.count * lanes.lanes_per_row());
+  Slots<State> slots{{csr.num_entries, tuning.piece_steps * kBatch, most_slots}};
+  const int64_t num_slots = slots.long_rows.num_slots();
+  if (num_slots > 0) {
+    slots.rows = context.scratch().allocate<int64_t>(num_slots);
+    slots.states = context.scratch().allocate<State>(num_slots * lanes.lanes_per_row());
   }
-  launch(context, walk_kernel<Pass>, lanes.threads(slots.count + csr.num_rows), pass, csr, lanes,
+  launch(context, walk_kernel<Pass>, lanes.threads(num_slots + csr.num_rows), pass, csr, lanes,
          slots, context.faults());
-  launch(context, join_kernel<Pass>, lanes.threads(slots.count), pass, csr, lanes, slots);
+  launch(context, join_kernel<Pass>, lanes.threads(num_slots), pass, csr, lanes, slots);
 }
 
-}  // namespace fastsparse::cuda::attention
+}  // namespace fastsparse::cuda::heads
