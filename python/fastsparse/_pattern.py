@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 from torch.jit import is_scripting
 
-from ._compat.modes import can_keep
+from ._compat.modes import can_keep, is_capturing, is_eager, lasting
+from ._compat.streams import Handover
 from ._compat.torchscript import OptionalIndices, python_only
 from ._ops.gather import scatter_sum
 from ._ops.indices import ind2ptr, ptr2ind
@@ -35,6 +36,8 @@ class Pattern:
     """
 
     _transpose_cache = None
+    _handover = None  # of the arrays that were computed on a GPU when first asked for
+    _is_filled = False
 
     def __init__(
         self,
@@ -70,12 +73,30 @@ class Pattern:
         if rowptr is not None:
             self._keep_both(row, rowptr)
         elif has_room_for_pointers(self.sizes[0], row):
-            self._keep_both(row, ind2ptr(row, self.sizes[0]))
+            self._keep_both(row, lasting(ind2ptr(row, self.sizes[0])))
 
     def _keep_both(self, row: Tensor, rowptr: Tensor) -> None:
         self.known_row = row
         self.known_rowptr = rowptr
         self.unedited_rowptr = rowptr.clone()
+
+    def _kept(self, tensor: Tensor) -> Tensor:
+        """Readies an array that has just been computed for later calls, in any mode and stream."""
+        tensor = lasting(tensor)
+        if not is_scripting():
+            if tensor.is_cuda:
+                self._can_reuse()
+                self._handover = Handover([tensor, *self.tensors().values()])
+        return tensor
+
+    def _can_reuse(self) -> bool:
+        """Orders this stream after those that computed the kept arrays, unless it is captured."""
+        if not is_scripting():
+            if is_eager() and self._handover is not None:
+                if is_capturing(self.col):
+                    return self._is_filled
+                self._handover.await_on_current_stream()
+        return True
 
     def row(self) -> Tensor:
         row = self.known_row
@@ -84,8 +105,16 @@ class Pattern:
             assert rowptr is not None
             row = ptr2ind(rowptr, self.nnz())
             if can_keep(row):
+                row = self._kept(row)
                 self._keep_both(row, rowptr)
+        else:
+            self._can_reuse()  # rows outlive `forget`, so a CUDA graph may always read them
         return row
+
+    def row_whatever_col(self) -> Tensor:
+        """`row()`, even if columns of another length have been assigned already."""
+        row = self.known_row
+        return ptr2ind(self.rowptr(), int(self.rowptr()[-1])) if row is None else row
 
     def rowptr(self) -> Tensor:
         rowptr = self.known_rowptr
@@ -93,6 +122,7 @@ class Pattern:
             row = self.row()
             rowptr = ind2ptr(row, self.sizes[0])
             if can_keep(rowptr):
+                rowptr = lasting(rowptr)
                 self._keep_both(row, rowptr)
         return rowptr
 
@@ -118,46 +148,51 @@ class Pattern:
 
     def rowcount(self) -> Tensor:
         rowcount = self.known_rowcount
-        if rowcount is None:
+        if rowcount is None or not self._can_reuse():
             rowcount = self.rowptr().diff()
             if can_keep(rowcount):
+                rowcount = self._kept(rowcount)
                 self.known_rowcount = rowcount
         return rowcount
 
     def colptr(self) -> Tensor:
         colptr = self.known_colptr
-        if colptr is None:
+        if colptr is None or not self._can_reuse():
             colptr = self.transposed()[0]
             if can_keep(colptr):
+                colptr = self._kept(colptr)
                 self.known_colptr = colptr
         return colptr
 
     def colcount(self) -> Tensor:
         colcount = self.known_colcount
-        if colcount is None:
+        if colcount is None or not self._can_reuse():
             colcount = scatter_sum(
                 torch.ones_like(self.col), 0, self.sizes[1], self.col, None, None
             )
             if can_keep(colcount):
+                colcount = self._kept(colcount)
                 self.known_colcount = colcount
         return colcount
 
     def csr2csc(self) -> Tensor:
         order = self.known_csr2csc
-        if order is None:
+        if order is None or not self._can_reuse():
             if self.can_transpose_pointers():
                 order = self.transposed()[2]
             else:
                 order = index_sort(self.col, self.sizes[1])[1].to(self.col.dtype)
             if can_keep(order):
+                order = self._kept(order)
                 self.known_csr2csc = order
         return order
 
     def csc2csr(self) -> Tensor:
         inverse = self.known_csc2csr
-        if inverse is None:
+        if inverse is None or not self._can_reuse():
             inverse = group_index(self.csr2csc(), self.nnz())[1]
             if can_keep(inverse):
+                inverse = self._kept(inverse)
                 self.known_csc2csr = inverse
         return inverse
 
@@ -185,6 +220,9 @@ class Pattern:
         self.shows_rowptr = True
         if not is_scripting() and can_keep(self.col):
             self._own_cache().pin(self.rowptr(), self.col, self.sizes[1])
+            self._is_filled = True
+            if self._handover is not None:
+                self._handover.await_on_host()
 
     def edited_rows(self) -> OptionalIndices:
         """The rows and their pointers, of which one follows the other if that has been edited."""
@@ -195,40 +233,33 @@ class Pattern:
         if torch.equal(of_row, rowptr):
             return row, rowptr
         if torch.equal(rowptr, unedited):
-            return row, of_row
+            return row, lasting(of_row)
         if torch.equal(of_row, unedited):
             return None, rowptr
         raise ValueError("row and rowptr were both edited, and describe different matrices")
 
     def forget(self) -> None:
         """Drops all that was derived, and takes the indices as they now are."""
-        if not is_scripting():
-            if torch.is_inference_mode_enabled():
-                return self._forget_outside_inference_mode()
+        self._can_reuse()
         self.known_row, self.known_rowptr = self.edited_rows()
         self.add_pointers()
-        self.token = new_token(self.col)
+        self.token = lasting(new_token(self.col))
         self.known_rowcount = None
         self.known_colptr = None
         self.known_colcount = None
         self.known_csr2csc = None
         self.known_csc2csr = None
         if not is_scripting():
-            self._transpose_cache = None
-        return None
-
-    @python_only
-    def _forget_outside_inference_mode(self) -> None:
-        """New pointers have to serve training too."""
-        with torch.inference_mode(False):
-            self.forget()
+            self._transpose_cache, self._handover, self._is_filled = None, None, False
 
     @python_only
     def map(self, function: TensorMap) -> Pattern:
         """The same pattern with `function`, a copy or a move, applied to each of its tensors."""
+        self._can_reuse()
         out = copy.copy(self)
         vars(out).update({name: function(t) for name, t in self.tensors().items()})
         out.token, out._transpose_cache = new_token(out.col), None
+        out._handover, out._is_filled = None, False
         return out
 
     @python_only

@@ -39,7 +39,7 @@ class StorageFields:
     @_rowptr.setter
     def _rowptr(self, rowptr: Tensor | None) -> None:
         old = self._matrix.pattern
-        row = old.row() if rowptr is None else None
+        row = old.row_whatever_col() if rowptr is None else None
         self._matrix = self._matrix.with_indices(row, rowptr, old.col, old.sizes)
         self._matrix.pattern.shows_rowptr = rowptr is not None
 
@@ -63,7 +63,7 @@ class StorageFields:
         if rowptr is not None and rowptr.numel() == sizes[0] + 1:
             self._matrix = self._matrix.with_indices(old.known_row, rowptr, old.col, sizes)
         else:
-            self._matrix = self._matrix.with_indices(old.row(), None, old.col, sizes)
+            self._matrix = self._matrix.with_indices(old.row_whatever_col(), None, old.col, sizes)
 
     @property
     def _rowcount(self) -> Tensor | None:

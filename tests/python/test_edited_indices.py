@@ -2,6 +2,7 @@
 
 import copy
 import io
+import itertools
 
 import pytest
 import torch
@@ -82,15 +83,32 @@ def test_saving_keeps_an_edit(edit):
     assert_is(torch.load(io.BytesIO(file.getvalue())), EDITED)
 
 
-@pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("rows", [("_row", [0, 3]), ("_rowptr", [0, 1, 1, 1, 2])])
 @pytest.mark.parametrize("build", BUILDS.values(), ids=BUILDS)
-def test_fields_may_be_assigned_in_any_order(build, rows, order):
-    adj = build("cpu")
-    untouched, dense = adj.copy(), adj.to_dense()
+def test_fields_may_be_assigned_in_any_order(build, rows):
     tensors = [rows, ("_col", [1, 0]), ("_value", [5.0, 6.0])]
     fields = [(name, torch.tensor(each)) for name, each in tensors] + [("_sparse_sizes", (4, 2))]
-    for name, field in fields[::order]:
-        setattr(adj.storage, name, field)
-    assert_is(adj.clear_cache_(), torch.tensor([[0, 5.0], [0, 0], [0, 0], [6, 0]]))
-    assert_is(untouched, dense)
+    for order in itertools.permutations(fields):
+        adj = build("cpu")
+        untouched, dense = adj.copy(), adj.clone().to_dense()
+        for name, field in order:
+            setattr(adj.storage, name, field)
+        assert_is(adj.clear_cache_(), torch.tensor([[0, 5.0], [0, 0], [0, 0], [6, 0]]))
+        assert_is(untouched, dense)
+
+
+@pytest.mark.parametrize("edit", EDITS.values(), ids=EDITS)
+@pytest.mark.parametrize("build", BUILDS.values(), ids=BUILDS)
+def test_an_edit_in_inference_mode_is_kept_for_training(build, edit):
+    adj = build("cpu")
+    with torch.inference_mode():
+        edit(adj.storage)
+        assert len(adj.clear_cache_().fill_cache_().storage.cached_keys()) == 5
+    assert_is(adj, EDITED)
+
+
+def test_a_matrix_built_in_inference_mode_from_ordinary_tensors_trains():
+    row, col, value = torch.tensor([0, 0, 2]), torch.tensor([0, 1, 2]), torch.tensor([1.0, 2, 3])
+    with torch.inference_mode():
+        adj = SparseTensor(row=row, col=col, value=value)
+    assert_is(adj, EDITED)

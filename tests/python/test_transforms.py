@@ -6,6 +6,7 @@ import pytest
 import torch
 from support import assert_matches, random_entries
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch.autograd import forward_ad
 
 import fastsparse
 
@@ -111,3 +112,22 @@ def test_autocast_follows_the_dense_operand(dtype, device):
         actual = step()
     assert [part.dtype for part in actual] == [dtype, torch.float32, torch.float32]
     torch.testing.assert_close(actual, step(), check_dtype=False, atol=0.1, rtol=0.05)
+
+
+def by_dual_numbers(function, x, tangent):
+    with forward_ad.dual_level():
+        return forward_ad.unpack_dual(function(forward_ad.make_dual(x, tangent))).tangent
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+@pytest.mark.parametrize("jvp", [by_dual_numbers, lambda f, x, t: torch.func.jvp(f, (x,), (t,))[1]])
+def test_forward_mode_inside_compiled_code(jvp, backend):
+    entries = random_entries(5, 5)
+    adj, x, tangent = entries.sparse(), *torch.randn(2, 5, dtype=torch.float64)
+    torch.compiler.reset()
+    compiled = torch.compile(
+        lambda x, t: jvp(lambda each: adj.matmul(each) + each, x, t), backend=backend
+    )
+    torch.testing.assert_close(
+        compiled(x.clone(), tangent.clone()), entries.dense() @ tangent + tangent
+    )

@@ -1,6 +1,7 @@
 """A pattern is transposed once, and no matrix is ever given another's transpose."""
 
 import gc
+import weakref
 
 import pytest
 import torch
@@ -177,3 +178,15 @@ def test_what_compiled_code_keeps_dies_with_the_pattern(end):
     assert len(transposes._SHARED) == before + 1
     copy = None if end == "del" else copy.clear_cache_()
     assert len(transposes._SHARED) == before
+
+
+def test_a_summed_loss_keeps_no_transpose_alive():
+    x, total, caches = torch.ones(5, requires_grad=True), 0, []
+    for _ in range(3):
+        adj = random_entries().sparse(dtype=torch.float32)
+        caches.append(weakref.ref(adj.storage._matrix.pattern.cache()))
+        loss = (adj @ x).sum()
+        loss.backward()
+        total = total + loss
+    del adj
+    assert [cache() for cache in caches] == [None] * 3

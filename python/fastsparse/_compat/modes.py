@@ -31,7 +31,16 @@ def can_read(tensor: Tensor) -> bool:
 
 
 def can_keep(tensor: Tensor) -> bool:
-    """Whether what is computed from the tensor now will be an ordinary tensor later."""
+    """Whether what is computed from the tensor now will hold real numbers later."""
     if not torch.jit.is_scripting():
-        return is_eager() and can_read(tensor) and not torch.is_inference_mode_enabled()
+        return is_eager() and can_read(tensor)
     return True
+
+
+def lasting(tensor: Tensor) -> Tensor:
+    """The tensor, or a copy that training can use too if inference mode has made it."""
+    if not torch.jit.is_scripting():
+        if is_eager() and tensor.is_inference():
+            with torch.inference_mode(False):
+                return tensor.clone()
+    return tensor

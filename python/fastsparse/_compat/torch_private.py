@@ -19,6 +19,8 @@ NAMES = {
     "_C._AutoDispatchBelowAutograd": "quick calls",
     "_C._are_functorch_transforms_active": "the fused gradient of attention",
     "_C._dispatch_tls_local_include_set": "quick calls, and keeping derived indices",
+    "_C._autograd._get_current_graph_task_keep_graph": "freeing a transpose after its last use",
+    "_C._functorch.get_interpreter_stack": "saving no more than gradients need in torch.func",
     "_C._has_storage": "quick calls",
     "autograd.forward_ad._current_level": "quick calls",
     "Tensor._version": "noticing edits of indices without clear_cache_()",
@@ -54,6 +56,7 @@ def _required(name: str) -> Any:
 in_func_transform = _FOUND["_C._are_functorch_transforms_active"] or (lambda: True)
 # False for the wrappers that outlive a torch.func transform, whose `requires_grad` may be untrue.
 is_unwrapped = _FOUND["_C._has_storage"] or (lambda _: False)
+keeps_graph = _FOUND["_C._autograd._get_current_graph_task_keep_graph"] or (lambda: True)
 script_overload = _FOUND["jit._overload"]
 script_drop = _FOUND["_jit_internal._drop"]
 pytree = _FOUND["utils._pytree"]
@@ -81,6 +84,12 @@ def is_dispatch_ordinary() -> bool:
 
 def in_forward_ad() -> bool:
     return not _has_forward_level or forward_ad._current_level >= 0
+
+
+def in_func_jvp() -> bool:
+    """Also in a compiled graph, which enters forward mode unseen by `in_forward_ad`."""
+    stack = _FOUND["_C._functorch.get_interpreter_stack"]
+    return stack is None or any(each.key().name == "Jvp" for each in stack() or ())
 
 
 def version_of(tensor: Tensor) -> int:

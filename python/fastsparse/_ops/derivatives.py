@@ -42,7 +42,7 @@ class Derivatives(Protocol):
     """The methods of an autograd.Function, for an operator whose first result alone has a gradient.
 
     `backward` gets that gradient, and may leave out trailing Nones. `jvp` gets a tangent or None
-    for each argument, and returns that of the first result.
+    for each argument, and returns that of the first result. A TransposeCache goes in `ctx.cache`.
     """
 
     def setup_context(self, ctx: Any, inputs: Arguments, output: Any) -> None: ...
@@ -51,21 +51,25 @@ class Derivatives(Protocol):
     def jvp(self) -> Callable[..., Tensor]: ...
 
 
+def _may_need_jvp(ctx: Any) -> bool:
+    return in_forward_ad() or hasattr(ctx, "has_tangents")
+
+
 def save(ctx: Any, *tensors: Tensor | None) -> None:
     """`backward` finds them in `ctx.saved_tensors`, and `jvp` in `primals(ctx)`."""
     ctx.save_for_backward(*tensors)
-    if in_forward_ad():
+    if _may_need_jvp(ctx):
         ctx.save_for_forward(*tensors)
 
 
 def primals(ctx: Any) -> list[Any]:
-    return [None if tensor is None else unpack_dual(tensor).primal for tensor in ctx.saved_tensors]
+    return [None if t is None else unpack_dual(t, level=0).primal for t in ctx.saved_tensors]
 
 
 def needs_derivative(ctx: Any) -> Sequence[bool]:
     """Like `ctx.needs_input_grad`, which knows nothing of tangents."""
     needs = ctx.needs_input_grad
-    return [True] * len(needs) if in_forward_ad() else needs
+    return [True] * len(needs) if _may_need_jvp(ctx) else needs
 
 
 def total(*terms: Tensor | None) -> Tensor:
@@ -127,8 +131,9 @@ class _Operator:
 
         # torch.func needs a separate setup_context, which makes `apply` several times slower.
         self.plain = function(forward=self.forward)
+        self.dual = function(forward=self.dual_forward)
         self.transformable = function(
-            forward=lambda *args: self.run(args), setup_context=self.setup, vmap=self.vmap
+            forward=lambda *args: self.run(args), setup_context=self.func_setup, vmap=self.vmap
         )
 
     def shortcut(self, args: Arguments) -> Any:
@@ -144,7 +149,11 @@ class _Operator:
 
     def autograd_kernel(self, *args: Any) -> Any:
         all_args = args + self.defaults[len(args) :]
-        if is_recorded(*[all_args[position] for position in self.positions]):
+        inputs = [all_args[position] for position in self.positions]
+        # A compiled graph enters forward mode unseen by `in_forward_ad`.
+        if any(t is not None and unpack_dual(t, level=0).tangent is not None for t in inputs):
+            return self.dual.apply(*all_args)
+        if is_recorded(*inputs):
             return self.plain.apply(*all_args)
         return self.run(args)
 
@@ -163,6 +172,15 @@ class _Operator:
         self.setup(ctx, args, output)
         return output
 
+    def dual_forward(self, ctx: Any, *args: Any) -> Any:
+        ctx.has_tangents = True
+        return self.forward(ctx, *args)
+
+    def func_setup(self, ctx: Any, inputs: Arguments, output: Any) -> None:
+        if private.in_func_jvp():
+            ctx.has_tangents = True
+        self.setup(ctx, inputs, output)
+
     def setup(self, ctx: Any, inputs: Arguments, output: Any) -> None:
         ctx.set_materialize_grads(False)
         if type(output) is tuple:
@@ -172,6 +190,8 @@ class _Operator:
 
     def backward(self, ctx: Any, grad: Tensor | None, *_: None) -> Gradients:
         gradients = () if grad is None else self.derivatives.backward(ctx, grad)
+        if not private.keeps_graph():
+            ctx.cache = None  # like the saved tensors, since a summed loss keeps its nodes alive
         return gradients + (None,) * (len(self.defaults) - len(gradients))
 
     def jvp(self, ctx: Any, *tangents: Tensor | None) -> Any:

@@ -54,13 +54,13 @@ class _Product:
         rowptr, col, value, x = inputs[:4]
         needs = needs_derivative(ctx)
         save(ctx, rowptr, col, value if needs[3] else None, x if needs[2] else None)
-        ctx.options = has_heads(value), x.shape, inputs[-1]
+        ctx.heads, ctx.x_shape, ctx.cache = has_heads(value), x.shape, inputs[-1]
 
 
 def _gradients_of_sum(
     ctx: Any, grad: Tensor, rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor
 ) -> Gradients:
-    heads, x_shape, cache = ctx.options
+    heads, x_shape, cache = ctx.heads, ctx.x_shape, ctx.cache
     num_cols = x_shape[node_axis(len(x_shape), heads)]
     _, _, needs_value, needs_x, _ = ctx.needs_input_grad
     of_value = sddmm(rowptr, col, grad, x, heads, cache) if needs_value else None
@@ -74,7 +74,7 @@ class _Sum(_Product):
 
     def jvp(self, ctx: Any, *tangents: Tensor | None) -> Tensor:
         rowptr, col, value, x = primals(ctx)
-        of_value, of_x, cache = *tangents[2:4], ctx.options[-1]
+        of_value, of_x, cache = *tangents[2:4], ctx.cache
         return total(
             None if of_value is None else spmm_sum(rowptr, col, of_value, x, cache),
             None if of_x is None else spmm_sum(rowptr, col, value, of_x, cache),
@@ -91,12 +91,12 @@ def spmm_sum(
 class _Mean(_Product):
     def backward(self, ctx: Any, grad: Tensor) -> Gradients:
         rowptr, col, value, x = ctx.saved_tensors
-        per_entry = averaged(grad, rowptr.diff(), node_axis(grad.dim(), heads=ctx.options[0]))
+        per_entry = averaged(grad, rowptr.diff(), node_axis(grad.dim(), ctx.heads))
         return _gradients_of_sum(ctx, per_entry, rowptr, col, value, x)
 
     def jvp(self, ctx: Any, *tangents: Tensor | None) -> Tensor:
         rowptr, col, value, x = primals(ctx)
-        of_value, of_x, cache = *tangents[2:4], ctx.options[-1]
+        of_value, of_x, cache = *tangents[2:4], ctx.cache
         return total(
             None if of_value is None else spmm_mean(rowptr, col, of_value, x, cache),
             None if of_x is None else spmm_mean(rowptr, col, value, of_x, cache),
@@ -141,7 +141,7 @@ class _Transposed(_Product):
 
     def backward(self, ctx: Any, grad: Tensor) -> Gradients:
         rowptr, col, value, x = ctx.saved_tensors
-        heads, _, cache = ctx.options
+        heads, cache = ctx.heads, ctx.cache
         needs_value, needs_x = ctx.needs_input_grad[2:4]
         of_value = sddmm(rowptr, col, x, grad, heads, cache) if needs_value else None
         of_x = spmm_sum(rowptr, col, value, grad, cache) if needs_x else None
@@ -150,7 +150,7 @@ class _Transposed(_Product):
     def jvp(self, ctx: Any, *tangents: Tensor | None) -> Tensor:
         rowptr, col, value, x = primals(ctx)
         of_value, of_x = tangents[2:4]
-        options = ctx.num_cols, ctx.options[-1]
+        options = ctx.num_cols, ctx.cache
         return total(
             None if of_value is None else spmm_transposed(rowptr, col, of_value, x, *options),
             None if of_x is None else spmm_transposed(rowptr, col, value, of_x, *options),
@@ -183,11 +183,11 @@ class _Sddmm:
         rowptr, col, a, b, heads, cache = inputs
         needs = needs_derivative(ctx)
         save(ctx, rowptr, col, a if needs[3] else None, b if needs[2] else None)
-        ctx.options = heads, b.size(node_axis(b.dim(), heads)), cache
+        ctx.heads, ctx.num_cols, ctx.cache = heads, b.size(node_axis(b.dim(), heads)), cache
 
     def backward(self, ctx: Any, grad: Tensor) -> Gradients:
         rowptr, col, a, b = ctx.saved_tensors
-        _, num_cols, cache = ctx.options
+        num_cols, cache = ctx.num_cols, ctx.cache
         needs_a, needs_b = ctx.needs_input_grad[2:4]
         of_a = spmm_sum(rowptr, col, grad, b, cache) if needs_a else None
         of_b = spmm_transposed(rowptr, col, grad, a, num_cols, cache) if needs_b else None
@@ -195,7 +195,7 @@ class _Sddmm:
 
     def jvp(self, ctx: Any, *tangents: Tensor | None) -> Tensor:
         rowptr, col, a, b = primals(ctx)
-        heads, _, cache = ctx.options
+        heads, cache = ctx.heads, ctx.cache
         of_a, of_b = tangents[2:4]
         return total(
             None if of_a is None else sddmm(rowptr, col, of_a, b, heads, cache),

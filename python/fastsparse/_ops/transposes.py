@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from .._compat.modes import has_storage, is_capturing
+from .._compat.streams import Handover
 from .._compat.torch_private import version_of
 from .by_contents import ByContents, same_indices, sketch
 from .reordered_values import ReorderedValues
@@ -39,8 +40,7 @@ class Transpose:
         )
         self._values: ReorderedValues | None = None
         self._source: tuple[Tensor, Tensor] | None = None
-        self._filled: torch.cuda.Event | None = None
-        self._streams: set[torch.cuda.Stream] = set()
+        self._handover: Handover | None = None
 
     def with_values(self, value: Tensor | None) -> tuple[Tensor | None, ...]:
         """colptr, row, order and the values, without the order if it has been applied to them."""
@@ -54,22 +54,15 @@ class Transpose:
         """Called by whoever keeps it, on the stream that has computed it."""
         self._values = ReorderedValues(self.indices.order)
         if self.indices.row.is_cuda:
-            stream = torch.cuda.current_stream(self.indices.row.device)
-            self._filled, self._streams = stream.record_event(), {stream}
+            self._handover = Handover([*self.indices, *(self._source or ())])
 
     def await_on_current_stream(self) -> None:
-        if self._filled is None:
-            return
-        stream = torch.cuda.current_stream(self.indices.row.device)
-        if stream not in self._streams:
-            stream.wait_event(self._filled)
-            for tensor in *self.indices, *(self._source or ()):
-                tensor.record_stream(stream)
-            self._streams.add(stream)
+        if self._handover is not None:
+            self._handover.await_on_current_stream()
 
     def await_on_host(self) -> None:
-        if self._filled is not None:
-            self._filled.synchronize()
+        if self._handover is not None:
+            self._handover.await_on_host()
 
     def copy_source(self, rowptr: Tensor, col: Tensor) -> None:
         colptr, row, _ = self.indices
@@ -112,14 +105,16 @@ class TransposeCache:
         self._transpose: Transpose | None = None
         self._versions = (0, 0)
         # A CUDA graph keeps the addresses it has read, so it may only use what the user has asked
-        # to keep.
-        self._is_pinned = False
+        # to keep, and that lives as long as this cache.
+        self._pinned: Transpose | None = None
 
     def get(self, rowptr: Tensor, col: Tensor, num_cols: int) -> Transpose:
         versions = version_of(rowptr), version_of(col)
         transpose = self._transpose if versions == self._versions else None
         if is_capturing(col):
-            return transpose if transpose and self._is_pinned else Transpose(rowptr, col, num_cols)
+            if transpose is not None and transpose is self._pinned:
+                return transpose
+            return Transpose(rowptr, col, num_cols)
         if transpose is not None:
             transpose.await_on_current_stream()
             return transpose
@@ -128,14 +123,13 @@ class TransposeCache:
         else:
             transpose = Transpose(rowptr, col, num_cols)
             transpose.prepare_for_reuse()
-        self._transpose, self._versions, self._is_pinned = transpose, versions, False
+        self._transpose, self._versions = transpose, versions
         return transpose
 
     def pin(self, rowptr: Tensor, col: Tensor, num_cols: int) -> None:
         """Fills the cache now, and lets captured calls read it."""
-        # A captured stream cannot wait for an event from outside the capture.
-        self.get(rowptr, col, num_cols).await_on_host()
-        self._is_pinned = True
+        self._pinned = self.get(rowptr, col, num_cols)
+        self._pinned.await_on_host()
 
 
 if TYPE_CHECKING:
