@@ -49,10 +49,8 @@ def resources(cuobjdump):
 
 
 def declared_cpu_only():
-    """The operators of the files that include ops/cpu_only.h."""
-    texts = [path.read_text() for path in ROOT.glob("csrc/ops/*.cpp")]
-    text = "".join(text for text in texts if '"ops/cpu_only.h"' in text)
-    return {f"fastsparse::{name}" for name in re.findall(r'registry\.add\(\s*"(\w+)"', text)}
+    text = "".join(path.read_text() for path in ROOT.glob("csrc/ops/cpu_only/*.cpp"))
+    return {f"fastsparse::{name}" for name in re.findall(r'define<&\w+>\(\s*"(\w+)"', text)}
 
 
 def test_every_operator_has_a_cuda_kernel():
@@ -78,7 +76,7 @@ def test_links_nothing_that_a_cpu_only_torch_lacks():
 
 
 def test_only_torch_changes_the_device():
-    sources = [*ROOT.glob("cuda/*"), *ROOT.glob("csrc/ops/*")]
+    sources = [*ROOT.glob("cuda/*"), *ROOT.glob("csrc/ops/**/*.*")]
     assert [path.name for path in sources if "cudaSetDevice" in path.read_text()] == []
 
 
