@@ -7,3 +7,12 @@
 #else
 #define FS_INLINE __attribute__((always_inline)) inline
 #endif
+
+// Keeps the array that a short loop runs over in registers.
+#ifdef __CUDA_ARCH__
+#define FS_UNROLL _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define FS_UNROLL
+#else
+#define FS_UNROLL _Pragma("GCC unroll 16")
+#endif

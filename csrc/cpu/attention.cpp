@@ -1,4 +1,5 @@
-// The three passes of attention: the result, and its gradient along the rows and the columns.
+// Attention and its gradient. A pass along the columns recomputes the weights and yields the
+// gradients of k, v and the logits. That of q is then a sum of the last along the rows.
 #include <cmath>
 #include <numeric>
 
@@ -41,21 +42,10 @@ class Scorer {
         order_(order) {}
 
   void write_logits(const HeadWindow& window, Acc* logits) const {
-    if (!inputs_.is_additive) return kernels_.dots(window, own_, other_, logits);
-    for (int64_t head = 0; head < window.num_heads; ++head) {
-      const auto of_head = [&](const DenseInput& rows) {
-        return static_cast<const Acc*>(rows.data) + rows.offset(window.first_head + head, 0);
-      };
-      const Acc* own = of_head(own_);
-      const Acc* other = of_head(other_.rows);
-      for (int64_t entry = 0; entry < window.num_entries; ++entry) {
-        logits[head * kPanelStride + entry] = own[window.row[entry] * own_.row_stride] +
-                                              other[window.col[entry] * other_.rows.row_stride];
-      }
-    }
+    (inputs_.is_additive ? kernels_.sums : kernels_.dots)(window, own_, other_, logits);
   }
 
-  // The gradient of the pass's own operand, q or k, from that of the logits.
+  // The gradient of the pass's own operand from that of the logits.
   void write_gradient(const HeadWindow& window, const Acc* of_logits,
                       const WindowOutput& out) const {
     static constexpr Acc kOne = 1;
@@ -129,37 +119,46 @@ class ForwardPass {
   Gathered v_;
 };
 
-// Along the rows it yields the gradient of q, and along the columns those of k and v.
 template <class Number>
-class GradientPass {
+class ColumnPass {
  public:
   using Acc = Number;
 
-  GradientPass(const AttentionGradient& problem, const RowTerms<Acc>* terms, bool along_columns)
-      : results{{along_columns ? problem.grad_k : problem.grad_q,
-                 problem.inputs.is_additive ? kDTypeOf<Acc> : problem.inputs.dtype,
+  // `of_logits` is (entries, heads), in the order of the forward pattern.
+  ColumnPass(const AttentionGradient& problem, const RowTerms<Acc>* terms, Acc* of_logits,
+             FaultLog& faults)
+      : results{{problem.grad_k, problem.inputs.is_additive ? kDTypeOf<Acc> : problem.inputs.dtype,
                  problem.inputs.key_width},
-                {problem.grad_v, problem.inputs.dtype,
-                 along_columns ? problem.inputs.value_width : 0}},
+                {problem.grad_v, problem.inputs.dtype, problem.inputs.value_width}},
         inputs_(problem.inputs),
+        order_(problem.order),
         kernels_(kernels_of(inputs_.dtype)),
-        scorer_(inputs_, along_columns, along_columns ? problem.order : IndexArray{}),
-        own_(along_columns ? inputs_.v : problem.grad),
-        other_(along_columns
-                   ? gathered(inputs_, problem.grad, inputs_.csr.num_rows, inputs_.value_width)
-                   : gathered(inputs_, inputs_.v, inputs_.csr.num_cols, inputs_.value_width)),
+        scorer_(inputs_, true, problem.order),
+        grad_(gathered(inputs_, problem.grad, inputs_.csr.num_rows, inputs_.value_width)),
         terms_(terms),
-        along_columns_(along_columns) {}
+        of_logits_(of_logits),
+        faults_(faults) {}
 
   void reduce(const HeadWindow& window, Panels<Acc>& panels, const Outputs& outputs) const {
+    StagedIndices entry;
+    if (!stage_indices(order_, window.first_entry, window.num_entries, order_.size, faults_,
+                       entry)) {
+      return;
+    }
+    Acc* of_heads = of_logits_ + window.first_head;
+    for (int64_t i = 0; i < window.num_entries; ++i) {
+      prefetch(terms_ + window.col[i] * inputs_.num_heads + window.first_head);
+      prefetch(of_heads + entry[i] * inputs_.num_heads);
+    }
     Acc* weights = panels.first.data();
     Acc* gradients = panels.second.data();
     scorer_.write_logits(window, weights);
-    kernels_.dots(window, own_, other_, gradients);
-    kernels_.softmax_gradient(window, inputs_, along_columns_ ? window.col : window.row, terms_,
-                              scorer_.dropout_factors(window, panels), weights, gradients);
-    if (along_columns_) kernels_.weighted_sums(window, weights, already_cached(other_), outputs[1]);
+    kernels_.dots(window, inputs_.v, grad_, gradients);
+    kernels_.softmax_gradient(window, inputs_, terms_, scorer_.dropout_factors(window, panels),
+                              weights, gradients);
+    kernels_.weighted_sums(window, weights, already_cached(grad_), outputs[1]);
     scorer_.write_gradient(window, gradients, outputs[0]);
+    kernels_.unstage(window, gradients, entry.data(), inputs_.num_heads, of_heads);
   }
 
   void merge(Acc* total, const Acc* part) const {
@@ -171,12 +170,47 @@ class GradientPass {
 
  private:
   const AttentionInputs& inputs_;
+  IndexArray order_;
   const AttentionKernels& kernels_;
   Scorer<Acc> scorer_;
-  DenseInput own_;
-  Gathered other_;
+  Gathered grad_;
   const RowTerms<Acc>* terms_;
-  bool along_columns_;
+  Acc* of_logits_;
+  FaultLog& faults_;
+};
+
+// The gradient of a dot product's q.
+template <class Number>
+class RowPass {
+ public:
+  using Acc = Number;
+
+  RowPass(const AttentionGradient& problem, const Acc* of_logits)
+      : results{{problem.grad_q, problem.inputs.dtype, problem.inputs.key_width}, {}},
+        inputs_(problem.inputs),
+        k_(gathered(inputs_, inputs_.k, inputs_.csr.num_cols, inputs_.key_width)),
+        of_logits_(of_logits) {}
+
+  void reduce(const HeadWindow& window, Panels<Acc>& panels, const Outputs& outputs) const {
+    const int64_t num_heads = inputs_.num_heads;
+    const Acc* from = of_logits_ + window.first_entry * num_heads + window.first_head;
+    for (int64_t head = 0; head < window.num_heads; ++head) {
+      Acc* to = panels.first.data() + head * kPanelStride;
+      for (int64_t i = 0; i < window.num_entries; ++i) to[i] = from[i * num_heads + head];
+    }
+    kernels_of(inputs_.dtype).weighted_sums(window, panels.first.data(), k_, outputs[0]);
+  }
+
+  void merge(Acc* total, const Acc* part) const {
+    for (int64_t i = 0; i < inputs_.num_heads * inputs_.key_width; ++i) total[i] += part[i];
+  }
+
+  const PassResult results[2];
+
+ private:
+  const AttentionInputs& inputs_;
+  Gathered k_;
+  const Acc* of_logits_;
 };
 
 // The rows' own products are those of a diagonal pattern.
@@ -215,12 +249,22 @@ void differentiate(Context& context, const AttentionGradient& problem) {
   context.for_each_range(
       num_rows, inputs.num_heads * (4 + inputs.value_width / 4),
       [&](int64_t begin, int64_t end) { write_terms(problem, begin, end, terms); });
-  for (const bool along_columns : {false, true}) {
-    const GradientPass<Acc> pass(problem, terms, along_columns);
-    HeadWalk(context, along_columns ? problem.transpose : inputs.csr, inputs.num_heads,
-             inputs.key_width + inputs.value_width, pass)
-        .run();
+  const int64_t num_heads = inputs.num_heads;
+  const int64_t num_entries = inputs.csr.num_entries;
+  Acc* of_logits = context.scratch().allocate<Acc>(num_entries * num_heads);
+  const ColumnPass<Acc> along_columns(problem, terms, of_logits, context.faults());
+  HeadWalk(context, problem.transpose, num_heads, inputs.key_width + inputs.value_width,
+           along_columns)
+      .run();
+  if (!inputs.is_additive) {
+    const RowPass<Acc> along_rows(problem, of_logits);
+    return HeadWalk(context, inputs.csr, num_heads, inputs.key_width, along_rows).run();
   }
+  run(context, GatherReduce{.dtype = kDTypeOf<Acc>,
+                            .csr = {inputs.csr.rowptr, {}, num_rows, num_entries, num_entries},
+                            .x = {of_logits, 0, num_heads},
+                            .width = num_heads,
+                            .output = {.values = {problem.grad_q, 0, num_heads}}});
 }
 
 }  // namespace

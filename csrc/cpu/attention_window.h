@@ -10,6 +10,8 @@ namespace fastsparse::cpu {
 struct AttentionKernels {
   // products = own[row] . other[col]
   void (*dots)(const HeadWindow&, const DenseInput& own, const Gathered& other, void* products);
+  // logits = own[row] + other[col], for operands that hold one accumulator per head
+  void (*sums)(const HeadWindow&, const DenseInput& own, const Gathered& other, void* logits);
   // out[row] = the sum of weights * x[col]
   void (*weighted_sums)(const HeadWindow&, const void* weights, const Gathered& x,
                         const WindowOutput& out);
@@ -20,9 +22,12 @@ struct AttentionKernels {
   void (*softmax)(const HeadWindow&, const AttentionInputs&, const void* logits,
                   const void* factors, void* weights, void* statistics);
   // Turns the logits into such weights, and the products grad[i] . v[j] into the logits' gradients.
-  // `query` holds each entry's i, and `terms` all RowTerms.
-  void (*softmax_gradient)(const HeadWindow&, const AttentionInputs&, const int64_t* query,
-                           const void* terms, const void* factors, void* logits, void* products);
+  // The window is the transpose's, so an entry's column is its i. `terms` holds all RowTerms.
+  void (*softmax_gradient)(const HeadWindow&, const AttentionInputs&, const void* terms,
+                           const void* factors, void* logits, void* products);
+  // out[entry[e] * stride + head] = panel[head, e]
+  void (*unstage)(const HeadWindow&, const void* panel, const int64_t* entry, int64_t stride,
+                  void* out);
 };
 
 }  // namespace fastsparse::cpu

@@ -82,11 +82,11 @@ struct Attention {
   void* statistics = nullptr;  // (rows, heads) of ScoreStatistics
 };
 
-// Recomputes the weights twice: along the rows for q, and along the columns for k and v.
+// Recomputes the weights from the statistics.
 struct AttentionGradient {
   AttentionInputs inputs;
   Csr transpose;
-  IndexArray order;  // where the transpose's entries stand in the pattern; read only for dropout
+  IndexArray order;  // where the transpose's entries stand in the pattern
   DenseInput grad;
   DenseInput out;
   const void* statistics = nullptr;

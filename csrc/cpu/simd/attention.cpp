@@ -7,10 +7,12 @@ namespace {
 template <class T>
 constexpr AttentionKernels kOfType{
     .dots = attention_dots<T>,
+    .sums = attention_sums<Accumulator<T>>,
     .weighted_sums = attention_weighted_sums<T>,
     .dropout = attention_dropout<Accumulator<T>>,
     .softmax = attention_softmax<Accumulator<T>>,
     .softmax_gradient = attention_softmax_gradient<Accumulator<T>>,
+    .unstage = attention_unstage<Accumulator<T>>,
 };
 
 }  // namespace

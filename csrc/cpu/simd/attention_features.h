@@ -1,41 +1,11 @@
-// The loops of attention that read features. Each keeps four independent sums in registers.
+// The loops of attention that read features.
 #pragma once
 
 #include "cpu/attention_window.h"
-#include "cpu/simd/deinterleave.h"
+#include "cpu/simd/chains.h"
 #include "cpu/window.h"
 
 namespace fastsparse::cpu::FS_ISA {
-
-inline constexpr int kChains = 4;
-
-template <class Acc, int kLanes>
-FS_INLINE Vector<Acc, kChains> sum_of_blocks(Vector<Acc, kLanes> values) {
-  if constexpr (kLanes == kChains) {
-    return values;
-  } else {
-    Vector<Acc, kLanes / 2> halves[2];
-    __builtin_memcpy(halves, &values, sizeof(values));
-    return sum_of_blocks<Acc, kLanes / 2>(halves[0] + halves[1]);
-  }
-}
-
-// Sharing their shuffles makes four horizontal sums cost little more than one.
-template <class P>
-FS_INLINE void store_sums_of_lanes(typename P::Acc* to, const typename P::Values (&sums)[kChains]) {
-  using Values = typename P::Values;
-  constexpr int kBlock = lesser(P::kLanes, kChains);
-  const auto pairwise = [](Values a, Values b) {
-    return evens<P, kBlock>(a, b) + odds<P, kBlock>(a, b);
-  };
-  const Values pairs[2] = {pairwise(sums[0], sums[1]), pairwise(sums[2], sums[3])};
-  if constexpr (kBlock == 2) {
-    __builtin_memcpy(to, pairs, sizeof(pairs));
-  } else {
-    const auto totals = sum_of_blocks<typename P::Acc, P::kLanes>(pairwise(pairs[0], pairs[1]));
-    __builtin_memcpy(to, &totals, sizeof(totals));
-  }
-}
 
 // A chain is an entry. A product does not depend on which of its operands is the gathered one.
 template <class P>

@@ -16,8 +16,6 @@
 #include <arm_neon.h>
 #endif
 
-#define FS_UNROLL _Pragma("GCC unroll 16")
-
 namespace fastsparse::cpu::FS_ISA {
 
 #ifdef __AVX512F__
