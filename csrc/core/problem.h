@@ -9,6 +9,7 @@
 
 #include "core/problems/attention.h"
 #include "core/problems/diagonal.h"
+#include "core/problems/entry_product.h"
 #include "core/problems/gather.h"
 #include "core/problems/indices.h"
 #include "core/problems/reduce.h"
@@ -19,9 +20,10 @@
 
 namespace fastsparse {
 
-using Problem = std::variant<GatherReduce, Scatter, Sddmm, Gather, SoftmaxStep, IndexSort,
-                             Transpose, CompressIndex, ExpandPointers, InspectPattern, FlattenIndex,
-                             CountDiagonalEdit, ApplyDiagonalEdit, GetDiagonal, RandomWalk,
-                             Attention, AttentionGradient, DropoutFactors>;
+using Problem =
+    std::variant<GatherReduce, Scatter, Sddmm, Gather, SoftmaxStep, IndexSort, Transpose,
+                 CompressIndex, ExpandPointers, InspectPattern, FlattenIndex, CountDiagonalEdit,
+                 ApplyDiagonalEdit, GetDiagonal, RandomWalk, Attention, AttentionGradient,
+                 DropoutFactors, EntryProduct, MessageWinners>;
 
 }  // namespace fastsparse

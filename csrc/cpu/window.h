@@ -8,6 +8,7 @@
 #include "core/problems/reduce.h"
 #include "core/problems/softmax.h"
 #include "cpu/attention_window.h"
+#include "cpu/entry_window.h"
 #include "cpu/prefetch.h"
 
 namespace fastsparse::cpu {
@@ -93,7 +94,8 @@ struct SimdKernels {
   int64_t (*copy_bounds)(const IndexArray& rowptr, int64_t first_row, int64_t most_rows,
                          int64_t limit, int32_t* out);
   FloatingKernels by_dtype[4];
-  const AttentionKernels* attention;  // also by dtype
+  const AttentionKernels* attention;  // also by dtype, as is the next
+  const EntryProductFn* entry_product;
 
   const FloatingKernels& of(DType dtype) const { return by_dtype[static_cast<int>(dtype)]; }
 };

@@ -20,12 +20,14 @@ constexpr FloatingKernels kFloatingKernels{
 }  // namespace
 
 extern const AttentionKernels kAttentionKernels[];
+extern const EntryProductFn kEntryProducts[];
 
 // In the order of DType.
 extern constinit const SimdKernels kKernels{copy_indices,
                                             copy_bounds,
                                             {kFloatingKernels<float>, kFloatingKernels<double>,
                                              kFloatingKernels<Half>, kFloatingKernels<BFloat16>},
-                                            kAttentionKernels};
+                                            kAttentionKernels,
+                                            kEntryProducts};
 
 }  // namespace fastsparse::cpu::FS_ISA
