@@ -10,9 +10,10 @@ namespace fastsparse {
 
 struct Fault {
   enum class Kind : uint8_t {
-    kIndex,     // an index outside [lowest, highest]
-    kPointer,   // a pointer that decreases, overruns, or misses an end of the entries
-    kUnsorted,  // an index below its predecessor, which is `lowest`
+    kIndex,      // an index outside [lowest, highest]
+    kPointer,    // a pointer that decreases, overruns, or misses an end of the entries
+    kUnsorted,   // an index below its predecessor, which is `lowest`
+    kNotFinite,  // a NaN or an infinity, in the row at `position`
   };
 
   Kind kind;
@@ -24,6 +25,10 @@ struct Fault {
 };
 
 inline std::string describe(const Fault& fault) {
+  if (fault.kind == Fault::Kind::kNotFinite) {
+    return std::string(fault.argument) + "[" + std::to_string(fault.position) +
+           "] holds NaN or an infinity, but it must be finite";
+  }
   const std::string lowest = std::to_string(fault.lowest);
   const std::string range = "[" + lowest + ", " + std::to_string(fault.highest) + "]";
   const std::string found = std::string(fault.argument) + "[" + std::to_string(fault.position) +
