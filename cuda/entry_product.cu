@@ -124,7 +124,8 @@ struct RowSumPass {
 
 template <class T, int kPack>
 __global__ void __launch_bounds__(heads::kThreadsPerBlock, 3)
-    per_entry_kernel(EntryProduct problem, IndexArray rows, LaneOrder lanes, FaultSink faults) {
+    per_entry_kernel(EntryProduct problem, IndexArray rows, LaneOrder lanes, bool* has_gaps,
+                     FaultSink faults) {
   using Acc = Accumulator<T>;
   const Csr& csr = problem.csr;
   const Place place = lanes.place_of(thread_index());
@@ -136,6 +137,7 @@ __global__ void __launch_bounds__(heads::kThreadsPerBlock, 3)
     read.at_row[i] = in_range(rows[entry], csr.num_rows) ? rows[entry] : kNoIndex;
     read.at_column[i] = checked_index(csr.col, entry, csr.num_cols, faults);
     read.locate(problem, i, entry, faults);
+    if (read.at_edge[i] == kNoIndex) *has_gaps = true;
   }
 
   Acc sums[kBatch] = {};
@@ -166,6 +168,15 @@ __global__ void __launch_bounds__(heads::kThreadsPerBlock, 3)
   }
 }
 
+// A bad element of a permutation leaves an unknown result unwritten, so all of them become NaN.
+// One block does it, as it has nothing to do in a sound call.
+__global__ void poison_kernel(const bool* has_gaps, void* out, int64_t bytes) {
+  if (!*has_gaps) return;
+  for (int64_t i = threadIdx.x; i < bytes / 2; i += blockDim.x) {
+    static_cast<uint16_t*>(out)[i] = UINT16_MAX;  // all ones are NaN in every floating type
+  }
+}
+
 int widest_access_of(const EntryProduct& problem) {
   const int64_t bytes = element_bytes(problem.dtype);
   int widest = widest_access(address_of(problem.out), problem.width * bytes);
@@ -187,10 +198,18 @@ void launch_product(Context& context, const EntryProduct& problem) {
   const IndexOutput rows = context.scratch().allocate_indices(csr.num_entries, csr.num_rows);
   run(context, ExpandPointers{csr, rows});
   // One group goes through all of a head, which a weight needs.
-  const LaneOrder lanes(problem.num_heads, lesser<int64_t>(problem.width, kWarpSize * kPack),
+  const LaneOrder lanes(problem.num_heads, lesser(problem.width, int64_t{kWarpSize} * kPack),
                         kPack);
+  const bool is_permuted = problem.entries.present() || problem.edges.present();
+  bool* has_gaps = is_permuted ? context.scratch().allocate<bool>(1) : nullptr;
+  if (is_permuted) context.fill_bytes(has_gaps, 0, sizeof(bool));
   launch(context, per_entry_kernel<T, kPack>, lanes.threads(ceil_div(csr.num_entries, kBatch)),
-         problem, rows.as_input("row"), lanes, context.faults());
+         problem, rows.as_input("row"), lanes, has_gaps, context.faults());
+  if (!is_permuted) return;
+  const int64_t head_bytes = problem.target == Target::kEdges ? problem.width * int64_t{sizeof(T)}
+                                                              : int64_t{sizeof(Accumulator<T>)};
+  launch(context, poison_kernel, warps(1), has_gaps, problem.out,
+         csr.num_entries * problem.num_heads * head_bytes);
 }
 
 }  // namespace

@@ -24,18 +24,20 @@ struct WinnerPass {
     const heads::Head<T, 1> x(problem.x, 0, problem.width);
     const heads::Head<T, 1> edges(problem.edge, 0, problem.width);
     Accumulator<T> ranks[kBatch];
+    bool competes[kBatch];
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       int64_t edge = batch.col[i] == kNoIndex ? kNoIndex : batch.first_entry + i;
       if (edge != kNoIndex && problem.edges.present()) {
         edge = checked_index(problem.edges, edge, problem.csr.num_entries, faults);
       }
+      competes[i] = edge != kNoIndex;
       ranks[i] = problem.rank(widen(x.pack(batch.col[i], place.feature)[0]),
                               widen(edges.pack(edge, place.feature)[0]));
     }
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      if (batch.col[i] != kNoIndex) Reducer::add(state.best, ranks[i], batch.first_entry + i);
+      if (competes[i]) Reducer::add(state.best, ranks[i], batch.first_entry + i);
     }
   }
 

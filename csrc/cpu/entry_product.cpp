@@ -8,19 +8,26 @@ namespace {
 
 using Target = EntryProduct::Target;
 
+// The other targets are written entry by entry, which leaves the walk nothing to join.
+PassResult row_sums_of(const EntryProduct& problem) {
+  return {problem.out, problem.dtype, problem.target == Target::kRows ? problem.width : 0};
+}
+
+bool uses_edges(const EntryProduct& problem) {
+  return problem.target == Target::kEdges || problem.factors.edge.data != nullptr ||
+         problem.argument.edge.data != nullptr;
+}
+
 template <class Number>
 class ProductPass {
  public:
   using Acc = Number;
 
   ProductPass(const EntryProduct& problem, FaultLog& faults)
-      : results{{problem.out, problem.dtype, problem.target == Target::kRows ? problem.width : 0},
-                {}},
+      : results{row_sums_of(problem), {}},
         problem_(problem),
         faults_(faults),
-        kernel_(simd_kernels().entry_product[static_cast<int>(problem.dtype)]),
-        uses_edges_(problem.target == Target::kEdges || problem.factors.edge.data != nullptr ||
-                    problem.argument.edge.data != nullptr) {
+        kernel_(simd_kernels().entry_product[static_cast<int>(problem.dtype)]) {
     const int64_t head_bytes = problem.width * element_bytes(problem.dtype);
     const int64_t edge_bytes = problem.csr.num_entries * problem.num_heads * head_bytes;
     window_.of_columns = prefetching_for(problem.csr.num_cols * problem.num_heads * head_bytes);
@@ -37,7 +44,7 @@ class ProductPass {
                        problem_.csr.num_entries, faults_, entry)) {
       return;
     }
-    const bool has_own_edges = uses_edges_ && problem_.edges.present();
+    const bool has_own_edges = problem_.edges.present() && uses_edges(problem_);
     if (has_own_edges && !stage_edges(heads, entry, edge)) return;
     if (problem_.target == Target::kWeights) clear_weights(heads, entry);
     EntryWindow window = window_;
@@ -79,7 +86,6 @@ class ProductPass {
   const EntryProduct& problem_;
   FaultLog& faults_;
   EntryProductFn kernel_;
-  bool uses_edges_;
   EntryWindow window_;
 };
 
