@@ -1,7 +1,8 @@
 """Fast, safe sparse graph kernels for PyTorch."""
 
 from . import _fallback, _pytree, _saved_files
-from ._attention import dot_attention, gat_attention, sddmm
+from ._aggregate import aggregate
+from ._attention import dot_attention, gat_attention, gatv2_attention, sddmm
 from ._errors import IndexRangeError
 from ._faults import check_errors
 from ._functions import (
@@ -71,6 +72,7 @@ from ._scatter.segment import (
     segment_sum_csr,
 )
 from ._scatter.sorted_index import SortedIndex
+from ._sorted_edges import SortedEdges
 from ._tuples import (
     coalesce,
     eye,
@@ -92,6 +94,7 @@ _saved_files.allow_loading()
 
 __all__ = [
     "IndexRangeError",
+    "SortedEdges",
     "SortedIndex",
     "SparseStorage",
     "SparseTensor",
@@ -102,6 +105,7 @@ __all__ = [
     "add_",
     "add_nnz",
     "add_nnz_",
+    "aggregate",
     "build_info",
     "cat",
     "check_errors",
@@ -114,6 +118,7 @@ __all__ = [
     "gat_attention",
     "gather_coo",
     "gather_csr",
+    "gatv2_attention",
     "gcn_norm",
     "get_diag",
     "index_select",

@@ -35,7 +35,7 @@ Gradients = tuple[Tensor | None, ...]
 # call for the whole batch. Returns None if it cannot.
 BatchRule = Callable[[Any, list[Any], list[int]], Any]
 
-_PLAIN_TYPES = frozenset({Tensor, Parameter, TransposeCache, type(None), bool, int, float})
+_PLAIN_TYPES = frozenset({Tensor, Parameter, TransposeCache, type(None), bool, int, float, str})
 
 
 class Derivatives(Protocol):

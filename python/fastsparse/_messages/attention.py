@@ -1,0 +1,91 @@
+"""The steps of attention, for the forms that the one-pass kernel does not cover.
+
+Features are (-, H, D), with those of edges in the caller's order. Scores and weights are
+(entries, H), in the pattern's order and in float32 at least.
+"""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from .._ops import attention as fused
+from .._ops.softmax import scatter_softmax
+from .edges import Edges, product
+
+
+def attend_in_one_pass(
+    edges: Edges,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    additive: bool,
+    factor: float,
+    dropout: float = 0.0,
+    seed: Tensor | None = None,
+) -> Tensor:
+    pattern = edges.pattern
+    return fused.attention(
+        pattern.rowptr(), pattern.col, q, k, v, additive, factor, dropout, seed, pattern.cache()
+    )[0]
+
+
+def dot_scores(edges: Edges, q: Tensor, k: Tensor) -> Tensor:
+    return product(edges, "weights", row=q, column=k)
+
+
+def dot_scores_of_edges(edges: Edges, q: Tensor, edge_key: Tensor) -> Tensor:
+    return product(edges, "weights", row=q, edge=edge_key)
+
+
+def additive_scores(
+    edges: Edges, of_rows: Tensor, of_columns: Tensor, bias: Tensor | None, negative_slope: float
+) -> Tensor:
+    """The operands are (-, H), and their heads serve as the features of a single one."""
+    return product(
+        Edges(edges.pattern, None),
+        "edge",
+        z_row=of_rows.unsqueeze(1),
+        z_column=of_columns.unsqueeze(1),
+        z_edge=None if bias is None else edges.to_entries(bias).unsqueeze(1),
+        negative_slope=negative_slope,
+    ).squeeze(1)
+
+
+def gatv2_scores(
+    edges: Edges,
+    of_rows: Tensor,
+    of_columns: Tensor,
+    of_edges: Tensor | None,
+    att: Tensor,
+    negative_slope: float,
+) -> Tensor:
+    return product(
+        edges,
+        "weights",
+        row=att.expand(of_rows.shape),
+        z_row=of_rows,
+        z_column=of_columns,
+        z_edge=of_edges,
+        negative_slope=negative_slope,
+    )
+
+
+def softmax(edges: Edges, scores: Tensor) -> Tensor:
+    pattern = edges.pattern
+    return scatter_softmax(scores, 0, pattern.sizes[0], None, pattern.rowptr(), None, False)
+
+
+def masked_softmax(edges: Edges, scores: Tensor) -> Tensor:
+    """A row whose scores are all minus infinity gets zeros."""
+    is_masked = scores == -torch.inf
+    lowest = -1.7976931348623157e308 if scores.dtype == torch.float64 else -3.4028234663852886e38
+    return softmax(edges, scores.masked_fill(is_masked, lowest)).masked_fill(is_masked, 0)
+
+
+def weigh_sources(edges: Edges, weights: Tensor, v: Tensor) -> Tensor:
+    return product(edges, "row", column=v, weights=weights)
+
+
+def weigh_edges(edges: Edges, weights: Tensor, edge_value: Tensor) -> Tensor:
+    return product(edges, "row", edge=edge_value, weights=weights)

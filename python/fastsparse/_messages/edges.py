@@ -1,0 +1,79 @@
+"""A pattern, with the place of each of its entries in the caller's list of edges."""
+
+from __future__ import annotations
+
+from torch import Tensor
+
+from .._ops.entry_product import entry_product
+from .._ops.gather import gather, scatter_sum, take
+from .._ops.sort import group_index
+from .._ops.transposes import new_token
+from .._pattern import Pattern
+
+
+class Edges:
+    """Rows are targets and columns sources. Entry i is edge `order[i]`, or i without an order."""
+
+    def __init__(self, pattern: Pattern, order: Tensor | None) -> None:
+        self.pattern = pattern
+        self.order = order
+
+    def to_entries(self, per_edge: Tensor) -> Tensor:
+        order = self.order
+        return per_edge if order is None else take(per_edge, order)
+
+    def to_edges(self, per_entry: Tensor) -> Tensor:
+        order = self.order
+        if order is None:
+            return per_entry
+        return scatter_sum(per_entry, 0, order.numel(), order, None, None)
+
+    def of_rows(self, per_row: Tensor) -> Tensor:
+        """What belongs to the row of each entry."""
+        return gather(per_row, 0, self.pattern.nnz(), None, self.pattern.rowptr(), None)
+
+
+def sort_edges(source: Tensor, target: Tensor, num_sources: int, num_targets: int) -> Edges:
+    """The edges of a target stay in their order."""
+    rowptr, order = group_index(target, num_targets)
+    col = take(source, order)
+    return Edges(Pattern(None, rowptr, col, (num_targets, num_sources), new_token(col)), order)
+
+
+def product(
+    edges: Edges,
+    target: str,
+    row: Tensor | None = None,
+    column: Tensor | None = None,
+    edge: Tensor | None = None,
+    weights: Tensor | None = None,
+    z_row: Tensor | None = None,
+    z_column: Tensor | None = None,
+    z_edge: Tensor | None = None,
+    negative_slope: float = 0.0,
+    gated_by_product: bool = False,
+) -> Tensor:
+    """Sums `weights * row * column * edge * leaky_relu(z_row + z_column + z_edge)` onto `target`.
+
+    `weights` is (entries, H) in the pattern's order, and the others are (-, H, D). With
+    `gated_by_product` the last factor is only the slope, at `z_column * z_edge`.
+    """
+    pattern = edges.pattern
+    return entry_product(
+        pattern.rowptr(),
+        pattern.col,
+        edges.order,
+        row,
+        column,
+        edge,
+        weights,
+        z_row,
+        z_column,
+        z_edge,
+        pattern.sizes[1],
+        negative_slope,
+        gated_by_product,
+        gated_by_product,
+        target,
+        pattern.cache(),
+    )

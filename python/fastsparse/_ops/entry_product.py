@@ -1,0 +1,205 @@
+"""Products of node and edge features over the entries; see csrc/core/problems/entry_product.h.
+
+The factors and the target are each one of rows, columns, edges and weights, and the target has no
+factor. So the gradient in a factor is the same product with that factor as its target, and with the
+incoming gradient as the factor of the old target.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._compat.torch_private import bare
+from .._errors import with_typed_errors
+from .derivatives import (
+    Arguments,
+    Gradients,
+    differentiable,
+    needs_derivative,
+    primals,
+    save,
+    total,
+)
+from .library import fake, python_operator
+from .shapes import widened
+from .transposes import Cache, transpose_of
+
+_native = bare(torch.ops.fastsparse._entry_product_kernel.default)
+_NATIVE_TARGETS = ("row", "edge", "weights")
+
+_FACTORS = ("row", "column", "edge", "weights")
+_SUMMANDS = ("z_row", "z_column", "z_edge")
+_OPERANDS = _FACTORS + _SUMMANDS
+
+
+class _Product(NamedTuple):
+    """The operator's arguments."""
+
+    rowptr: Tensor
+    col: Tensor
+    edges: Tensor | None
+    row: Tensor | None
+    column: Tensor | None
+    edge: Tensor | None
+    weights: Tensor | None
+    z_row: Tensor | None
+    z_column: Tensor | None
+    z_edge: Tensor | None
+    num_cols: int
+    negative_slope: float
+    edge_multiplies: bool
+    slope_only: bool  # the product is then constant in z, which alone may multiply
+    target: str
+    cache: Cache
+
+    def but(self, **changes: Any) -> _Product:
+        return self._replace(**changes)
+
+    def evaluate(self) -> Tensor:
+        """A factor on the target is the same for all the terms of a sum."""
+        own_factor = getattr(self, self.target)
+        sums = entry_product(*self.but(**{self.target: None}))
+        return sums if own_factor is None else sums * own_factor
+
+
+_FIRST_OPERAND = _Product._fields.index("row")
+_NUM_TENSORS = _FIRST_OPERAND + len(_OPERANDS)
+
+
+@python_operator(
+    "_entry_product(Tensor rowptr, Tensor col, Tensor? edges, Tensor? row, Tensor? column,"
+    " Tensor? edge, Tensor? weights, Tensor? z_row, Tensor? z_column, Tensor? z_edge,"
+    " SymInt num_cols, float negative_slope, bool edge_multiplies, bool slope_only, str target,"
+    " Tensor? cache) -> Tensor"
+)
+def _kernel(*args: Any) -> Tensor:
+    p, entries = _Product(*args), None
+    if p.target == "column":
+        colptr, row, entries = transpose_of(p.rowptr, p.col, p.num_cols, p.cache).indices
+        p = p.but(rowptr=colptr, col=row, num_cols=p.rowptr.numel() - 1, target="row")
+        p = p.but(row=p.column, column=p.row, z_row=p.z_column, z_column=p.z_row)
+    return _native(
+        *(p.rowptr, p.col, entries, p.edges, p.num_cols),
+        *p[_FIRST_OPERAND:_NUM_TENSORS],
+        *(p.negative_slope, p.edge_multiplies, p.slope_only, _NATIVE_TARGETS.index(p.target)),
+    )
+
+
+def _empty_result(
+    operands: Arguments, target: str, rowptr: Tensor, col: Tensor, num_cols: int
+) -> Tensor:
+    like = next(each for each in operands if each is not None and each.dim() == 3)
+    if target == "weights":
+        return widened(like.new_empty(col.numel(), like.size(1)))
+    length = {"row": rowptr.numel() - 1, "column": num_cols, "edge": col.numel()}[target]
+    return like.new_empty(length, *like.shape[1:])
+
+
+@fake("_entry_product")
+def _fake(*args: Any) -> Tensor:
+    p = _Product(*args)
+    return _empty_result(p[_FIRST_OPERAND:_NUM_TENSORS], p.target, p.rowptr, p.col, p.num_cols)
+
+
+@fake("_entry_product_kernel")
+def _fake_native(
+    rowptr: Tensor, col: Tensor, entries: Tensor, edges: Tensor, num_cols: int, *rest: Any
+) -> Tensor:
+    return _empty_result(rest[: len(_OPERANDS)], _NATIVE_TARGETS[rest[-1]], rowptr, col, num_cols)
+
+
+class _Derivatives:
+    def setup_context(self, ctx: Any, inputs: Arguments, output: Tensor) -> None:
+        product, needs = _Product(*inputs), _Product(*needs_derivative(ctx))
+        wanted = [name for name in _OPERANDS if getattr(needs, name)]
+        if len(wanted) == 1 and wanted[0] in _FACTORS:
+            product = product.but(**{wanted[0]: None})  # its own gradient does not read it
+        save(ctx, *product[:_NUM_TENSORS])
+        ctx.options, ctx.cache = product[_NUM_TENSORS:-1], product.cache
+
+    def backward(self, ctx: Any, grad: Tensor) -> Gradients:
+        product = _Product._make([*ctx.saved_tensors, *ctx.options, ctx.cache])
+        product = product.but(**{product.target: grad})
+        needs, gradients = _Product(*ctx.needs_input_grad), {}
+        for name in _FACTORS:
+            if getattr(needs, name):
+                gradients[name] = product.but(**{name: None}, target=name).evaluate()
+        for name, target in zip(_SUMMANDS, _FACTORS, strict=False):
+            if getattr(needs, name) and not product.slope_only:
+                gradients[name] = product.but(slope_only=True, target=target).evaluate()
+        return tuple(map(gradients.get, _Product._fields))
+
+    def jvp(self, ctx: Any, *tangents: Any) -> Tensor:
+        product = _Product._make([*primals(ctx), *ctx.options, ctx.cache])
+        tangent_of, terms = _Product(*tangents), []
+        for name in _FACTORS:
+            if (tangent := getattr(tangent_of, name)) is not None:
+                terms.append(product.but(**{name: tangent}).evaluate())
+        for name, beside in zip(_SUMMANDS, _FACTORS, strict=False):
+            if (tangent := getattr(tangent_of, name)) is not None and not product.slope_only:
+                factor = getattr(product, beside)
+                factor = tangent if factor is None else factor * tangent
+                terms.append(product.but(**{beside: factor}, slope_only=True).evaluate())
+        return total(*terms) if terms else torch.zeros_like(product.evaluate())
+
+
+@differentiable("_entry_product", _OPERANDS, _Derivatives(), cached_kernel=_kernel)
+def entry_product(
+    rowptr: Tensor,
+    col: Tensor,
+    edges: Tensor | None,
+    row: Tensor | None,
+    column: Tensor | None,
+    edge: Tensor | None,
+    weights: Tensor | None,
+    z_row: Tensor | None,
+    z_column: Tensor | None,
+    z_edge: Tensor | None,
+    num_cols: int,
+    negative_slope: float,
+    edge_multiplies: bool,
+    slope_only: bool,
+    target: str,
+    cache: Cache,
+) -> Tensor:
+    return torch.ops.fastsparse._entry_product(
+        rowptr,
+        col,
+        edges,
+        row,
+        column,
+        edge,
+        weights,
+        z_row,
+        z_column,
+        z_edge,
+        num_cols,
+        negative_slope,
+        edge_multiplies,
+        slope_only,
+        target,
+        cache,
+    )
+
+
+@with_typed_errors
+def message_winners(
+    rowptr: Tensor,
+    col: Tensor,
+    edges: Tensor | None,
+    x: Tensor,
+    edge: Tensor,
+    edge_multiplies: bool,
+    largest: bool,
+) -> Tensor:
+    return torch.ops.fastsparse._message_winners(
+        rowptr, col, edges, x.detach(), edge.detach(), edge_multiplies, largest
+    )
+
+
+@fake("_message_winners")
+def _fake_winners(rowptr: Tensor, col: Tensor, edges: Tensor, x: Tensor, *_: object) -> Tensor:
+    return x.new_empty(rowptr.numel() - 1, x.size(2), dtype=torch.int64)
