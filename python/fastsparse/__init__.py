@@ -45,6 +45,7 @@ from ._native import VERSION as __version__
 from ._native import build_info
 from ._ops import retired as _retired  # noqa: F401 - registers its operators
 from ._pyg import accelerate_pyg
+from ._pyg.report import pyg_report
 from ._scatter.composite import scatter_log_softmax, scatter_logsumexp, scatter_softmax, scatter_std
 from ._scatter.scatter import (
     scatter,
@@ -136,6 +137,7 @@ __all__ = [
     "narrow",
     "partition",
     "permute",
+    "pyg_report",
     "random_walk",
     "remove_diag",
     "reverse_cuthill_mckee",

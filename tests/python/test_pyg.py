@@ -4,15 +4,10 @@ import copy
 
 import pytest
 import torch
+from pyg_support import acceleration, operators_run_by, pyg
 from support import REPOSITORY, run_python, script
 
 import fastsparse
-
-if not hasattr(torch.jit, "script"):
-    pytest.skip("PyG needs TorchScript, which torch 2.16 removed", allow_module_level=True)
-pyg = pytest.importorskip("torch_geometric")
-if pyg.typing.SparseTensor is not fastsparse.SparseTensor:
-    pytest.skip("the original torch_sparse is installed", allow_module_level=True)
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(beta state|pyg-lib|torch.jit|invariant)")
 
@@ -41,9 +36,8 @@ def graph():
 
 @pytest.fixture
 def accelerated():
-    fastsparse.accelerate_pyg()
-    yield
-    fastsparse.accelerate_pyg(False)
+    with acceleration():
+        yield
 
 
 def adjacency(graph):
@@ -69,12 +63,6 @@ def train(model, graph, edges):
         optimizer.step()
     assert losses[-1] < losses[0]
     return losses, list(model.parameters())
-
-
-def operators_run_by(function):
-    with torch.profiler.profile() as profile:
-        function()
-    return {event.name for event in profile.events()}
 
 
 @pytest.mark.parametrize("mode", ["plain", "accelerated", "compiled"])
@@ -120,7 +108,7 @@ def test_an_exported_layer(graph, accelerated):
 def test_the_opt_in_reaches_existing_layers_and_can_be_undone(graph, accelerated):
     fastsparse.accelerate_pyg(False)
     sage, gat, adj_t = LAYERS["sage"](), LAYERS["gat"](), adjacency(graph)
-    ours = {f"fastsparse::{name}" for name in ("spmm_mean", "scatter_sum", "scatter_softmax")}
+    ours = {"spmm_mean", "scatter_sum", "attention"}
 
     def run():
         pyg.utils.scatter(torch.ones(NODES, 2000), graph.y)
@@ -128,7 +116,7 @@ def test_the_opt_in_reaches_existing_layers_and_can_be_undone(graph, accelerated
 
     for enabled in (True, True, False):
         fastsparse.accelerate_pyg(enabled)
-        assert operators_run_by(run) & ours == (ours if enabled else set())
+        assert set(operators_run_by(run)) & ours == (ours if enabled else set())
 
 
 @pytest.mark.parametrize("reduce", ["sum", "mean", "max", "mul"])

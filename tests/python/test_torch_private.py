@@ -125,6 +125,18 @@ def test_version_of():
         assert private.version_of(torch.ones(1)) == 0
 
 
+@pytest.mark.parametrize("kind", ["forward", "forward_pre", "full_backward", "full_backward_pre"])
+def test_hooks_are_seen(kind):
+    module = torch.nn.Identity()
+    assert not private.has_hooks(module)
+    assert not private.has_hooks_for_every_module()
+    with getattr(module, f"register_{kind}_hook")(print):
+        assert private.has_hooks(module)
+    if "backward" not in kind:  # which would decide the kind of all later backward hooks
+        with getattr(torch.nn.modules.module, f"register_module_{kind}_hook")(print):
+            assert private.has_hooks_for_every_module()
+
+
 class Box:
     def __init__(self, size: int):
         self.size = size

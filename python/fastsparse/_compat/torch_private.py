@@ -25,6 +25,7 @@ NAMES = {
     "autograd.forward_ad._current_level": "quick calls",
     "Tensor._version": "noticing edits of indices without clear_cache_()",
     "autograd.forward_ad._set_fwd_grad_enabled": "forward-mode derivatives",
+    "nn.modules.module._has_any_global_hook": "fusing PyG's layers",
     "jit._overload": "TorchScript",
     "_jit_internal._drop": "TorchScript",
     "utils._pytree": "matrices as arguments of torch.export and torch.func",
@@ -57,6 +58,7 @@ in_func_transform = _FOUND["_C._are_functorch_transforms_active"] or (lambda: Tr
 # False for the wrappers that outlive a torch.func transform, whose `requires_grad` may be untrue.
 is_unwrapped = _FOUND["_C._has_storage"] or (lambda _: False)
 keeps_graph = _FOUND["_C._autograd._get_current_graph_task_keep_graph"] or (lambda: True)
+has_hooks_for_every_module = _FOUND["nn.modules.module._has_any_global_hook"] or (lambda: True)
 script_overload = _FOUND["jit._overload"]
 script_drop = _FOUND["_jit_internal._drop"]
 pytree = _FOUND["utils._pytree"]
@@ -67,6 +69,7 @@ _below_autograd = _FOUND["_C._AutoDispatchBelowAutograd"]
 _included_keys = _FOUND["_C._dispatch_tls_local_include_set"]
 _has_forward_level = _FOUND["autograd.forward_ad._current_level"] is not None
 _has_version = _FOUND["Tensor._version"] is not None
+_MODULE_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _ORDINARY_KEYS = (
     torch.DispatchKeySet(torch.DispatchKey.BackendSelect)
     .add(torch.DispatchKey.ADInplaceOrView)
@@ -95,6 +98,13 @@ def in_func_jvp() -> bool:
 def version_of(tensor: Tensor) -> int:
     """Grows with each in-place edit that autograd can see."""
     return tensor._version if _has_version and not tensor.is_inference() else 0
+
+
+def has_hooks(module: torch.nn.Module) -> bool:
+    """Whether a call does more than run `forward`. If torch keeps that elsewhere, it may."""
+    fields = vars(module)
+    is_compiled = fields.get("_compiled_call_impl") is not None
+    return is_compiled or any(fields.get(name, True) for name in _MODULE_HOOKS)
 
 
 def bare(overload: Any) -> Callable[..., Any]:

@@ -1,4 +1,4 @@
-"""The opt-in that sends PyG's own CPU helpers to our kernels."""
+"""The opt-in that runs PyG's layers and helpers on our kernels."""
 
 import sys
 from collections.abc import Callable
@@ -7,15 +7,17 @@ from typing import Any
 
 
 def accelerate_pyg(enabled: bool = True) -> None:
-    """Makes PyG's `spmm`, `scatter` and `softmax` use fastsparse on the CPU, or undoes that.
+    """Fuses PyG's common layers, and sends its gathers and scatters to fastsparse; or undoes that.
 
     It affects this process, and existing models too, unless they were scripted already.
+    `pyg_report()` tells which calls were fused.
     """
-    from . import helpers
+    from . import dispatch, helpers
 
     for original, replacement in helpers.replacements():
         old, new = (original, replacement) if enabled else (replacement, original)
         _rebind(old, new, spared=helpers)
+    dispatch.install(enabled)
 
 
 def _rebind(old: Callable[..., Any], new: Callable[..., Any], spared: ModuleType) -> None:

@@ -8,13 +8,19 @@ from typing import Any
 import torch
 import torch_geometric.typing
 from torch import Tensor
+from torch_geometric import Index
 from torch_geometric.utils import scatter as pyg_scatter
 from torch_geometric.utils import softmax as pyg_softmax
 from torch_geometric.utils import spmm as pyg_spmm
 
+from .._compat.modes import is_eager
+from .._ops.gather import gather as gather_groups
 from .._ops.reductions import reduce_groups
+from .._ops.sort import group_index
 from .._scatter.sorted_index import size_covering
 from ..tensor import SparseTensor
+from .guards import INDEX_TYPES
+from .remembered import remember
 
 
 def replacements() -> list[tuple[Callable[..., Any], Callable[..., Any]]]:
@@ -41,6 +47,40 @@ def _is_ours(src: Tensor, grouping: Tensor, dim: int) -> bool:
     )
 
 
+def _is_large(src: Tensor, dim: int, length: int) -> bool:
+    """For a vector or a small tensor, torch is as fast and has less overhead in the gradient."""
+    return src.dim() > 1 and src.numel() * length >= src.size(dim) << 16
+
+
+def _sorted_once(index: Any, size: int) -> tuple[Tensor, Tensor, Tensor] | None:
+    """The `index`, `ptr` and `order` of the operators over groups, unless the index is bad."""
+    index = index.as_tensor() if type(index) is Index else index
+    if not (type(index) is Tensor and index.is_cpu and index.dtype in INDEX_TYPES and is_eager()):
+        return None
+    known = remember(index)
+    copy = known.copies[0]
+    if copy.extents[0] > size:
+        return None
+    return copy.tensor, *known.derived(size, lambda: group_index(copy.tensor, size))
+
+
+def _reduce(how: str, src: Tensor, dim: int, size: int, index: Tensor) -> Tensor:
+    if not torch.jit.is_scripting():
+        groups = _sorted_once(index, size)
+        if groups is not None:
+            return reduce_groups(how, src, dim, size, groups[0], groups[1], groups[2])
+    return reduce_groups(how, src, dim, size, index, None, None)
+
+
+def gather(src: Tensor, dim: int, index: Tensor) -> Tensor | None:
+    """`src.index_select(dim, index)`, or None if that is as good."""
+    is_dense = type(src) in (Tensor, torch.nn.Parameter) and src.layout == torch.strided
+    if not (is_dense and _is_ours(src, index, dim) and _is_large(src, dim, len(index))):
+        return None
+    groups = _sorted_once(index, src.size(dim))
+    return None if groups is None else gather_groups(src, dim, len(index), *groups)
+
+
 def spmm(src: Tensor | SparseTensor, other: Tensor, reduce: str = "sum") -> Tensor:
     if isinstance(src, SparseTensor):
         return src.spmm(other, reduce)
@@ -52,11 +92,9 @@ def scatter(
 ) -> Tensor:
     # PyG's min and max share the gradient among ties and propagate NaN; ours do neither.
     if reduce in ["sum", "add", "mean"] and _is_ours(src, index, dim):
-        # For a vector or a small tensor, torch is as fast and has less overhead in the gradient.
-        if src.dim() > 1 and src.numel() >= 1 << 16 and index.numel() == src.size(dim):
+        if index.numel() == src.size(dim) and _is_large(src, dim, index.numel()):
             size = size_covering(index) if dim_size is None else int(dim_size)
-            how = "mean" if reduce == "mean" else "sum"
-            return reduce_groups(how, src, dim, size, index, None, None)
+            return _reduce("mean" if reduce == "mean" else "sum", src, dim, size, index)
     return pyg_scatter(src, index, dim, dim_size, reduce)
 
 
@@ -71,5 +109,5 @@ def softmax(
         return reduce_groups("softmax", src, dim, ptr.numel() - 1, None, ptr, None)
     if ptr is None and index is not None and _is_ours(src, index, dim):
         size = size_covering(index) if num_nodes is None else int(num_nodes)
-        return reduce_groups("softmax", src, dim, size, index, None, None)
+        return _reduce("softmax", src, dim, size, index)
     return pyg_softmax(src, index, ptr, num_nodes, dim)

@@ -1,0 +1,130 @@
+"""The forms in which layers use an `edge_index`, each computed once."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch_geometric.utils.loop import compute_loop_attr
+
+from .._messages.edges import Edges, sort_edges
+from .._ops.derivatives import is_recorded
+from .._ops.gather import gather, scatter_sum, take
+from .._ops.reductions import reduce_groups
+from .._ops.reordered_values import ReorderedValues
+from .guards import require
+from .remembered import remember
+
+
+class Form(NamedTuple):
+    """With `num_loops`, loops on that many nodes come last and replace the old ones."""
+
+    num_sources: int
+    num_targets: int
+    is_reversed: bool
+    num_loops: int | None
+
+
+class _Loops(NamedTuple):
+    positions: Tensor
+    others: Tensor | None  # the remaining positions, unless that is all of them
+
+
+class Graph:
+    """An `edge_index` (2, E), as it is when this is made."""
+
+    def __init__(self, edge_index: Tensor) -> None:
+        self.known = remember(edge_index)
+        self._pairs = self.known.copies[0].tensor
+
+    def ends(self, form: Form) -> tuple[Tensor, Tensor]:
+        """The sources and the targets, in PyG's order."""
+        source, target = (1, 0) if form.is_reversed else (0, 1)
+        extents, pairs = self.known.copies[0].extents, self._pairs
+        fits = extents[source] <= form.num_sources and extents[target] <= form.num_targets
+        require(fits, "an index is out of range")
+        if form.num_loops is not None:
+            require(form.num_loops <= min(form[:2]), "an index is out of range")
+            loops = torch.arange(form.num_loops, dtype=pairs.dtype, device=pairs.device)
+            pairs = torch.cat([self._without_loops(pairs, 1), loops.expand(2, -1)], 1)
+        return pairs[source], pairs[target]
+
+    def edges(self, form: Form) -> Edges:
+        return self.known.derived(form, lambda: sort_edges(*self.ends(form), *form[:2]))
+
+    def sorted_weights(self, form: Form, weights: Tensor) -> Tensor:
+        """`weights` (E,) in the order of the entries. Constant ones are reordered only once."""
+        edges = self.edges(form)
+        order = edges.order
+        if order is not None and not is_recorded(weights):
+            values = self.known.derived(("weights", form), lambda: ReorderedValues(order))
+            with torch.inference_mode(False):
+                if (reordered := values.of(weights)) is not None:
+                    return reordered
+        return edges.to_entries(weights)
+
+    def gcn_weights(
+        self, form: Form, edge_weight: Tensor | None, fill_value: float, dtype: torch.dtype
+    ) -> Tensor:
+        """What `gcn_norm` returns, in the order of the entries."""
+        edges = self.edges(form)
+        if edge_weight is None:
+            return self.known.derived(("gcn", form, dtype), lambda: _normalized(edges, None, dtype))
+        self.require_one_per_edge(edge_weight)
+        if form.num_loops is None:
+            return _normalized(edges, self.sorted_weights(form, edge_weight), edge_weight.dtype)
+        of_loops = edge_weight.new_full((form.num_loops,), fill_value)
+        if len(old := self._loops().positions) > 0:
+            of_loops = of_loops.index_put((self._pairs[0, old],), edge_weight[old])
+        weights = torch.cat([self._without_loops(edge_weight, 0), of_loops])
+        return _normalized(edges, edges.to_entries(weights), weights.dtype)
+
+    def with_loop_features(self, edge_attr: Tensor, num_loops: int, fill_value: object) -> Tensor:
+        """What `remove_self_loops` and then `add_self_loops` make of `edge_attr`."""
+        self.require_one_per_edge(edge_attr)
+        pairs = self.known.derived("no loops", lambda: self._without_loops(self._pairs, 1))
+        edge_attr = self._without_loops(edge_attr, 0)
+        if isinstance(fill_value, str):
+            require(self.known.copies[0].extents[1] <= num_loops, "an index is out of range")
+        if is_linear_fill(fill_value) and edge_attr.is_floating_point():
+            how = "mean" if fill_value == "mean" else "sum"
+            of_loops = reduce_groups(how, edge_attr, 0, num_loops, pairs[1], None, None)
+        else:  # torch's scatters have wrong gradients with an int32 index
+            of_loops = compute_loop_attr(pairs.long(), edge_attr, num_loops, False, fill_value)
+        return torch.cat([edge_attr, of_loops])
+
+    def require_one_per_edge(self, tensor: Tensor) -> None:
+        require(tensor.shape[:1] == self._pairs.shape[1:], "the operands' sizes disagree")
+
+    def _loops(self) -> _Loops:
+        def find() -> _Loops:
+            is_loop = self._pairs[0] == self._pairs[1]
+            positions = is_loop.nonzero().view(-1)
+            if len(positions) == 0:
+                return _Loops(positions, None)
+            return _Loops(positions, is_loop.logical_not().nonzero().view(-1).to(self._pairs.dtype))
+
+        return self.known.derived("loops", find)
+
+    def _without_loops(self, per_edge: Tensor, dim: int) -> Tensor:
+        others = self._loops().others
+        if others is None:
+            return per_edge
+        return gather(per_edge, dim, len(others), others, None, None)
+
+
+def is_linear_fill(fill_value: object) -> bool:
+    """Whether a loop gets the sum or the mean of the features of its node's edges."""
+    return isinstance(fill_value, str) and fill_value in ("add", "sum", "mean")
+
+
+def _normalized(edges: Edges, weights: Tensor | None, dtype: torch.dtype) -> Tensor:
+    """Divides each weight by the square roots of both ends' degrees."""
+    pattern, wide = edges.pattern, torch.promote_types(dtype, torch.float32)
+    if weights is None:
+        degree = pattern.rowptr().diff().to(wide)
+    else:
+        degree = scatter_sum(weights.to(wide), 0, pattern.sizes[0], None, pattern.rowptr(), None)
+    scale = degree.pow(-0.5)
+    scale = scale.masked_fill(scale == torch.inf, 0)
+    scales = edges.of_rows(scale) * take(scale, pattern.col)
+    return (scales if weights is None else scales * weights).to(dtype)

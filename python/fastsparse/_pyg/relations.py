@@ -1,0 +1,145 @@
+"""RGCNConv. PyG masks the whole edge list once for each relation; here one sort serves them all."""
+
+from typing import Any
+
+import torch
+import torch_geometric
+from torch import Tensor
+
+from .._messages.aggregate import sum_sources
+from .._messages.edges import Edges, sort_edges
+from .._ops.gather import scatter_sum, take
+from .._ops.indices import ptr2ind
+from .._ops.sort import group_index, index_sort
+from .._ops.transposes import new_token
+from .._pattern import Pattern
+from ..tensor import SparseTensor
+from .fused_call import Adjacency, FusedCall, require_shape
+from .graph import Form
+from .guards import INDEX_TYPES, common_dtype, require
+from .matrices import remember_matrix
+from .remembered import IndexCopy
+
+
+class _Groups:
+    """Edges grouped by relation and target. `edges` has a row for each group."""
+
+    def __init__(
+        self,
+        ends: tuple[Tensor, Tensor],
+        edge_type: Tensor,
+        form: Form,
+        num_relations: int,
+        reads_table: bool,
+    ) -> None:
+        """With `reads_table`, each relation has features of its own for each source."""
+        self.types = IndexCopy(edge_type)
+        require(self.types.extents[0] <= num_relations, "an edge type is out of range")
+        (source, target), (num_sources, num_targets) = ends, form[:2]
+        relation, num_groups = edge_type.long(), num_relations * num_targets
+        if reads_table:
+            source, num_sources = relation * num_sources + source, num_relations * num_sources
+        # Either every pair is a group, by target, or only those that occur, by relation.
+        self.is_full = num_groups <= len(source) and not reads_table
+        if self.is_full:
+            group = (target * num_relations + relation).to(target.dtype)
+            self.edges = Edges(sort_edges(source, group, num_sources, num_groups).pattern, None)
+            return
+        keys, order = index_sort(relation * num_targets + target, num_groups)
+        keys, lengths = keys.unique_consecutive(return_counts=True)
+        col = take(source, order)
+        rowptr = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)]).to(col.dtype)
+        sizes = len(keys), num_sources
+        self.edges = Edges(Pattern(None, rowptr, col, sizes, new_token(col)), None)
+        self.per_relation = (keys // max(num_targets, 1)).bincount(minlength=num_relations).tolist()
+        targets = keys % max(num_targets, 1)
+        self._by_target = num_targets, targets, *group_index(targets, num_targets)
+
+    def sum_by_target(self, per_group: Tensor) -> Tensor:
+        return scatter_sum(per_group, 0, *self._by_target)
+
+
+class Relational(FusedCall):
+    def run(self) -> Tensor:
+        return self._forward(**self.arguments)
+
+    def _forward(self, x: Any, edge_index: Adjacency, edge_type: Tensor | None = None) -> Tensor:
+        layer, weight = self.layer, self.layer.weight
+        sources = x[0] if isinstance(x, tuple) else x
+        is_featureless = sources is None
+        if is_featureless:
+            sources = torch.arange(layer.in_channels_l, device=weight.device)
+        targets = x[1] if isinstance(x, tuple) else sources
+        self._require_known_case(sources, targets, edge_index)
+        has_features = sources.is_floating_point()
+        groups = self._groups(edge_index, edge_type, sources, len(targets))
+
+        if layer.num_bases is not None:
+            weight = (layer.comp @ weight.flatten(1)).unflatten(1, weight.shape[1:])
+        if not has_features:
+            sources = (weight if is_featureless else weight[:, sources]).flatten(0, 1)
+        common_dtype(groups.edges.pattern.col.device, sources)
+        sums = sum_sources(groups.edges, sources, None, self.is_mean)
+        dtype = torch.promote_types(torch.get_default_dtype(), sums.dtype)
+        if groups.is_full:
+            out = _through_all(sums.unflatten(0, (len(targets), -1)), weight).to(dtype)
+        else:
+            if has_features:
+                sums = torch.cat(list(map(_through_one, sums.split(groups.per_relation), weight)))
+            out = groups.sum_by_target(sums.to(dtype))
+
+        if layer.root is not None:
+            out = out + (targets @ layer.root if has_features else layer.root[targets])
+        return out if layer.bias is None else out + layer.bias
+
+    def _require_known_case(self, sources: Any, targets: Any, edge_index: Adjacency) -> None:
+        layer, reason = self.layer, "operands that PyG broadcasts or refuses"
+        require(isinstance(sources, Tensor) and isinstance(targets, Tensor), reason)
+        if not targets.is_floating_point():
+            are_ids = sources.dim() == 1 and sources.dtype in INDEX_TYPES
+            require(are_ids and layer.num_blocks is None, reason)
+            return
+        require(sources.is_floating_point() and sources.dim() == 2, reason)
+        # There PyG averages over all relations at once, which is another function.
+        may_use_segments = (
+            torch_geometric.typing.WITH_SEGMM
+            and torch_geometric.backend.use_segment_matmul is not False
+            and (layer.num_bases, layer.num_blocks) == (None, None)
+            and isinstance(edge_index, Tensor)
+        )
+        require(not may_use_segments, "PyG may use pyg-lib's segment_matmul")
+
+    def _groups(
+        self, edge_index: Adjacency, edge_type: Any, sources: Tensor, num_targets: int
+    ) -> _Groups:
+        form = self.form(edge_index, (len(sources), num_targets), sources)
+        require(form.num_targets == num_targets, "the operands' sizes disagree")
+        if isinstance(edge_index, SparseTensor):
+            known, edge_type = remember_matrix(edge_index), edge_index.storage.value()
+            col, rowptr = (copy.tensor for copy in known.copies)
+            require(known.copies[0].extents[0] <= len(sources), "an index is out of range")
+            num_edges, ends = len(col), lambda: (col, ptr2ind(rowptr, len(col)))
+        else:
+            graph = self.graph(edge_index)
+            known, num_edges, ends = graph.known, edge_index.size(1), lambda: graph.ends(form)
+        is_index = type(edge_type) is Tensor and edge_type.dtype in INDEX_TYPES
+        require(is_index, "edge_type is not int32 or int64")
+        require(edge_type.device == known.copies[0].tensor.device, "the operands' devices disagree")
+        require_shape(edge_type, num_edges)
+        options = form, self.layer.num_relations, not sources.is_floating_point()
+        return known.derived(
+            ("relations", *options),
+            lambda: _Groups(ends(), edge_type, *options),
+            lambda groups: groups.types.equals(edge_type),
+        )
+
+
+def _through_all(sums: Tensor, weight: Tensor) -> Tensor:
+    """Maps (M, R, in) to (M, out). `weight` is (R, in, out), or (R, B, in / B, out / B)."""
+    if weight.dim() == 3:
+        return sums.flatten(1) @ weight.flatten(0, 1)
+    return torch.einsum("mrbi,rbio->mbo", sums.unflatten(2, weight.shape[1:3]), weight).flatten(1)
+
+
+def _through_one(sums: Tensor, weight: Tensor) -> Tensor:
+    return sums @ weight if weight.dim() == 2 else _through_all(sums[:, None], weight[None])

@@ -1,0 +1,104 @@
+"""The layers whose messages are summed or averaged as they are."""
+
+from typing import Any
+
+from torch import Tensor
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
+
+from .._messages.aggregate import sum_messages, sum_sources
+from ..tensor import SparseTensor
+from . import matrices
+from .fused_call import Adjacency, FusedCall, Pair, edge_features, first_of, require_shape
+from .graph import Form
+from .guards import common_dtype, require
+
+
+class UnweightedSum(FusedCall):
+    """SAGEConv and GINConv, which also ignore the values of an `adj_t`."""
+
+    def propagate(self, edge_index: Adjacency, x: Pair, size: Any = None) -> Tensor:
+        edges = self.edges(edge_index, self.form(edge_index, size, x))
+        sources = _node_features(self.layer, x)
+        common_dtype(edges.pattern.col.device, sources)
+        return sum_sources(edges, sources, None, self.is_mean)
+
+
+class WeightedSum(FusedCall):
+    """GraphConv, and the layers that normalise as GCNConv does."""
+
+    HELPERS = ("gcn_norm",)
+    _weights: Tensor | None = None  # what `gcn_norm` has kept from `forward`
+
+    def gcn_norm(
+        self,
+        edge_index: Adjacency,
+        edge_weight: Tensor | None,
+        num_nodes: int,
+        improved: bool = False,
+        add_self_loops: bool = True,
+        flow: str = "source_to_target",
+        dtype: Any = None,
+    ) -> Any:
+        """Returns PyG's result only if `forward` does more than pass it on to `propagate`."""
+        layer, options = self.layer, (num_nodes, improved, add_self_loops, flow, dtype)
+        if getattr(layer, "cached", False):
+            return gcn_norm(edge_index, edge_weight, *options)
+        require(dtype.is_floating_point, "features that are not real floating numbers")
+        if isinstance(edge_index, SparseTensor):
+            return matrices.normalized(edge_index, improved, add_self_loops, dtype)
+        graph = self.graph(edge_index)
+        self.num_loops = num_nodes if add_self_loops else None
+        if layer.training and getattr(layer, "dropout", 0) > 0:
+            return gcn_norm(edge_index, edge_weight, *options)
+        if edge_weight is not None:
+            common_dtype(edge_index.device, edge_weight)
+            require_shape(edge_weight, edge_index.size(1))
+        form = Form(num_nodes, num_nodes, flow == "target_to_source", self.num_loops)
+        self._weights = graph.gcn_weights(form, edge_weight, 2.0 if improved else 1.0, dtype)
+        return edge_index, None
+
+    def propagate(
+        self, edge_index: Adjacency, x: Tensor | Pair, edge_weight: Tensor | None, size: Any = None
+    ) -> Tensor:
+        form, sources = self.form(edge_index, size, x), _node_features(self.layer, x)
+        edges = self.edges(edge_index, form)
+        device = edges.pattern.col.device
+        if isinstance(edge_index, SparseTensor):
+            require(edge_weight is None, "edge_weight beside an adj_t")
+            weights, dtype = edge_index.storage.value(), common_dtype(device, sources)
+            if weights is not None:
+                require_shape(weights, edges.pattern.nnz())
+        elif edge_weight is not None:
+            dtype = common_dtype(device, sources, edge_weight)
+            require(edge_weight.numel() == edges.pattern.nnz(), "the operands' sizes disagree")
+            edge_weight = edge_weight.reshape(-1).to(dtype)
+            weights = self.graph(edge_index).sorted_weights(form, edge_weight)
+        else:
+            weights, dtype = self._weights, common_dtype(device, sources, self._weights)
+            is_square = form.num_sources == form.num_targets
+            require(weights is None or is_square, "the operands' sizes disagree")
+        weights = None if weights is None else weights.to(dtype)
+        return sum_sources(edges, sources.to(dtype), weights, self.is_mean)
+
+
+class RectifiedSum(FusedCall):
+    """GINEConv."""
+
+    def propagate(
+        self, edge_index: Adjacency, x: Pair, edge_attr: Tensor | None, size: Any = None
+    ) -> Tensor:
+        edges = self.edges(edge_index, self.form(edge_index, size, x))
+        sources, edge_attr = _node_features(self.layer, x), edge_features(edge_index, edge_attr)
+        require(edge_attr is not None and sources.dim() == 2, "no edge features, or batch axes")
+        projected: Any = edge_attr if self.layer.lin is None else self.layer.lin(edge_attr)
+        require_shape(projected, edges.pattern.nnz(), sources.size(1))
+        dtype = common_dtype(edges.pattern.col.device, sources, projected)
+        sources, projected = sources.to(dtype), projected.to(dtype)
+        return sum_messages(edges, sources, projected, None, False, True, self.is_mean)
+
+
+def _node_features(layer: Any, x: Tensor | Pair) -> Tensor:
+    sources = first_of(x)
+    is_matrix = sources.dim() >= 2 and layer.node_dim in (-2, sources.dim() - 2)
+    require(is_matrix, "the nodes are not the last axis but one")
+    return sources
