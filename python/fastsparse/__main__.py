@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from ._demo import datasets, gcn
+from ._run import run
 
 
 def _positive(text: str) -> int:
@@ -23,12 +24,7 @@ def _usable_device(name: str) -> torch.device:
     return torch.device(name)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m fastsparse")
-    summary = "Train a GCN, and time it beside torch.sparse.mm."
-    demo = parser.add_subparsers(required=True).add_parser(
-        "demo", help=summary, description=summary
-    )
+def _add_demo_options(demo: argparse.ArgumentParser) -> None:
     demo.add_argument(
         "--data", type=Path, help="a citation graph as .npz (default: a generated graph)"
     )
@@ -37,7 +33,9 @@ def main() -> None:
     )
     demo.add_argument("--epochs", type=_positive, default=200)
     demo.add_argument("--device", default="cpu")
-    arguments = parser.parse_args()
+
+
+def _demo(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
     try:
         device = _usable_device(arguments.device)
     except ValueError as error:
@@ -48,6 +46,35 @@ def main() -> None:
         parser.exit(2, f"cannot use {arguments.data}: {error}\n")
     seeds = arguments.seeds or (10 if arguments.data else 1)
     gcn.run(dataset.to(device), seeds, arguments.epochs)
+
+
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [--report] [-m] script [arguments ...]"
+    parser.add_argument(
+        "--report", action="store_true", help="end by listing which calls were fused, and why not"
+    )
+    parser.add_argument("-m", action="store_true", help="the script is a module, as in python -m")
+    parser.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
+
+
+def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    if not arguments.script:
+        parser.error("run needs a script")
+    run(["-m"] * arguments.m + arguments.script, arguments.report)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m fastsparse")
+    commands = parser.add_subparsers(required=True)
+    for name, summary, add_options, action in [
+        ("run", "Run an unedited PyG program on fused kernels.", _add_run_options, _run),
+        ("demo", "Train a GCN, and time it beside torch.sparse.mm.", _add_demo_options, _demo),
+    ]:
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.set_defaults(action=action)
+        add_options(command)
+    arguments = parser.parse_args()
+    arguments.action(parser, arguments)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""A folder for PYTHONPATH, which holds nothing but the module that Python imports at startup."""
