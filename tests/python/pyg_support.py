@@ -18,11 +18,14 @@ NODES, EDGES, WIDTH, EDGE_DIM, RELATIONS = 12, 60, 6, 2, 3
 
 
 @contextlib.contextmanager
-def acceleration():
+def acceleration(at_any_size=True):
     fastsparse.accelerate_pyg()
     fastsparse.pyg_report(reset=True)
     try:
-        yield
+        with pytest.MonkeyPatch.context() as patch:
+            if at_any_size:
+                patch.setattr("fastsparse._pyg.guards.repays_sorting", lambda *_: True)
+            yield
     finally:
         fastsparse.accelerate_pyg(False)
 

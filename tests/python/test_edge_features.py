@@ -270,7 +270,7 @@ def test_mistakes_are_named(device):
             mistake()
     with pytest.raises(TypeError, match="adj must be a SparseTensor or SortedEdges, not Tensor"):
         aggregate(edge_index, x, e)
-    with pytest.raises(IndexError, match=r"\[0, 3\)"):
+    with pytest.raises(IndexError, match=r"is 4, outside the valid range \[0, 2\]"):
         SortedEdges(edge_index, (3, TARGETS))
 
 

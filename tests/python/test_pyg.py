@@ -5,7 +5,7 @@ import copy
 import pytest
 import torch
 from pyg_support import acceleration, operators_run_by, pyg
-from support import REPOSITORY, run_python, script
+from support import script
 
 import fastsparse
 
@@ -201,8 +201,3 @@ def test_an_epoch_of_each_loader_yields_edges_of_the_graph(name, graph):
         assert batch.num_edges > 0
         assert torch.equal(batch.node[batch.edge_index], graph.edge_index[:, batch.edge])
         assert torch.equal(batch.x, graph.x[batch.node])
-
-
-def test_the_example_learns():
-    accuracy = run_python((REPOSITORY / "examples/pyg_gcn.py").read_text()).split()[-1]
-    assert float(accuracy) > 0.8

@@ -214,3 +214,13 @@ def test_the_report_lists_each_layer_type(inputs):
     ]
     LAYERS["gcn"]()(*inputs)
     assert fastsparse.pyg_report() == {}
+
+
+@pytest.mark.parametrize(
+    ("num_nodes", "num_edges", "outcome"),
+    [(10, 1000, "too small to gain"), (10, 1024, "fused"), (1000, 3000, "too small to gain")],
+)
+def test_a_plain_sum_of_few_messages_is_left_to_pyg(num_nodes, num_edges, outcome):
+    with acceleration(at_any_size=False):
+        nn.SAGEConv(64, 2)(torch.ones(num_nodes, 64), torch.randint(num_nodes, (2, num_edges)))
+        assert outcomes() == {outcome}

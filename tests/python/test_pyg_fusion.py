@@ -341,3 +341,18 @@ def test_a_cached_layer_keeps_what_pyg_would():
         layer(**arguments)
         torch.testing.assert_close(layer(arguments["x"], random_edges()), expected)
     torch.testing.assert_close(layer._cached_edge_index, twin._cached_edge_index)
+
+
+@pytest.mark.parametrize("name", ["GATConv", "GATv2Conv", "TransformerConv"])
+def test_the_result_has_a_gradient_in_the_returned_weights(name):
+    layer = getattr(pyg.nn, name)(WIDTH, 2, heads=2).double()
+    x, edge_index = randn(NODES, WIDTH), random_edges()
+
+    def saliency():
+        out, (_, weights) = layer(x, edge_index, return_attention_weights=True)
+        return torch.autograd.grad(out.sin().sum(), weights)
+
+    expected = saliency()
+    with acceleration():
+        torch.testing.assert_close(saliency(), expected)
+        assert outcomes() == {"fused"}

@@ -6,7 +6,17 @@ import weakref
 
 import pytest
 import torch
-from pyg_support import NODES, WIDTH, acceleration, operators_run_by, pyg, randn, random_edges
+from pyg_support import (
+    EDGES,
+    NODES,
+    WIDTH,
+    acceleration,
+    assert_same_as_pyg,
+    operators_run_by,
+    pyg,
+    randn,
+    random_edges,
+)
 from torch.utils.checkpoint import checkpoint
 
 from fastsparse import SparseTensor
@@ -140,3 +150,44 @@ def test_slices_of_one_tensor_do_not_pile_up():
         for end in range(2, 40):
             layer(x, edge_index[:, :end])
         assert first() is None
+
+
+class EditsInPlace(torch.nn.Module):
+    def __init__(self, layer, edits_input):
+        super().__init__()
+        self.layer, self.edits_input = layer.double(), edits_input
+
+    def forward(self, x, *graph):
+        x = x * 2
+        out = self.layer(x, *graph).relu_()
+        return x.add_(out) if self.edits_input else out
+
+
+def test_inputs_and_results_may_be_edited_in_place():
+    weights = torch.rand(EDGES, dtype=torch.float64, requires_grad=True)
+    for layer, *per_edge in [
+        (pyg.nn.GATConv(WIDTH, WIDTH, bias=False),),
+        (pyg.nn.TransformerConv(WIDTH, WIDTH, root_weight=False),),
+        (pyg.nn.GINEConv(torch.nn.Identity()), randn(EDGES, WIDTH)),
+        (pyg.nn.LGConv(), weights),
+    ]:
+        model = EditsInPlace(layer, edits_input=bool(per_edge))
+        assert_same_as_pyg(model, randn(NODES, WIDTH), random_edges(), *per_edge)
+
+
+def test_a_softmax_may_be_edited_in_place():
+    scores, index = randn(EDGES, 2), random_edges()[1]
+
+    def gradient():
+        return torch.autograd.grad(pyg.utils.softmax(scores, index).mul_(2).sin().sum(), scores)
+
+    expected = gradient()
+    with acceleration():
+        torch.testing.assert_close(gradient(), expected)
+
+
+def test_edge_features_from_inference_mode_serve_training():
+    with torch.inference_mode():
+        edge_attr = torch.randn(EDGES, WIDTH, dtype=torch.float64)
+    for layer in pyg.nn.GINEConv(torch.nn.Identity()), pyg.nn.GATConv(WIDTH, 2, edge_dim=WIDTH):
+        assert_same_as_pyg(layer.double(), randn(NODES, WIDTH), random_edges(), edge_attr)

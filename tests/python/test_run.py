@@ -15,7 +15,7 @@ import torch
 from torch_geometric.nn import GCNConv, SAGEConv
 
 def work(aggr):
-    SAGEConv(2, 2, aggr)(torch.ones(3, 2), torch.tensor([[0, 1], [1, 2]]))
+    SAGEConv(64, 2, aggr)(torch.ones(3, 64), torch.randint(3, (2, 1024)))
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
@@ -51,3 +51,10 @@ def test_a_module_runs_after_the_users_own_sitecustomize(tmp_path):
     (tmp_path / "task.py").write_text("import sitecustomize; print(__name__, sitecustomize.MARK)")
     done = run("-m", "task", folder=tmp_path)
     assert (done.returncode, done.stdout, done.stderr) == (0, "__main__ 7\n", "")
+
+
+def test_the_example_learns_on_fused_layers(tmp_path):
+    example = REPOSITORY / "examples/pyg_train.py"
+    done = run("--report", example, "--nodes", 3000, "--epochs", 40, folder=tmp_path)
+    assert done.stderr.splitlines()[-1] == "GCNConv: 123 fused"
+    assert float(done.stdout.split()[-1]) > 0.8

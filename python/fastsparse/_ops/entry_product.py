@@ -23,11 +23,14 @@ from .derivatives import (
     save,
     total,
 )
+from .gather import take
 from .library import fake, python_operator
 from .shapes import widened
 from .transposes import Cache, transpose_of
 
 _native = bare(torch.ops.fastsparse._entry_product_kernel.default)
+_sddmm = bare(torch.ops.fastsparse.sddmm.default)
+_spmm_reordered = bare(torch.ops.fastsparse._spmm_reordered.default)
 _NATIVE_TARGETS = ("row", "edge", "weights")
 
 _FACTORS = ("row", "column", "edge", "weights")
@@ -69,6 +72,25 @@ _FIRST_OPERAND = _Product._fields.index("row")
 _NUM_TENSORS = _FIRST_OPERAND + len(_OPERANDS)
 
 
+def _by_plainer_kernel(p: _Product, entries: Tensor | None) -> Tensor | None:
+    """spmm and sddmm take half the time where they apply, but have no float32 beside 16 bits."""
+    given = {name: each for name in _OPERANDS if (each := getattr(p, name)) is not None}
+    if not all(each.is_contiguous() and each.element_size() > 2 for each in given.values()):
+        return None
+    if p.target == "weights" and given.keys() == {"row", "column"}:
+        return _sddmm(p.rowptr, p.col, p.row, p.column, True)
+    if p.target != "row" or given.keys() - {"weights"} not in ({"column"}, {"edge"}):
+        return None
+    x, col = (p.edge, p.edges) if p.column is None else (p.column, p.col)
+    if x is p.edge and entries is not None:
+        col = entries if col is None else take(col, entries)
+    if x is None or col is None:
+        return None
+    if p.weights is not None:
+        return _spmm_reordered(p.rowptr, col, entries, p.weights, x)
+    return _spmm_reordered(p.rowptr, col, None, None, x.flatten(1)).unflatten(1, x.shape[1:])
+
+
 @python_operator(
     "_entry_product(Tensor rowptr, Tensor col, Tensor? edges, Tensor? row, Tensor? column,"
     " Tensor? edge, Tensor? weights, Tensor? z_row, Tensor? z_column, Tensor? z_edge,"
@@ -81,6 +103,8 @@ def _kernel(*args: Any) -> Tensor:
         colptr, row, entries = transpose_of(p.rowptr, p.col, p.num_cols, p.cache).indices
         p = p.but(rowptr=colptr, col=row, num_cols=p.rowptr.numel() - 1, target="row")
         p = p.but(row=p.column, column=p.row, z_row=p.z_column, z_column=p.z_row)
+    if (out := _by_plainer_kernel(p, entries)) is not None:
+        return out
     return _native(
         *(p.rowptr, p.col, entries, p.edges, p.num_cols),
         *p[_FIRST_OPERAND:_NUM_TENSORS],
@@ -113,11 +137,12 @@ def _fake_native(
 
 class _Derivatives:
     def setup_context(self, ctx: Any, inputs: Arguments, output: Tensor) -> None:
-        product, needs = _Product(*inputs), _Product(*needs_derivative(ctx))
+        product, needs = _Product(*inputs), _Product._make(needs_derivative(ctx))
         wanted = [name for name in _OPERANDS if getattr(needs, name)]
         if len(wanted) == 1 and wanted[0] in _FACTORS:
             product = product.but(**{wanted[0]: None})  # its own gradient does not read it
-        save(ctx, *product[:_NUM_TENSORS])
+        tensors: Arguments = product[:_NUM_TENSORS]
+        save(ctx, *tensors)
         ctx.options, ctx.cache = product[_NUM_TENSORS:-1], product.cache
 
     def backward(self, ctx: Any, grad: Tensor) -> Gradients:
@@ -127,9 +152,12 @@ class _Derivatives:
         for name in _FACTORS:
             if getattr(needs, name):
                 gradients[name] = product.but(**{name: None}, target=name).evaluate()
-        for name, target in zip(_SUMMANDS, _FACTORS, strict=False):
+        terms = product.but(slope_only=True)
+        for name, target in ("z_edge", "edge"), ("z_row", "row"), ("z_column", "column"):
             if getattr(needs, name) and not product.slope_only:
-                gradients[name] = product.but(slope_only=True, target=target).evaluate()
+                gradients[name] = terms.but(target=target).evaluate()
+                if target == "edge":  # the other two are sums of this one
+                    terms = product.but(**dict.fromkeys(_OPERANDS) | {"edge": gradients[name]})
         return tuple(map(gradients.get, _Product._fields))
 
     def jvp(self, ctx: Any, *tangents: Any) -> Tensor:

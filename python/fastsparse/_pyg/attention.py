@@ -10,11 +10,13 @@ from torch.nn import functional
 from torch_geometric.nn import Linear
 from torch_geometric.utils import add_self_loops, remove_self_loops
 
+from .._compat.modes import lasting
 from .._messages import attention as steps
 from .._messages.edges import Edges
 from .._ops.shapes import averaged
 from ..tensor import SparseTensor
 from . import matrices
+from .copies import copy_if_recorded
 from .fused_call import Adjacency, FusedCall, Pair, edge_features, first_of, require_shape
 from .graph import is_linear_fill
 from .guards import common_dtype, is_plain, require
@@ -34,8 +36,23 @@ class _Attention(FusedCall):
         ones = torch.ones_like(weights, dtype=dtype)
         return weights * edges.to_entries(functional.dropout(ones, self.layer.dropout))
 
+    def shown(
+        self, edges: Edges, weights: Tensor, dtype: torch.dtype
+    ) -> tuple[Tensor, Tensor | None]:
+        """The weights to go on with, and any to return, in which the result has a gradient."""
+        if not self.returns_weights:
+            return weights, None
+        shown = edges.to_edges(weights).to(dtype)
+        return edges.to_entries(shown).to(weights.dtype), shown
+
     def finished(self, edges: Edges, sums: Tensor) -> Tensor:
-        return averaged(sums, edges.pattern.rowcount(), 0) if self.is_mean else sums
+        if self.is_mean:
+            return averaged(sums, edges.pattern.rowcount(), 0)
+        layer = self.layer
+        adds_to_it = (
+            getattr(layer, "root_weight", False) or getattr(layer, "bias", None) is not None
+        )
+        return sums if adds_to_it else copy_if_recorded(sums)
 
     def edge_projection(self) -> Tensor | None:
         """The matrix (H, C, edge_dim) of `lin_edge`, if applying it is all that a call does."""
@@ -87,9 +104,10 @@ class _WithLoops(_Attention):
     def weigh(self, edges: Edges, scores: Tensor, dtype: torch.dtype) -> Tensor | None:
         """Keeps the weights for `propagate`, and returns what `forward` needs of them."""
         weights = self.dropped(edges, steps.softmax(edges, scores), dtype)
+        weights, shown = self.shown(edges, weights, dtype)
         self.sum_values = lambda v: steps.weigh_sources(edges, weights, v)
         self.dtype = dtype
-        return edges.to_edges(weights).to(dtype) if self.returns_weights else None
+        return shown
 
     def propagate(self, edge_index: Adjacency, x: Pair, alpha: Any, size: Any = None) -> Tensor:
         edges, values = self.edges(edge_index, self.form(edge_index, size, x)), first_of(x)
@@ -122,7 +140,7 @@ class Gat(_WithLoops):
         layer = self.layer
         if edge_attr is None or layer.lin_edge is None or edges.pattern.nnz() == 0:
             return None
-        edge_attr, matrix = _as_rows(edge_attr), self.edge_projection()
+        edge_attr, matrix = _as_rows(lasting(edge_attr)), self.edge_projection()
         if matrix is None:
             bias = (self.projected(self.with_loops(edge_index, edge_attr)) * layer.att_edge).sum(2)
         else:
@@ -186,9 +204,7 @@ class Transformer(_Attention):
             if layer.lin_edge is not None:
                 probe = q if matrix is None else torch.einsum("mhc,hce->mhe", q, matrix.to(dtype))
                 scores = scores + steps.dot_scores_of_edges(edges, probe.to(dtype), edge_attr)
-        weights = steps.softmax(edges, scores)
-        if self.returns_weights:
-            layer._alpha = edges.to_edges(weights).to(dtype)
+        weights, layer._alpha = self.shown(edges, steps.softmax(edges, scores), dtype)
         weights = self.dropped(edges, weights, dtype)
         out = steps.weigh_sources(edges, weights, v)
         if edge_attr is not None:

@@ -24,6 +24,8 @@ FUSED: dict[type[Any], type[FusedCall]] = {
     nn.TransformerConv: Transformer,
     nn.RGCNConv: Relational,
 }
+# The others also skip a normalisation or a softmax, and so gain at any size.
+_ONLY_GATHER_AND_SUM = (nn.SAGEConv, nn.GINConv, nn.GINEConv, nn.GraphConv)
 _PYGS_GATHER = nn.MessagePassing._index_select_safe
 
 
@@ -60,8 +62,10 @@ def _try_fused(layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
     out, outcome = None, report.FUSED
     try:
         guards.require(type(layer) in FUSED, "a subclass")
-        guards.require_fusable_layer(layer)
         arguments = _by_name(type(layer).forward, args, kwargs)
+        if isinstance(layer, _ONLY_GATHER_AND_SUM):
+            guards.require_enough_edges(arguments.get("x"), arguments.get("edge_index"))
+        guards.require_fusable_layer(layer)
         guards.require_fusable_graph(arguments.get("edge_index"))
         guards.require_plain_arguments(arguments.values())
         out = FUSED[type(layer)](layer, arguments).run()

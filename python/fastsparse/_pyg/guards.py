@@ -14,6 +14,7 @@ from .._compat.modes import is_capturing, is_eager
 from .._compat.torch_private import has_hooks, has_hooks_for_every_module
 from .._native import cuda_problem
 from ..tensor import SparseTensor
+from .sizes import repays_sorting
 
 TESTED_RELEASES = ("2.6.", "2.7.", "2.8.")
 
@@ -66,6 +67,12 @@ def _require_pygs_code(layer: Any) -> None:
     for name in names.keys() & _HELPERS:
         is_known = home_of(names[name]).startswith(("torch_geometric.", "fastsparse."))
         require(is_known, "a helper has been replaced")
+
+
+def require_enough_edges(x: Any, edge_index: Any) -> None:
+    sources = x[0] if isinstance(x, tuple) and x else x
+    if type(edge_index) is Tensor and type(sources) is Tensor and sources.dim() == 2 and is_eager():
+        require(repays_sorting(edge_index.numel() // 2, *sources.shape), "too small to gain")
 
 
 def require_fusable_graph(edge_index: Any) -> None:

@@ -21,6 +21,7 @@ from .._scatter.sorted_index import size_covering
 from ..tensor import SparseTensor
 from .guards import INDEX_TYPES
 from .remembered import remember
+from .sizes import repays_sorting
 
 
 def replacements() -> list[tuple[Callable[..., Any], Callable[..., Any]]]:
@@ -47,9 +48,12 @@ def _is_ours(src: Tensor, grouping: Tensor, dim: int) -> bool:
     )
 
 
-def _is_large(src: Tensor, dim: int, length: int) -> bool:
+def _is_large(src: Tensor, dim: int, num_edges: int, num_nodes: int) -> bool:
     """For a vector or a small tensor, torch is as fast and has less overhead in the gradient."""
-    return src.dim() > 1 and src.numel() * length >= src.size(dim) << 16
+    width = src.numel() // max(src.size(dim), 1)
+    if not torch.jit.is_scripting():
+        return src.dim() > 1 and repays_sorting(num_edges, num_nodes, width)
+    return src.dim() > 1 and num_edges * width >= 1 << 16
 
 
 def _sorted_once(index: Any, size: int) -> tuple[Tensor, Tensor, Tensor] | None:
@@ -72,10 +76,17 @@ def _reduce(how: str, src: Tensor, dim: int, size: int, index: Tensor) -> Tensor
     return reduce_groups(how, src, dim, size, index, None, None)
 
 
+def _editable(weights: Tensor) -> Tensor:
+    """Our gradient reads the softmax, and PyG's does not, so its users apply dropout in place."""
+    return weights.clone() if weights.requires_grad else weights
+
+
 def gather(src: Tensor, dim: int, index: Tensor) -> Tensor | None:
     """`src.index_select(dim, index)`, or None if that is as good."""
     is_dense = type(src) in (Tensor, torch.nn.Parameter) and src.layout == torch.strided
-    if not (is_dense and _is_ours(src, index, dim) and _is_large(src, dim, len(index))):
+    if not (is_dense and _is_ours(src, index, dim)):
+        return None
+    if not _is_large(src, dim, len(index), src.size(dim)):
         return None
     groups = _sorted_once(index, src.size(dim))
     return None if groups is None else gather_groups(src, dim, len(index), *groups)
@@ -92,8 +103,9 @@ def scatter(
 ) -> Tensor:
     # PyG's min and max share the gradient among ties and propagate NaN; ours do neither.
     if reduce in ["sum", "add", "mean"] and _is_ours(src, index, dim):
-        if index.numel() == src.size(dim) and _is_large(src, dim, index.numel()):
-            size = size_covering(index) if dim_size is None else int(dim_size)
+        known_size = 0 if dim_size is None else int(dim_size)
+        if index.numel() == src.size(dim) and _is_large(src, dim, index.numel(), known_size):
+            size = size_covering(index) if dim_size is None else known_size
             return _reduce("mean" if reduce == "mean" else "sum", src, dim, size, index)
     return pyg_scatter(src, index, dim, dim_size, reduce)
 
@@ -106,8 +118,8 @@ def softmax(
     dim: int = 0,
 ) -> Tensor:
     if ptr is not None and _is_ours(src, ptr, dim):
-        return reduce_groups("softmax", src, dim, ptr.numel() - 1, None, ptr, None)
+        return _editable(reduce_groups("softmax", src, dim, ptr.numel() - 1, None, ptr, None))
     if ptr is None and index is not None and _is_ours(src, index, dim):
         size = size_covering(index) if num_nodes is None else int(num_nodes)
-        return _reduce("softmax", src, dim, size, index)
+        return _editable(_reduce("softmax", src, dim, size, index))
     return pyg_softmax(src, index, ptr, num_nodes, dim)

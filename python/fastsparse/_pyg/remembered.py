@@ -4,7 +4,6 @@ The memory only says where to look. No version counter sees an edit through NumP
 entry serves only after the indices have been compared with its copy of them.
 """
 
-import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -18,13 +17,15 @@ _Value = TypeVar("_Value")
 
 
 class _Recent:
-    """The last few values. One tensor can have countless slices, and one graph countless sizes."""
+    """The last few values. One tensor can have countless slices, and one graph countless sizes.
+
+    The table is replaced and never edited. So threads need no lock, which a fork could find held.
+    """
 
     _CAPACITY = 12
 
     def __init__(self) -> None:
         self._values: dict[Hashable, Any] = {}
-        self._lock = threading.Lock()
 
     def get(
         self, key: Hashable, compute: Callable[[], _Value], holds: Callable[[_Value], bool] | None
@@ -33,11 +34,8 @@ class _Recent:
         if value is None or (holds is not None and not holds(value)):
             with torch.inference_mode(False):  # training may use it later
                 value = compute()
-        with self._lock:
-            self._values.pop(key, None)
-            self._values[key] = value
-            if len(self._values) > self._CAPACITY:
-                del self._values[next(iter(self._values))]
+            others = [item for item in self._values.items() if item[0] != key]
+            self._values = dict([*others[1 - self._CAPACITY :], (key, value)])
         return value
 
 

@@ -5,9 +5,12 @@ from typing import Any
 from torch import Tensor
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
+from .._compat.modes import lasting
 from .._messages.aggregate import sum_messages, sum_sources
+from .._ops.derivatives import is_recorded
 from ..tensor import SparseTensor
 from . import matrices
+from .copies import copy_if_recorded
 from .fused_call import Adjacency, FusedCall, Pair, edge_features, first_of, require_shape
 from .graph import Form
 from .guards import common_dtype, require
@@ -78,7 +81,9 @@ class WeightedSum(FusedCall):
             is_square = form.num_sources == form.num_targets
             require(weights is None or is_square, "the operands' sizes disagree")
         weights = None if weights is None else weights.to(dtype)
-        return sum_sources(edges, sources.to(dtype), weights, self.is_mean)
+        # The weights' gradient reads the sources, which the caller may edit until then.
+        sources = sources.to(dtype, copy=is_recorded(weights))
+        return sum_sources(edges, sources, weights, self.is_mean)
 
 
 class RectifiedSum(FusedCall):
@@ -93,7 +98,8 @@ class RectifiedSum(FusedCall):
         projected: Any = edge_attr if self.layer.lin is None else self.layer.lin(edge_attr)
         require_shape(projected, edges.pattern.nnz(), sources.size(1))
         dtype = common_dtype(edges.pattern.col.device, sources, projected)
-        sources, projected = sources.to(dtype), projected.to(dtype)
+        sources = copy_if_recorded(sources, projected).to(dtype)
+        projected = lasting(projected.to(dtype))
         return sum_messages(edges, sources, projected, None, False, True, self.is_mean)
 
 

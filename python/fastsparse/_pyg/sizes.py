@@ -1,0 +1,11 @@
+"""The sizes below which sorting an index may cost more than it saves. It may be used only once."""
+
+# Of the messages. Where a node has few, they take little more room than the nodes do.
+LEAST_ELEMENTS = 1 << 16
+LEAST_ELEMENTS_IN_SHORT_ROWS = 1 << 20
+_SHORT_ROW = 4
+
+
+def repays_sorting(num_edges: int, num_nodes: int, width: int) -> bool:
+    is_short = num_edges < _SHORT_ROW * num_nodes
+    return num_edges * width >= (LEAST_ELEMENTS_IN_SHORT_ROWS if is_short else LEAST_ELEMENTS)
