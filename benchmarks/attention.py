@@ -2,15 +2,13 @@
 
 import argparse
 import itertools
-import json
-import tempfile
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import torch
 from harness import graphs
 from harness.graphs import Graph, features
+from harness.memory import with_peak_bytes
 from harness.operation import OURS, agrees, fingerprint
 from harness.options import add_graphs
 from harness.timing import median_seconds, turn_of
@@ -64,25 +62,13 @@ def steps_of(graph: Graph, form: str, heads: int, width: int) -> dict[str, Step]
     }
 
 
-def first_call(step: Step) -> tuple[tuple[Tensor, ...], int]:
-    """The results, and the most bytes held at once by tensors that the call allocated."""
-    with torch.profiler.profile(profile_memory=True, acc_events=True) as profile:
-        results = step()
-    with tempfile.TemporaryDirectory() as folder:
-        trace = Path(folder, "trace.json")
-        profile.export_chrome_trace(str(trace))
-        events = json.loads(trace.read_text())["traceEvents"]
-    changes = sorted((e["ts"], e["args"]["Bytes"]) for e in events if e.get("name") == "[memory]")
-    return results, max(itertools.accumulate(size for _, size in changes))
-
-
 def measure(graph: Graph, form: str, heads: int, width: int) -> str:
     """One line of the table. PyG gets the best time and the best peak of its forms."""
     steps = steps_of(graph, form, heads, width)
-    ours, our_peak = first_call(steps[OURS])  # which also transposes the pattern
+    ours, our_peak = with_peak_bytes(steps[OURS])  # which also transposes the pattern
     peaks = []
     for name in steps.keys() - {OURS}:
-        theirs, peak = first_call(steps[name])
+        theirs, peak = with_peak_bytes(steps[name])
         peaks.append(peak)
         for actual, expected in zip(ours, theirs, strict=True):
             if not agrees(fingerprint(actual), fingerprint(expected), 1e-3):

@@ -10,13 +10,13 @@ Turn = Callable[[float], list[float]]
 ROUNDS = 3
 
 
-def time_calls(call: Callable[[], object], seconds: float) -> list[float]:
-    """The first call wins back caches and memory from other contenders, unless it takes seconds."""
+def time_calls(call: Callable[[], object], seconds: float, warms_below: float = 3) -> list[float]:
+    """The first call wins back caches and memory from other contenders, unless it is a long one."""
     durations: list[float] = []
     while (
         not durations
         or (sum(durations) < seconds and len(durations) < 500)
-        or (len(durations) == 1 and durations[0] < 3)
+        or (len(durations) == 1 and durations[0] < warms_below)
     ):
         start = time.perf_counter()
         call()
