@@ -26,5 +26,16 @@ void run(Context& context, const CountDiagonalEdit& problem);
 void run(Context& context, const ApplyDiagonalEdit& problem);
 void run(Context& context, const GetDiagonal& problem);
 void run(Context& context, const RandomWalk& problem);
+void run(Context& context, const PrefixSum& problem);
+void run(Context& context, const InspectPoints& problem);
+void run(Context& context, const NeighborSearch& problem);
+void run(Context& context, const InvertCells& problem);
+void run(Context& context, const CountImages& problem);
+void run(Context& context, const ListImages& problem);
+void run(Context& context, const ResolveImages& problem);
+void run(Context& context, const FarthestPoints& problem);
+void run(Context& context, const GridCells& problem);
+void run(Context& context, const Matching& problem);
+void run(Context& context, const SampleEntries& problem);
 
 }  // namespace fastsparse::cuda

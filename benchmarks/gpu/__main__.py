@@ -1,10 +1,10 @@
 """Times fastsparse and its peers on one GPU. A ratio above 1 means that fastsparse is faster."""
 
 import argparse
-import itertools
 import statistics
 import warnings
 from collections import defaultdict
+from collections.abc import Iterator
 
 import torch
 
@@ -13,6 +13,7 @@ import fastsparse
 from .attention import attention_cases
 from .cases import OURS, Case, product_cases, scatter_cases
 from .graphs import SHAPES, generate
+from .points import point_cases
 from .sweep import speedups
 from .timing import copy_bandwidth, median_seconds
 
@@ -26,6 +27,18 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--sweep", action="store_true", help="also vary the tuning constants")
     return parser.parse_args()
+
+
+def all_cases(options: argparse.Namespace) -> Iterator[Case]:
+    """Prints a heading before each group."""
+    for name in options.graphs:
+        graph = generate(SHAPES[name], options.scale, options.device)
+        print(f"\nLike {name}: {graph.nodes:,} nodes, {len(graph.col):,} entries")
+        yield from product_cases(graph, options.widths)
+        yield from scatter_cases(graph)
+        yield from attention_cases(graph)
+    print("\nClouds of points")
+    yield from point_cases(options.scale, options.device)
 
 
 def check_agreement(case: Case) -> None:
@@ -65,26 +78,22 @@ def main() -> None:
     print(f"{card}, torch {torch.__version__}, copy bandwidth {bandwidth / 1e9:.0f} GB/s")
 
     history: dict[tuple[str, str], list[float]] = defaultdict(list)
-    for graph_name in options.graphs:
-        graph = generate(SHAPES[graph_name], options.scale, device)
-        print(f"\nLike {graph_name}: {graph.nodes:,} nodes, {len(graph.col):,} entries")
-        cases = product_cases(graph, options.widths), scatter_cases(graph), attention_cases(graph)
-        for case in itertools.chain(*cases):
-            check_agreement(case)
-            seconds = median_seconds(case.runs, options.rounds, device)
-            ratios = peer_ratios(seconds)
-            print(
-                f"  {case.name:<36} K={case.width:<4}{seconds[OURS] * 1e3:9.3f} ms "
-                f"{case.least_bytes / seconds[OURS] / bandwidth:4.0%} of copy  {listed(ratios)}",
-                flush=True,
-            )
-            for peer, ratio in ratios.items():
-                history[case.name, f"over {peer}"].append(ratio)
-            if options.sweep and case.name == "forward":
-                gains = speedups(case.runs[OURS], options.rounds, device)
-                print(f"    {listed(gains)}")
-                for setting, gain in gains.items():
-                    history["tuning", setting].append(gain)
+    for case in all_cases(options):
+        check_agreement(case)
+        seconds = median_seconds(case.runs, options.rounds, device)
+        ratios = peer_ratios(seconds)
+        print(
+            f"  {case.name:<36} K={case.width:<4}{seconds[OURS] * 1e3:9.3f} ms "
+            f"{case.least_bytes / seconds[OURS] / bandwidth:4.0%} of copy  {listed(ratios)}",
+            flush=True,
+        )
+        for peer, ratio in ratios.items():
+            history[case.name, f"over {peer}"].append(ratio)
+        if options.sweep and case.name == "forward":
+            gains = speedups(case.runs[OURS], options.rounds, device)
+            print(f"    {listed(gains)}")
+            for setting, gain in gains.items():
+                history["tuning", setting].append(gain)
 
     print()
     for (name, rival), values in sorted(history.items()):

@@ -22,5 +22,5 @@ def add_peer_python(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--peer-python",
         default=sys.executable,
-        help="an interpreter with torch_sparse and torch_scatter",
+        help="an interpreter with the packages that fastsparse replaces",
     )

@@ -1,4 +1,4 @@
-"""Runs torch_sparse and torch_scatter in an interpreter of their own, with an older torch."""
+"""Runs the packages that we replace in an interpreter of their own, with an older torch."""
 
 import importlib
 import io

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <type_traits>
 
 #include "core/inline.h"
@@ -21,6 +22,11 @@ FS_INLINE constexpr T greater(T a, T b) {
 template <class T>
 FS_INLINE constexpr T clamped(T value, T lowest, T highest) {
   return lesser(greater(value, lowest), highest);
+}
+
+template <class T>
+FS_INLINE constexpr T median(T a, T b, T c) {
+  return clamped(c, lesser(a, b), greater(a, b));
 }
 
 FS_INLINE constexpr int64_t ceil_div(int64_t dividend, int64_t divisor) {
@@ -54,6 +60,26 @@ FS_INLINE T times(T a, T b) {
 template <class T>
 FS_INLINE bool is_nan(T value) {
   return value != value;  // NOLINT(misc-redundant-expression)
+}
+
+// Constants, since a GPU cannot call the functions of std::numeric_limits.
+template <class Real>
+inline constexpr Real kLargest = std::numeric_limits<Real>::max();
+
+template <class Real>
+inline constexpr Real kInfinite = std::numeric_limits<Real>::infinity();
+
+template <class Real>
+FS_INLINE bool is_finite(Real value) {
+  return value - value == 0;  // NOLINT(misc-redundant-expression)
+}
+
+// Without a branch, so that it vectorises.
+template <class Real>
+FS_INLINE bool all_finite(const Real* values, int64_t count) {
+  int found = 0;
+  for (int64_t i = 0; i < count; ++i) found |= is_finite(values[i]) ? 0 : 1;
+  return found == 0;
 }
 
 template <class To, class From>

@@ -14,6 +14,9 @@ struct Fault {
     kPointer,    // a pointer that decreases, overruns, or misses an end of the entries
     kUnsorted,   // an index below its predecessor, which is `lowest`
     kNotFinite,  // a NaN or an infinity, in the row at `position`
+    kSingular,   // a cell whose periodic vectors are not independent
+    kFarAway,    // a position too many cells from the origin for a shift
+    kBadGrid,    // an axis that has no positive size, or too many cells
   };
 
   Kind kind;
@@ -25,14 +28,23 @@ struct Fault {
 };
 
 inline std::string describe(const Fault& fault) {
-  if (fault.kind == Fault::Kind::kNotFinite) {
-    return std::string(fault.argument) + "[" + std::to_string(fault.position) +
-           "] holds NaN or an infinity, but it must be finite";
+  const std::string item = std::string(fault.argument) + "[" + std::to_string(fault.position) + "]";
+  switch (fault.kind) {
+    case Fault::Kind::kNotFinite:
+      return item + " holds NaN or an infinity, but it must be finite";
+    case Fault::Kind::kSingular:
+      return item + " is singular, but its periodic vectors must be linearly independent";
+    case Fault::Kind::kFarAway:
+      return item + " lies 2^28 or more cells from the origin, which is too far for a shift";
+    case Fault::Kind::kBadGrid:
+      return item + " must be positive, and leave fewer than 2^62 cells between a finite start " +
+             "and end, or any point";
+    default:
+      break;
   }
   const std::string lowest = std::to_string(fault.lowest);
   const std::string range = "[" + lowest + ", " + std::to_string(fault.highest) + "]";
-  const std::string found = std::string(fault.argument) + "[" + std::to_string(fault.position) +
-                            "] is " + std::to_string(fault.value);
+  const std::string found = item + " is " + std::to_string(fault.value);
   if (fault.kind == Fault::Kind::kUnsorted) {
     return found + " after " + lowest + ", but it must be sorted in ascending order";
   }

@@ -11,8 +11,13 @@
 #include "core/problems/diagonal.h"
 #include "core/problems/entry_product.h"
 #include "core/problems/gather.h"
+#include "core/problems/grid.h"
 #include "core/problems/indices.h"
+#include "core/problems/matching.h"
+#include "core/problems/periodic.h"
+#include "core/problems/points.h"
 #include "core/problems/reduce.h"
+#include "core/problems/sample_entries.h"
 #include "core/problems/sddmm.h"
 #include "core/problems/softmax.h"
 #include "core/problems/sort.h"
@@ -24,6 +29,8 @@ using Problem =
     std::variant<GatherReduce, Scatter, Sddmm, Gather, SoftmaxStep, IndexSort, Transpose,
                  CompressIndex, ExpandPointers, InspectPattern, FlattenIndex, CountDiagonalEdit,
                  ApplyDiagonalEdit, GetDiagonal, RandomWalk, Attention, AttentionGradient,
-                 DropoutFactors, EntryProduct, MessageWinners>;
+                 DropoutFactors, EntryProduct, MessageWinners, PrefixSum, InspectPoints,
+                 NeighborSearch, InvertCells, CountImages, ListImages, ResolveImages,
+                 FarthestPoints, GridCells, Matching, SampleEntries>;
 
 }  // namespace fastsparse

@@ -41,6 +41,7 @@ class Context {
   Context(const char* operator_name, Scratch& scratch, Threads threads)
       : operator_name_(operator_name), scratch_(scratch), threads_(threads) {}
 
+  const char* operator_name() const { return operator_name_; }
   Scratch& scratch() const { return scratch_; }
   FaultLog& faults() { return faults_; }
   int num_threads() const { return threads_.count; }

@@ -84,6 +84,9 @@ struct FloatingKernels {
   void (*widen)(const void* values, int64_t count, void* accumulators);
 };
 
+struct SearchKernels;
+struct FarthestKernels;
+
 struct SimdKernels {
   // Copies `count` indices from `first` on, and returns whether all lie in [0, bound).
   bool (*copy_indices)(const IndexArray& indices, int64_t first, int64_t count, int64_t bound,
@@ -96,6 +99,8 @@ struct SimdKernels {
   FloatingKernels by_dtype[4];
   const AttentionKernels* attention;  // also by dtype, as is the next
   const EntryProductFn* entry_product;
+  const SearchKernels* search;
+  const FarthestKernels* farthest;
 
   const FloatingKernels& of(DType dtype) const { return by_dtype[static_cast<int>(dtype)]; }
 };

@@ -35,10 +35,7 @@ Dropout dropout_of(Call& call, double probability, const OptionalTensor& seed) {
     call.require(probability == 0, "dropout needs a seed");
     return {};
   }
-  call.require(seed->numel() == 1 && seed->scalar_type() == ScalarType::Long,
-               "seed must hold one int64");
-  return Dropout::with_probability(probability,
-                                   static_cast<const int64_t*>(call.contiguous(*seed, "seed")));
+  return Dropout::with_probability(probability, call.seed(*seed));
 }
 
 AttentionInputs inputs_of(Call& call, const Tensor& rowptr, const Tensor& col, const Tensor& q,

@@ -144,6 +144,12 @@ Csr Call::csr(const Tensor& rowptr, const Tensor& col, int64_t num_cols) {
   return csr;
 }
 
+const int64_t* Call::seed(const Tensor& tensor) {
+  require(tensor.scalar_type() == ScalarType::Long && tensor.numel() == 1,
+          "seed must be one int64");
+  return static_cast<const int64_t*>(contiguous(tensor, "seed"));
+}
+
 Tensor Call::empty(const Shape& shape, ScalarType type) {
   Shape strides(shape.size());
   int64_t extent = 1;

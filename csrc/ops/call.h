@@ -52,6 +52,9 @@ class Call final : public Scratch {
   Csr segments(const Tensor& pointers, const char* name, int64_t num_entries, bool covers_entries);
   Csr csr(const Tensor& rowptr, const Tensor& col, int64_t num_cols);
 
+  // The one int64 from which a kernel draws, in device memory.
+  const int64_t* seed(const Tensor& tensor);
+
   Tensor empty(const Shape& shape, ScalarType type);
   // A vector of `type`, which must be able to hold `largest`.
   Tensor empty_indices(int64_t size, ScalarType type, int64_t largest);

@@ -17,10 +17,11 @@ def _candidates(name: str) -> Iterator[ModuleSpec | None]:
 
 
 def _is_original(spec: ModuleSpec) -> bool:
-    """A folder that an uninstall left behind has no origin, and aliases lie beside this file."""
+    """A folder that an uninstall left behind has no origin, and an alias imports this module."""
     if not spec.origin:
         return False
-    return not (Path(spec.origin).parents[1] / Path(__file__).name).exists()
+    origin = Path(spec.origin)
+    return origin.suffix != ".py" or f"from {__name__} import".encode() not in origin.read_bytes()
 
 
 def give_way(name: str) -> bool:

@@ -3,6 +3,11 @@
 from . import _fallback, _pytree, _saved_files
 from ._aggregate import aggregate
 from ._attention import dot_attention, gat_attention, gatv2_attention, sddmm
+from ._cluster.clouds import fps, grid_cluster
+from ._cluster.graphs import graclus_cluster, neighbor_sampler, random_walk
+from ._cluster.matrices import knn_adj, periodic_radius_adj, radius_adj
+from ._cluster.neighbors import knn, knn_graph, nearest, radius, radius_graph
+from ._cluster.periodic import periodic_radius_graph
 from ._errors import IndexRangeError
 from ._faults import check_errors
 from ._functions import (
@@ -30,7 +35,6 @@ from ._functions import (
     narrow,
     partition,
     permute,
-    random_walk,
     remove_diag,
     reverse_cuthill_mckee,
     saint_subgraph,
@@ -74,6 +78,7 @@ from ._scatter.segment import (
 )
 from ._scatter.sorted_index import SortedIndex
 from ._sorted_edges import SortedEdges
+from ._splines import spline_basis, spline_conv, spline_weighting
 from ._tuples import (
     coalesce,
     eye,
@@ -114,6 +119,7 @@ __all__ = [
     "dot_attention",
     "eye",
     "fill_diag",
+    "fps",
     "from_scipy",
     "from_torch_sparse",
     "gat_attention",
@@ -122,8 +128,13 @@ __all__ = [
     "gatv2_attention",
     "gcn_norm",
     "get_diag",
+    "graclus_cluster",
+    "grid_cluster",
     "index_select",
     "index_select_nnz",
+    "knn",
+    "knn_adj",
+    "knn_graph",
     "masked_select",
     "masked_select_nnz",
     "matmul",
@@ -135,9 +146,16 @@ __all__ = [
     "mul_nnz",
     "mul_nnz_",
     "narrow",
+    "nearest",
+    "neighbor_sampler",
     "partition",
+    "periodic_radius_adj",
+    "periodic_radius_graph",
     "permute",
     "pyg_report",
+    "radius",
+    "radius_adj",
+    "radius_graph",
     "random_walk",
     "remove_diag",
     "reverse_cuthill_mckee",
@@ -171,6 +189,9 @@ __all__ = [
     "select",
     "set_diag",
     "spadd",
+    "spline_basis",
+    "spline_conv",
+    "spline_weighting",
     "spmm",
     "spspmm",
     "sum",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from ._arguments import require_tensor_or_none
 from ._messages.aggregate import extreme_messages, sum_messages
 from ._messages.edges import Edges
 from ._sorted_edges import SortedEdges, check_like, check_operand, edges_of
@@ -15,6 +16,7 @@ def _weights(
     adj: SparseTensor | SortedEdges, edges: Edges, edge_weight: Tensor | None
 ) -> Tensor | None:
     """In the order of the entries."""
+    require_tensor_or_none(edge_weight, "edge_weight")
     value: Tensor | None = None
     if isinstance(adj, SparseTensor):
         value = adj.storage.value()

@@ -198,9 +198,11 @@ def sample_adj(
     return checked(src, "src").sample_adj(subset, num_neighbors, replace)
 
 
-def random_walk(src: SparseTensor, start: Tensor, walk_length: int) -> Tensor:
+def random_walk(
+    src: SparseTensor, start: Tensor, walk_length: int, p: float = 1.0, q: float = 1.0
+) -> Tensor:
     """The nodes visited from each of `start` (S,), as (S, walk_length + 1)."""
-    return checked(src, "src").random_walk(start, walk_length)
+    return checked(src, "src").random_walk(start, walk_length, p, q)
 
 
 def saint_subgraph(src: SparseTensor, node_idx: Tensor) -> tuple[SparseTensor, Tensor]:

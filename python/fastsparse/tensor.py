@@ -677,9 +677,11 @@ class SparseTensor:
         matrix, nodes = sampling.sample_adj(self.storage._matrix, subset, num_neighbors, replace)
         return self._of(matrix), nodes
 
-    def random_walk(self, start: Tensor, walk_length: int) -> Tensor:
-        """The nodes visited from each of `start` (S,), as (S, walk_length + 1)."""
-        return sampling.random_walk(self.storage._matrix, start, walk_length)
+    def random_walk(
+        self, start: Tensor, walk_length: int, p: float = 1.0, q: float = 1.0
+    ) -> Tensor:
+        """The nodes (S, walk_length + 1) visited from `start` (S,). p and q are node2vec's."""
+        return sampling.random_walk(self.storage._matrix, start, walk_length, p, q)
 
     def saint_subgraph(self, node_idx: Tensor) -> tuple[SparseTensor, Tensor]:
         """The (S, S) subgraph among `node_idx` (S,), and the number here of each of its entries."""

@@ -133,3 +133,41 @@ def test_random_walks_follow_entries(gpu):
         .cpu()
     )
     assert dense[walks[:, :-1], walks[:, 1:]].all()
+
+
+@pytest.mark.parametrize("sizes", [[5, 0, 70], [2100, 40]], ids=["scan", "tree"])
+def test_searches_equal_a_sort_of_all_distances(gpu, sizes):
+    batch = torch.repeat_interleave(torch.tensor(sizes))
+    x = torch.randint(30, (len(batch), 3)).double()
+    distances = torch.cdist(x, x[::9], compute_mode="donot_use_mm_for_euclid_dist").T
+    distances[batch[::9, None] != batch] = torch.inf
+    ascending, order = distances.sort(stable=True)
+    points, batch = x.to(gpu, torch.float32), batch.to(gpu)
+    for k in 4, 40:  # heaps in shared and in global memory
+        neighbors = fastsparse.knn(points, points[::9], k, batch, batch[::9])[1]
+        assert_rounds_to(neighbors, order[:, :k][ascending[:, :k].isfinite()])
+    pairs = fastsparse.radius(points, points[::9], 7.5, batch, batch[::9], None)
+    assert_rounds_to(pairs, (distances < 7.5).nonzero().T)
+
+
+@pytest.mark.parametrize("count", [300, 4200], ids=["scan", "buckets"])
+def test_farthest_points_repeats_a_scan(gpu, count):
+    x = torch.randint(30, (count, 3)).float()
+    distances = torch.full([count], torch.inf)
+    for sample in fastsparse.fps(x.to(gpu), num_points=12, random_start=False).tolist():
+        assert sample == distances.argmax()
+        distances = distances.minimum((x - x[sample]).square().sum(1))
+
+
+def test_periodic_images_of_a_cubic_lattice(gpu):
+    cell = torch.eye(3, device=gpu)
+    _, shifts = fastsparse.periodic_radius_graph(cell[:1] * 7.25, 2.1, cell)
+    steps = torch.cartesian_prod(*[torch.arange(-2, 3)] * 3)
+    lengths = steps.square().sum(1)
+    assert_rounds_to(shifts, steps[(lengths > 0) & (lengths <= 4)])
+
+
+def test_a_star_is_matched_once(gpu):
+    edges = torch.stack([torch.zeros(300, dtype=torch.int64), torch.arange(1, 301)])
+    cluster = fastsparse.graclus_cluster(*torch.cat([edges, edges.flip(0)], 1).to(gpu)).cpu()
+    assert cluster[cluster != torch.arange(301)].tolist() == [0]

@@ -16,10 +16,15 @@ VALID = {
     **dict.fromkeys(["value", "valueA", "valueB", "score_row", "score_col"], T([1.0, 2.0])),
     **dict.fromkeys(["edge_index", "indexA", "indexB"], EDGES),
     **dict.fromkeys(["matrix", "mat", "a", "b", "q", "v", "tensor"], DENSE),
+    **dict.fromkeys(["x", "y", "pos", "cell", "pseudo", "basis", "x_row", "x_col"], DENSE),
+    "edge_attr": DENSE,
+    **dict.fromkeys(["att", "size", "kernel_size", "is_open_spline"], T([2, 2])),
     **dict.fromkeys(["m", "n", "M", "num_rows", "num_cols", "num_neighbors", "walk_length"], 2),
     "indptr": T([0, 1, 2]),
     "mask": T([True, False]),
+    "weight_index": EDGES,
     "dim": 0,
+    "r": 1.0,
     "num_parts": 1,
     "fill_value": 1.0,
     "layout": "coo",
@@ -53,6 +58,7 @@ def valid_argument(function, parameter):
     is_grouped = function.__name__.startswith(("scatter", "segment", "gather", "Sorted"))
     special = {
         "SparseTensor": matrix(),
+        "SparseTensor | SortedEdges": matrix(),
         "SparseStorage": matrix().storage,
         "list[SparseTensor]": [matrix()],
         "tuple[int, int]": (0, 0) if name == "start" else (2, 2),
@@ -65,7 +71,9 @@ def valid_argument(function, parameter):
         "index": T([0, 1]) if is_grouped else EDGES,
         "src": T([1.0, 2.0]),
         "other": T([1.0, 2.0]) if "nnz" in function.__name__ else torch.ones(2, 1),
-        "start": T([0]),
+        "start": T([0, 0]) if function is fastsparse.grid_cluster else T([0]),
+        "weight": torch.ones(4, 2, 2) if "spline" in function.__name__ else None,
+        "rowptr": T([0, 1, 2]) if function is fastsparse.neighbor_sampler else None,
         "k": DENSE if kind == "Tensor" else 0,
     }
     return by_name.get(

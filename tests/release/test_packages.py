@@ -99,6 +99,7 @@ def test_wheel_contents(wheel, tmp_path):
         "fastsparse_aliases.pth",
         "fastsparse_aliases/torch_scatter/__init__.py",
         "fastsparse_aliases/torch_sparse/__init__.py",
+        "fastsparse_optional_aliases/torch_cluster/__init__.py",
     }
     assert [name for name in names if not name.startswith("fastsparse")] == []
 

@@ -16,6 +16,12 @@ struct ExpandPointers {
   IndexOutput index;
 };
 
+// Turns `count` lengths into count + 1 pointers, in place.
+struct PrefixSum {
+  int64_t* numbers = nullptr;
+  int64_t count = 0;
+};
+
 // Checks every index and pointer of a pattern, and finds how far it is sorted.
 struct InspectPattern {
   static constexpr int64_t kColumnsUnsorted = 1;  // within some row

@@ -1,5 +1,6 @@
 #include <array>
 
+#include "core/walker.h"
 #include "cpu/kernels.h"
 #include "cpu/sampling/prefetch.h"
 
@@ -11,6 +12,7 @@ constexpr int64_t kAbreast = 32;
 
 void walk_abreast(const RandomWalk& problem, int64_t first, int64_t count, FaultLog& faults) {
   const Csr csr = problem.csr;
+  const WalkBias bias(problem);
   const int64_t stride = problem.length + 1;
   int64_t* nodes = problem.nodes + first * stride;
   std::array<Walker, kAbreast> walkers;
@@ -21,8 +23,11 @@ void walk_abreast(const RandomWalk& problem, int64_t first, int64_t count, Fault
   for (int64_t step = 1; step <= problem.length; ++step) {
     for (int64_t i = 0; i < count; ++i) prefetch(csr.col, walkers[i].choose(csr, faults));
     for (int64_t i = 0; i < count; ++i) {
-      walkers[i].advance(csr, step == problem.length, faults);
+      walkers[i].advance(csr, bias, step == problem.length, faults);
       nodes[i * stride + step] = walkers[i].node();
+      if (problem.entries != nullptr) {
+        problem.entries[(first + i) * problem.length + step - 1] = walkers[i].entry();
+      }
       prefetch(csr.rowptr, walkers[i].node());
     }
   }

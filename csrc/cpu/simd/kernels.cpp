@@ -21,6 +21,8 @@ constexpr FloatingKernels kFloatingKernels{
 
 extern const AttentionKernels kAttentionKernels[];
 extern const EntryProductFn kEntryProducts[];
+extern const SearchKernels kSearchKernels;
+extern const FarthestKernels kFarthestKernels;
 
 // In the order of DType.
 extern constinit const SimdKernels kKernels{copy_indices,
@@ -28,6 +30,8 @@ extern constinit const SimdKernels kKernels{copy_indices,
                                             {kFloatingKernels<float>, kFloatingKernels<double>,
                                              kFloatingKernels<Half>, kFloatingKernels<BFloat16>},
                                             kAttentionKernels,
-                                            kEntryProducts};
+                                            kEntryProducts,
+                                            &kSearchKernels,
+                                            &kFarthestKernels};
 
 }  // namespace fastsparse::cpu::FS_ISA

@@ -1,4 +1,6 @@
-"""The random walk operator, and the seed that every sampler is given."""
+"""The random walk operators, and the seed that every sampler is given."""
+
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,3 +24,30 @@ def _fake_walk(
     rowptr: Tensor, col: Tensor, num_cols: int, start: Tensor, length: int, seed: Tensor
 ) -> Tensor:
     return seed.new_empty(start.numel(), length + 1)
+
+
+@with_typed_errors
+def biased_walk(
+    rowptr: Tensor,
+    col: Tensor,
+    num_cols: int,
+    start: Tensor,
+    length: int,
+    p: float,
+    q: float,
+    columns_ascend: bool,
+    wants_entries: bool,
+) -> tuple[Tensor, Tensor]:
+    """The nodes and the entries. Unless `columns_ascend`, long walks find out whether they do."""
+    return torch.ops.fastsparse._biased_walk(
+        rowptr, col, num_cols, start, length, p, q, columns_ascend, wants_entries, draw_seed(col)
+    )
+
+
+@fake("_biased_walk")
+def _fake_biased_walk(
+    rowptr: Tensor, col: Tensor, num_cols: int, start: Tensor, length: int, *rest: Any
+) -> tuple[Tensor, Tensor]:
+    *_, wants_entries, seed = rest
+    entries = seed.new_empty(start.numel(), length if wants_entries else 0)
+    return seed.new_empty(start.numel(), length + 1), entries

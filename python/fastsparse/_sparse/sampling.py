@@ -5,21 +5,25 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._arguments import integer, require_tensor, require_tensor_or_none
+from .._arguments import constant, integer, require_tensor, require_tensor_or_none
 from .._ops import sampling, walk
 from .build import from_coo, from_csr
 from .matrix import Matrix
 from .values import values_at
 
 
-def random_walk(matrix: Matrix, start: Tensor, walk_length: int) -> Tensor:
+def random_walk(matrix: Matrix, start: Tensor, walk_length: int, p: float, q: float) -> Tensor:
     """Row i lists the nodes visited from start[i]. A walk stays at a node without neighbours."""
     require_tensor(start, "start")
     walk_length = integer(walk_length, "walk_length")
     rowptr, num_cols = matrix.pattern.rowptr(), matrix.pattern.sizes[1]
-    return walk.random_walk(
-        rowptr, matrix.pattern.col, num_cols, start.to(rowptr.device), walk_length
+    col, start, p, q = (
+        matrix.pattern.col,
+        start.to(rowptr.device),
+        constant(p, "p"),
+        constant(q, "q"),
     )
+    return walk.biased_walk(rowptr, col, num_cols, start, walk_length, p, q, False, False)[0]
 
 
 def sample(matrix: Matrix, num_neighbors: int, subset: Tensor | None) -> Tensor:
@@ -30,7 +34,8 @@ def sample(matrix: Matrix, num_neighbors: int, subset: Tensor | None) -> Tensor:
     if subset is None:
         subset = torch.arange(matrix.pattern.sizes[0], device=matrix.pattern.col.device)
     subset = _positions(subset, matrix)
-    steps = random_walk(matrix, subset.reshape(-1, 1).expand(-1, num_neighbors).reshape(-1), 1)
+    starts = subset.reshape(-1, 1).expand(-1, num_neighbors).reshape(-1)
+    steps = random_walk(matrix, starts, 1, 1.0, 1.0)
     return steps[:, 1].contiguous().view(subset.numel(), num_neighbors)
 
 

@@ -1,0 +1,70 @@
+"""`torch.ops.torch_cluster`, which takes pointers where the functions take a batch."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+
+from .._cluster import clouds, graphs, neighbors
+from .._ops import walk
+from .._ops.indices import ptr2ind
+from .._ops.matching import matching
+
+
+def _batch(ptr: Tensor | None, points: Tensor) -> Tensor | None:
+    return None if ptr is None else ptr2ind(ptr, points.size(0))
+
+
+def knn(x: Tensor, y: Tensor, ptr_x: Tensor, ptr_y: Tensor, k: int, cosine: bool, _: int) -> Tensor:
+    return neighbors.knn(x, y, k, _batch(ptr_x, x), _batch(ptr_y, y), cosine)
+
+
+def radius(
+    x: Tensor,
+    y: Tensor,
+    ptr_x: Tensor | None,
+    ptr_y: Tensor | None,
+    r: float,
+    most: int,
+    _: int,
+    ignore_same_index: bool = False,
+) -> Tensor:
+    batches = _batch(ptr_x, x), _batch(ptr_y, y)
+    return neighbors.radius(x, y, r, *batches, most, ignore_same_index=ignore_same_index)
+
+
+def nearest(x: Tensor, y: Tensor, ptr_x: Tensor, ptr_y: Tensor) -> Tensor:
+    return neighbors.nearest(x, y, _batch(ptr_x, x), _batch(ptr_y, y))
+
+
+def fps(src: Tensor, ptr: Tensor, ratio: Tensor, random_start: bool) -> Tensor:
+    return clouds.fps(src, ratio=ratio, random_start=random_start, ptr=ptr)
+
+
+def random_walk(
+    rowptr: Tensor, col: Tensor, start: Tensor, length: int, p: float, q: float
+) -> tuple[Tensor, Tensor]:
+    num_nodes = max(rowptr.numel() - 1, 0)
+    return walk.biased_walk(rowptr, col, num_nodes, start, length, p, q, False, True)
+
+
+def neighbor_sampler(start: Tensor, rowptr: Tensor, count: int, factor: float) -> Tensor:
+    # A size of 1 would mean the whole row, and a larger one is rounded down.
+    return graphs.neighbor_sampler(start, rowptr, count + 0.5 if count > 0 else min(factor, 1))
+
+
+_SIDES = "Tensor x, Tensor y, Tensor? ptr_x, Tensor? ptr_y"
+
+KERNELS: dict[str, Callable[..., Any]] = {
+    f"knn({_SIDES}, int k, bool cosine, int num_workers) -> Tensor": knn,
+    f"radius({_SIDES}, float r, int max_num_neighbors, int num_workers,"
+    " bool ignore_same_index=False) -> Tensor": radius,
+    f"nearest({_SIDES}) -> Tensor": nearest,
+    "fps(Tensor src, Tensor ptr, Tensor ratio, bool random_start) -> Tensor": fps,
+    "grid(Tensor pos, Tensor size, Tensor? start, Tensor? end) -> Tensor": clouds.grid_cluster,
+    "graclus(Tensor rowptr, Tensor col, Tensor? weight) -> Tensor": matching,
+    "random_walk(Tensor rowptr, Tensor col, Tensor start, int walk_length, float p, float q)"
+    " -> (Tensor, Tensor)": random_walk,
+    "neighbor_sampler(Tensor start, Tensor rowptr, int count, float factor)"
+    " -> Tensor": neighbor_sampler,
+}

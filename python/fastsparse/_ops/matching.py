@@ -1,0 +1,21 @@
+"""The operator that pairs nodes with neighbours."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from .._errors import with_typed_errors
+from .library import fake
+from .walk import draw_seed
+
+
+@with_typed_errors
+def matching(rowptr: Tensor, col: Tensor, weight: Tensor | None) -> Tensor:
+    wide = None if weight is None else weight.detach().double()
+    return torch.ops.fastsparse._matching(rowptr, col, wide, draw_seed(col))
+
+
+@fake("_matching")
+def _fake_matching(rowptr: Tensor, col: Tensor, weight: Tensor | None, seed: Tensor) -> Tensor:
+    return seed.new_empty(rowptr.numel() - 1)

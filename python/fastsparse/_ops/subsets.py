@@ -1,0 +1,112 @@
+"""Operators that draw some of each group's points or entries.
+
+How many they draw depends on what tensors hold. That is worked out inside an operator, where no
+compiler has to follow it.
+"""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from .._errors import with_typed_errors
+from .gather import take
+from .indices import ind2ptr
+from .library import fake, python_operator
+from .points import unknown_size
+
+
+def _shares(sizes: Tensor, ratio: Tensor | float) -> Tensor:
+    """In float32, as torch_cluster has it, so 0.3 of 100 is 31."""
+    return (sizes.float() * ratio).ceil().long().minimum(sizes)
+
+
+def _pointers(counts: Tensor) -> Tensor:
+    return torch.nn.functional.pad(counts.cumsum(0), (1, 0))
+
+
+def _cloud_sizes(src: Tensor, batch: Tensor | None, batch_size: int | None) -> Tensor:
+    if batch is None:
+        return torch.tensor([len(src)], device="cpu")
+    if batch_size is None:
+        batch_size = max(int(batch.max()) + 1, 0) if batch.numel() > 0 else 0
+    return ind2ptr(batch, batch_size).diff().long()
+
+
+@python_operator(
+    "_fps(Tensor src, Tensor? batch, SymInt? batch_size, Tensor? ratio, SymInt count,"
+    " Tensor? seed) -> Tensor"
+)
+def _fps_kernel(
+    src: Tensor,
+    batch: Tensor | None,
+    batch_size: int | None,
+    ratio: Tensor | None,
+    count: int,
+    seed: Tensor | None,
+) -> Tensor:
+    sizes = _cloud_sizes(src, batch, batch_size)
+    if ratio is None:
+        counts = sizes.clamp(max=count)
+    else:
+        ratios = ratio.flatten().tolist()
+        if len(ratios) not in (1, len(sizes)):
+            raise ValueError(f"ratio has {len(ratios)} elements for {len(sizes)} examples")
+        if bad := [each for each in ratios if not 0 <= each <= 1]:
+            raise ValueError(f"ratio holds {bad[0]:g}, outside the valid range [0, 1]")
+        counts = _shares(
+            sizes,
+            ratios[0] if len(ratios) == 1 else ratio.flatten().to(sizes.device, torch.float32),
+        )
+    total = int(counts.sum())
+    # A single cloud is counted on the host, so that nothing waits for a GPU.
+    pointers = torch.arange(2, device=src.device) * total if batch is None else _pointers(counts)
+    return torch.ops.fastsparse._farthest_points(src, batch, pointers, total, seed)
+
+
+@with_typed_errors
+def fps(
+    src: Tensor,
+    batch: Tensor | None,
+    batch_size: int | None,
+    ratio: Tensor | None,
+    count: int,
+    seed: Tensor | None,
+) -> Tensor:
+    """`count` is read only without a `ratio`."""
+    return torch.ops.fastsparse._fps(src, batch, batch_size, ratio, count, seed)
+
+
+@fake("_fps")
+def _fake_fps(
+    src: Tensor, batch: Tensor | None, _: int | None, ratio: Tensor | None, count: int, seed: Tensor
+) -> Tensor:
+    is_known = batch is None and ratio is None
+    total = torch.sym_min(count, src.size(0)) if is_known else unknown_size()
+    return src.new_empty(total, dtype=torch.int64)
+
+
+@python_operator("_sample_edges(Tensor rowptr, Tensor start, float size, Tensor seed) -> Tensor")
+def _sample_edges_kernel(rowptr: Tensor, start: Tensor, size: float, seed: Tensor) -> Tensor:
+    degrees = (take(rowptr[1:], start) - take(rowptr[:-1], start)).clamp(min=0).long()
+    if size <= 1:
+        counts = _shares(degrees, size)
+    else:
+        counts = degrees.clamp(max=int(min(size, 1 << 62)))
+    total = int(counts.sum())
+    return torch.ops.fastsparse._sample_entries(rowptr, start, _pointers(counts), total, seed)
+
+
+@with_typed_errors
+def sample_edges(rowptr: Tensor, start: Tensor, size: float, seed: Tensor) -> Tensor:
+    return torch.ops.fastsparse._sample_edges(rowptr, start, size, seed)
+
+
+@fake("_sample_edges")
+def _fake_sample_edges(rowptr: Tensor, start: Tensor, size: float, seed: Tensor) -> Tensor:
+    return seed.new_empty(unknown_size())
+
+
+@fake("_farthest_points", "_sample_entries")
+def _fake_samples(_: Tensor, __: Tensor, pointers: Tensor, total: int, seed: Tensor) -> Tensor:
+    return pointers.new_empty(total, dtype=torch.int64)

@@ -1,0 +1,3 @@
+from fastsparse import fps
+
+__all__ = ["fps"]

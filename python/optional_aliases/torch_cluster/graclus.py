@@ -1,0 +1,3 @@
+from fastsparse import graclus_cluster
+
+__all__ = ["graclus_cluster"]

@@ -1,0 +1,3 @@
+from fastsparse import grid_cluster
+
+__all__ = ["grid_cluster"]

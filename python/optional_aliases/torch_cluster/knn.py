@@ -1,0 +1,3 @@
+from fastsparse import knn, knn_graph
+
+__all__ = ["knn", "knn_graph"]

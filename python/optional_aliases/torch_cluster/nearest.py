@@ -1,0 +1,3 @@
+from fastsparse import nearest
+
+__all__ = ["nearest"]

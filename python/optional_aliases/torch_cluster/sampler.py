@@ -1,0 +1,3 @@
+from fastsparse import neighbor_sampler
+
+__all__ = ["neighbor_sampler"]

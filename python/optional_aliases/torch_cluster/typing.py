@@ -1,0 +1,2 @@
+# The operator takes only tensors; `fps` converts a list.
+WITH_PTR_LIST = False

@@ -1,0 +1,3 @@
+from fastsparse import spline_basis
+
+__all__ = ["spline_basis"]

@@ -1,0 +1,3 @@
+from fastsparse import spline_conv
+
+__all__ = ["spline_conv"]

@@ -1,0 +1,3 @@
+from fastsparse import spline_weighting
+
+__all__ = ["spline_weighting"]

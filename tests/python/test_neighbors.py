@@ -1,0 +1,157 @@
+import random
+
+import pytest
+import torch
+from cloud_support import assert_equal, batch_of, lattice_points, scanned_pairs, squared_distances
+from support import raises_fault
+
+import fastsparse
+from fastsparse import knn, knn_graph, nearest, radius, radius_graph
+
+T = torch.tensor
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_batches_equal_a_scan(device, seed):
+    draw = random.Random(seed)
+    torch.manual_seed(seed)
+    width, k, r = draw.choice([1, 2, 3, 5, 33]), draw.choice([1, 4, 40]), draw.choice([0, 5, 90])
+    batch_x, batch_y = (batch_of(draw.choices([0, 1, 7, 16, 45], k=n)) for n in (5, 4))
+    x, y = lattice_points(len(batch_x), width, 9), lattice_points(len(batch_y), width, 9)
+    dtype = draw.choice([torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.int32])
+    own_x, own_y = x.to(device, dtype), y.T.to(device, dtype).contiguous().T
+    batches = batch_x.to(device, torch.int32), batch_y.to(device)
+
+    assert_equal(knn(own_x, own_y, k, *batches), scanned_pairs(x, y, k, None, batch_x, batch_y))
+    assert_equal(radius(own_x, own_y, r, *batches, k), scanned_pairs(x, y, k, r, batch_x, batch_y))
+    for loop in False, True:
+        expected = scanned_pairs(x, x, k, None, batch_x, batch_x, not loop)
+        assert_equal(knn_graph(own_x, k, batches[0], loop), expected.flip(0))
+        expected = scanned_pairs(x, x, k, r, batch_x, batch_x, not loop)
+        assert_equal(radius_graph(own_x, r, batches[0], loop, k, "target_to_source"), expected)
+
+
+def uneven_cloud(kind, count):
+    x = torch.randn(count, 3, dtype=torch.float64)
+    if kind == "surface":
+        return x / x.norm(dim=1, keepdim=True)
+    if kind == "clumps":
+        clump = torch.randint(6, (count,))
+        return x * 10.0 ** -clump[:, None] + 3 * torch.randn(6, 3)[clump]
+    return x * T([1, 1e-9, 1e-9]) + 1e4
+
+
+@pytest.mark.parametrize("kind", ["surface", "clumps", "far line"])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_trees_over_uneven_clouds(kind, threads, restore_threads):
+    torch.set_num_threads(threads)
+    x, y = uneven_cloud(kind, 1500), uneven_cloud(kind, 300)
+    assert_equal(knn_graph(x, 12).flip(0), scanned_pairs(x, x, 12, skips_own=True))
+    assert_equal(knn(x, y, 130), scanned_pairs(x, y, 130))
+    assert_equal(radius(x, x, 0.2), scanned_pairs(x, x, 32, 0.2))
+    assert_equal(radius(x, y, 0.5, max_num_neighbors=None), scanned_pairs(x, y, None, 0.5))
+
+
+@pytest.mark.parametrize("width", [3, 64])
+def test_float32_loses_no_digits_far_from_the_origin(width):
+    x = torch.randn(600, width) + 1000
+    distances = squared_distances(x, x)
+    query, neighbor = knn(x, x, 8)
+    expected = distances.topk(8, largest=False).values.flatten()
+    torch.testing.assert_close(distances[query, neighbor], expected, rtol=1e-5, atol=0)
+
+
+def test_distances_that_overflow_still_give_k(device):
+    x = T([[0.0], [3e38], [-3e38]], device=device)
+    assert knn(x, x[1:2], 3).tolist() == [[0, 0, 0], [1, 0, 2]]
+
+
+def test_many_equal_points_and_an_outlier():
+    """A quadratic search of these would not end in the tests' time."""
+    x = torch.zeros(300_000, 3)
+    x[-1] = 1e30
+    neighbors = knn_graph(x, 3)[0].view(-1, 3)
+    assert neighbors[:3].tolist() == [[1, 2, 3], [0, 2, 3], [0, 1, 3]]
+    assert (neighbors[3:] == T([0, 1, 2])).all()
+    assert_equal(radius_graph(x, 1.0, max_num_neighbors=3)[0], neighbors[:-1].flatten())
+
+
+def test_cosine(device):
+    x, y = torch.randn(50, 6, dtype=torch.float64), torch.randn(9, 6, dtype=torch.float64)
+    x[3], x[4] = 0, 1e200 * x[4]
+    unit = x / x.abs().amax(1, keepdim=True).clamp(min=1e-300)
+    similarity = torch.cosine_similarity(y[:, None], unit, 2)
+    actual = knn(x.to(device), y.to(device), 50, cosine=True)
+    assert_equal(actual[1].view(9, 50), similarity.argsort(descending=True))
+
+
+def test_nearest(device):
+    batch_x, batch_y = batch_of([9, 0, 30]), batch_of([4, 2, 20])
+    x, y = lattice_points(39, 2, 3), lattice_points(26, 2, 3)
+    actual = nearest(*(each.to(device) for each in (x, y, batch_x, batch_y)))
+    assert_equal(actual, scanned_pairs(y, x, 1, None, batch_y, batch_x)[1])
+    with pytest.raises(ValueError, match="2 rows of x lie in an example for which y has no point"):
+        nearest(*(each.to(device) for each in (y, x, batch_y, batch_x)))
+
+
+def test_empty_sides_and_vectors(device):
+    x, empty = T([0.0, 1.0, 3.0], device=device), torch.empty(0, device=device)
+    assert knn(x, x[2:], 2).tolist() == [[0, 0], [2, 1]]
+    for pairs in (
+        knn(x, empty, 2),
+        knn(empty, x.view(1, 3), 2),
+        knn(x, x, 0),
+        knn_graph(x[:1], 2),
+        radius_graph(empty, 1.0, empty.long()),
+    ):
+        assert pairs.shape == (2, 0)
+
+
+def test_matrices_hold_the_graphs_in_order(device):
+    x, batch = lattice_points(60, 2).to(device), batch_of([25, 35]).to(device)
+    for adj, (col, row) in [
+        (fastsparse.knn_adj(x, None, 5, batch), knn_graph(x, 5, batch)),
+        (fastsparse.knn_adj(x, x[:9], 5, cosine=True), knn(x, x[:9], 5, cosine=True).flip(0)),
+        (fastsparse.radius_adj(x, None, 9.0, batch), radius_graph(x, 9.0, batch)),
+    ]:
+        expected = fastsparse.SparseTensor(row=row, col=col, sparse_sizes=adj.sparse_sizes())
+        assert adj.size(1) == 60
+        assert adj == expected
+        assert_equal(adj.csr()[0], expected.csr()[0])
+
+
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf])
+def test_a_coordinate_that_is_not_finite(device, bad):
+    x = torch.randn(40, 3)
+    x[17, 1] = bad
+    x = x.to(device)
+    for call in (
+        lambda: knn_graph(x, 3),
+        lambda: knn_graph(x, 3, cosine=True),
+        lambda: radius(x[:9], x, 1.0),
+        lambda: nearest(x, x[:9]),
+        lambda: fastsparse.fps(x),
+    ):
+        with raises_fault(ValueError, r"(x|y|src)\[17\] holds NaN or an infinity"):
+            call()
+
+
+def test_bad_arguments(device):
+    x, unsorted = torch.randn(3, 2, device=device), T([0, 1, 0], device=device)
+    for call, message in [
+        (lambda: knn_graph(x, 1, unsorted), r"batch\[2\] is 0 after 1"),
+        (lambda: radius(x, x, 1.0, unsorted * 0, unsorted), r"batch_y\[2\] is 0 after 1"),
+        (lambda: knn_graph(x, 1, unsorted[:2]), "batch has 2 elements, but x has 3 rows"),
+        (lambda: radius_graph(x, -1.0), "r is -1"),
+        (lambda: radius_graph(x, torch.nan), "r is nan"),
+        (lambda: knn_graph(x, -1), "cannot be negative"),
+        (lambda: knn(x, x[:, :1], 1), "equally wide"),
+        (lambda: knn_graph(x, 1, flow="up"), "flow is 'up'"),
+    ]:
+        with raises_fault(ValueError, message):
+            call()
+
+
+def test_a_result_past_the_memory_is_refused():
+    with pytest.raises(torch.OutOfMemoryError, match="pairs"):
+        knn_graph(torch.zeros(3_000_000, 1), 3_000_000)

@@ -1,0 +1,109 @@
+import random
+
+import pytest
+import torch
+from cloud_support import assert_equal, batch_of
+from support import raises_fault
+
+from fastsparse import periodic_radius_adj, periodic_radius_graph
+
+T = torch.tensor
+
+
+def skewed_cell():
+    return (3 * torch.eye(3) + torch.rand(3, 3) * 2 - 1).double()
+
+
+def listed(edge_index, shifts):
+    """Rows of a centre, its neighbour and the shift."""
+    return torch.cat([edge_index.flip(0).T, shifts], 1).tolist()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_batches_equal_ase(device, seed):
+    neighborlist = pytest.importorskip("ase.neighborlist")
+    draw = random.Random(seed)
+    torch.manual_seed(seed)
+    sizes, r, loop = draw.sample([0, 1, 5, 12], 3), draw.choice([1.5, 5.0]), seed % 2 == 1
+    cells, pbc = torch.stack([skewed_cell() for _ in sizes]), torch.rand(3, 3) < 0.7
+    batch = batch_of(sizes)
+    pos = 4 * torch.randn(len(batch), 3, dtype=torch.float64)  # mostly outside the cell
+    expected = []
+    for example in batch.unique():
+        atoms = (batch == example).nonzero()[:, 0].numpy()
+        arrays = (each.numpy() for each in (pbc[example], cells[example], pos[atoms]))
+        found = neighborlist.primitive_neighbor_list("ijS", *arrays, r, self_interaction=loop)
+        expected += [[atoms[i], atoms[j], *shift] for i, j, shift in zip(*found, strict=True)]
+    pos, cells, batch, pbc = (each.to(device) for each in (pos, cells, batch, pbc))
+    assert listed(*periodic_radius_graph(pos, r, cells, batch, pbc, loop)) == sorted(expected)
+
+
+def test_a_large_cell_equals_ase():
+    neighborlist = pytest.importorskip("ase.neighborlist")
+    cell = 5 * skewed_cell()
+    pos = torch.rand(600, 3, dtype=torch.float64) @ cell
+    i, j, shifts = neighborlist.primitive_neighbor_list(
+        "ijS", [True] * 3, cell.numpy(), pos.numpy(), 2.5
+    )
+    expected = listed(torch.stack([T(j), T(i)]), T(shifts))
+    assert listed(*periodic_radius_graph(pos, 2.5, cell)) == sorted(expected)
+
+
+def test_the_cap_keeps_the_nearest_images(device):
+    pos, cell = torch.rand(4, 3, device=device).double(), skewed_cell().to(device)
+
+    def lengths(cap):
+        (j, i), shifts = periodic_radius_graph(pos, 6.0, cell, max_num_neighbors=cap)
+        distances = (pos[j] - pos[i] + shifts.double() @ cell).norm(dim=1)
+        return torch.stack([distances[i == atom].sort().values[:9] for atom in range(4)]), len(i)
+
+    (capped, count), (nearest, _) = lengths(9), lengths(None)
+    assert count == 36
+    torch.testing.assert_close(capped, nearest)
+
+
+def test_forces_and_stress_differentiate():
+    def energy(pos, cell):
+        (j, i), shifts = periodic_radius_graph(pos, 4.0, cell)
+        distances = (pos[j] - pos[i] + shifts.to(cell) @ cell).norm(dim=1)
+        return (4 - distances).pow(3).sum()
+
+    pos = 9 * torch.rand(4, 3, dtype=torch.float64)
+    assert torch.autograd.gradcheck(energy, (pos.requires_grad_(), skewed_cell().requires_grad_()))
+
+
+def test_a_slab_needs_no_third_vector_and_equals_a_plane(device):
+    pos, cell = torch.rand(6, 3, device=device) * T([3, 3, 0], device=device), torch.zeros(3, 3)
+    cell[:2, :2] = T([[2, 0], [1, 2]])
+    cell = cell.to(device)
+    edges, shifts = periodic_radius_graph(pos, 2.5, cell, pbc=[True, True, False])
+    in_plane = periodic_radius_graph(pos[:, :2], 2.5, cell[:2, :2])
+    assert not shifts[:, 2].any()
+    assert listed(edges, shifts[:, :2]) == listed(*in_plane)
+
+
+def test_the_matrix_has_an_entry_for_each_image(device):
+    pos, cell = torch.rand(5, 3, device=device), skewed_cell().to(device)
+    adj, shifts = periodic_radius_adj(pos, 4.0, cell)
+    edges, expected = periodic_radius_graph(pos, 4.0, cell, flow="target_to_source")
+    assert_equal(torch.stack(adj.coo()[:2]), edges)
+    assert_equal(shifts, expected)
+    assert periodic_radius_graph(pos[:0], 4.0, cell)[1].shape == (0, 3)
+
+
+def test_bad_arguments(device):
+    pos, cell = torch.rand(2, 3, device=device), torch.eye(3, device=device)
+    pair, batch = cell.expand(2, 3, 3), T([0, 2], device=device)
+    for arguments, error, message in [
+        ((pos, 1.0, cell[[0, 1, 1]]), ValueError, r"cell\[0\] is singular"),
+        ((pos, 1.0, cell / 0), ValueError, r"cell\[0\] holds NaN"),
+        ((pos + 1e12, 1.0, cell), ValueError, "too far for a shift"),
+        ((pos, 1e5, cell), ValueError, "check the units"),
+        ((pos, torch.inf, cell), ValueError, "r must be finite"),
+        ((pos, 1.0, pair), ValueError, "there are 2 cells"),
+        ((pos, 1.0, pair, batch), IndexError, r"batch\[1\] is 2"),
+        ((pos, 1.0, cell[:2, :2]), ValueError, r"cell \[2, 2\]"),
+        ((pos, 1.0, cell, None, batch), ValueError, "pbc has shape"),
+    ]:
+        with raises_fault(error, message):
+            periodic_radius_graph(*arguments)
