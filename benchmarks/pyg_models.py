@@ -105,7 +105,7 @@ def measure(case: str, name: str, batches: list[Data]) -> float:
         pyg.switch_to(contender)
         results.append(step())
     pyg.require_agreement(f"{name} on {case}", *results)
-    seconds = pyg.median_seconds(steps, 0.2)
+    seconds = pyg.median_seconds(steps, 0.05, 15 if batches[0].num_nodes < 5000 else 3)
     return seconds["PyG"] / seconds[OURS]
 
 

@@ -25,7 +25,9 @@ def require_agreement(case: str, ours: Sequence[Tensor], theirs: Sequence[Tensor
             raise SystemExit(f"{case}: the results disagree")
 
 
-def median_seconds(steps: Mapping[str, Step], seconds_per_turn: float) -> dict[str, float]:
+def median_seconds(
+    steps: Mapping[str, Step], seconds_per_turn: float, rounds: int = timing.ROUNDS
+) -> dict[str, float]:
     def turn(contender: str) -> timing.Turn:
         def take(seconds: float) -> list[float]:
             switch_to(contender)
@@ -34,4 +36,4 @@ def median_seconds(steps: Mapping[str, Step], seconds_per_turn: float) -> dict[s
 
         return take
 
-    return timing.median_seconds({name: turn(name) for name in steps}, seconds_per_turn)
+    return timing.median_seconds({name: turn(name) for name in steps}, seconds_per_turn, rounds)

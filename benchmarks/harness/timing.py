@@ -28,9 +28,11 @@ def turn_of(call: Callable[[], object]) -> Turn:
     return lambda seconds: time_calls(call, seconds)
 
 
-def median_seconds(turns: Mapping[str, Turn], seconds_per_turn: float = 0.03) -> dict[str, float]:
+def median_seconds(
+    turns: Mapping[str, Turn], seconds_per_turn: float = 0.03, rounds: int = ROUNDS
+) -> dict[str, float]:
     durations: dict[str, list[float]] = {name: [] for name in turns}
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for name, turn in turns.items():
             durations[name] += turn(seconds_per_turn)
     return {name: statistics.median(values) for name, values in durations.items()}
