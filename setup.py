@@ -4,13 +4,11 @@ from setuptools import find_packages, setup
 from setuptools.command.build_py import build_py
 
 ALIASES = Path("python/aliases")
-OPTIONAL_ALIASES = Path("python/optional_aliases")
 
 
 class BuildWithAliases(build_py):
     """Ships torch_sparse and torch_scatter in a folder of their own, which a .pth file puts on the
-    path. They therefore overwrite no file of the real packages. The optional aliases get another
-    folder, which stays off the path."""
+    path. They therefore overwrite no file of the real packages."""
 
     def run(self) -> None:
         super().run()
@@ -20,15 +18,11 @@ class BuildWithAliases(build_py):
         else:
             wheel_root = self.build_lib
             folder = Path("fastsparse_aliases")
-            self.copy_sources(ALIASES, wheel_root / folder)
-            self.copy_sources(OPTIONAL_ALIASES, Path(wheel_root, "fastsparse_optional_aliases"))
+            for source in [*ALIASES.rglob("*.py"), *ALIASES.rglob("py.typed")]:
+                target = wheel_root / folder / source.relative_to(ALIASES)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                self.copy_file(source, target)
         Path(wheel_root, "fastsparse_aliases.pth").write_text(f"{folder}\n")
-
-    def copy_sources(self, source_folder: Path, target_folder: Path) -> None:
-        for source in [*source_folder.rglob("*.py"), *source_folder.rglob("py.typed")]:
-            target = target_folder / source.relative_to(source_folder)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            self.copy_file(source, target)
 
 
 setup(

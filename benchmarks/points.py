@@ -161,10 +161,10 @@ def measure(case: Case, peer: Peer | None) -> str:
 
 
 def growth(kind: str, shape: str, count: int) -> float:
-    """Of the time per point, at ten times the points. fps takes a tenth of them."""
+    """Of the time per point, at ten times the points."""
 
     def call_at(size: int) -> Call:
-        if kind == "fps":
+        if kind == "fps of a tenth":
             return points.fps(fastsparse, shape, size, size // 10)
         return next(c for c in cases_of(kind, [size]) if c.name.startswith(shape)).calls[OURS]
 
@@ -183,7 +183,7 @@ def main() -> None:
     peer = None if options.no_originals else Peer(options.peer_python)
     for kind in options.cases:
         if kind == "growth":
-            for grown in "knn", "radius", "fps":
+            for grown in "knn", "radius", "fps", "fps of a tenth":
                 ratios = (f"{s} {growth(grown, s, options.points[0]):.2f}x" for s in clouds.SHAPES)
                 print(f"{kind:10}{grown:32}{', '.join(ratios)}", flush=True)
             continue

@@ -1,4 +1,4 @@
-"""Times the samplers and sparse times sparse beside torch_sparse, on undirected graphs."""
+"""Times the samplers and sparse products beside torch_sparse and pyg-lib, on undirected graphs."""
 
 import argparse
 import math
@@ -23,7 +23,7 @@ def speedup(case: str, source: str, peer: Peer) -> float | None:
     call, size = samplers.prepare(case, OURS, source)
     peer_size = peer.call(samplers.prepare_in_peer, case, source)
     if not math.isclose(size, peer_size, rel_tol=0.1):
-        raise SystemExit(f"{case} on {graph.name}: {size} edges, but torch_sparse has {peer_size}")
+        raise SystemExit(f"{case} on {graph.name}: {size} edges, but the peer has {peer_size}")
     seconds = median_seconds({OURS: turn_of(call), "peer": peer.turn})
     return seconds["peer"] / seconds[OURS]
 
@@ -47,7 +47,7 @@ def main() -> None:
     if not peer.versions:
         raise SystemExit("torch_sparse is missing; see --peer-python")
 
-    print("torch_sparse's time over ours; below 1 is a loss")
+    print("the peer's time over ours; below 1 is a loss")
     print(" " * 15, *(case.rjust(10) for case in arguments.cases))
     table = []
     for source in graphs.sources(arguments.graphs):

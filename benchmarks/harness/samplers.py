@@ -145,6 +145,56 @@ def _square(name: str, graph: Graph) -> Prepared:
     return lambda: adj @ adj, check
 
 
+def _pyg_sampler(name: str) -> Any:
+    if name == OURS:
+        return library("fastsparse._dropin.pyg_samplers")
+    return library("pyg_lib").sampler
+
+
+def _pyg_neighbors(kind: str) -> Callable[[str, Graph], Prepared]:
+    def prepare(name: str, graph: Graph) -> Prepared:
+        sample, seeds = _pyg_sampler(name).neighbor_sample, _batches(graph, 1024)
+        # With these times, rows that are sorted by column are sorted by time.
+        middle = {"disjoint": True, "seed_time": torch.full([1024], graph.sizes[0] // 2)}
+        options: dict[str, Any] = {
+            "plain": {},
+            "disjoint": {"disjoint": True},
+            "weighted": {"edge_weight": graphs.features(graph.nnz, seed=5).abs() + 0.01},
+            "node_time": {"node_time": torch.arange(graph.sizes[0]), **middle},
+            "edge_time": {"edge_time": graph.col.clone(), **middle},
+        }[kind]
+
+        def check(out: Any) -> int:
+            nodes = out[2] if out[2].dim() == 1 else out[2][:, 1]
+            return _real_edges(graph, nodes[out[0]], nodes[out[1]], out[3])
+
+        return lambda: sample(graph.rowptr, graph.col, next(seeds), [15, 10], **options), check
+
+    return prepare
+
+
+def _pyg_hetero(name: str, graph: Graph) -> Prepared:
+    sample, seeds = _pyg_sampler(name).hetero_neighbor_sample, _batches(graph, 1024)
+    matrices = dict.fromkeys(_RELATIONS, graph.rowptr), dict.fromkeys(_RELATIONS, graph.col)
+    fanouts = {relation: [10, 5] for relation in _RELATIONS}
+
+    def check(out: Any) -> int:
+        source, target, ids = (
+            dict(zip(_KEYS, map(out[i].get, _RELATIONS), strict=True)) for i in (0, 1, 3)
+        )
+        return _check_typed(graph)((out[2], source, target, ids))
+
+    return lambda: sample(*matrices, {"a": next(seeds)}, fanouts, csc=True), check
+
+
+# Their peer is pyg-lib, and that of the others is torch_sparse.
+PYG_LIB_CASES = {
+    **{
+        kind: _pyg_neighbors(kind)
+        for kind in ("plain", "disjoint", "weighted", "node_time", "edge_time")
+    },
+    "typed": _pyg_hetero,
+}
 CASES = {
     "neighbor": _neighbors(directed=True),
     "induced": _neighbors(directed=False),
@@ -155,6 +205,7 @@ CASES = {
     "saint": _saint,
     "walk": _walk,
     "spspmm": _square,
+    **PYG_LIB_CASES,
 }
 
 

@@ -17,6 +17,8 @@ struct Fault {
     kSingular,   // a cell whose periodic vectors are not independent
     kFarAway,    // a position too many cells from the origin for a shift
     kBadGrid,    // an axis that has no positive size, or too many cells
+    kBadWeight,  // a weight that is no probability, even in proportion
+    kUntimely,   // a sampled entry that is later than its seed
   };
 
   Kind kind;
@@ -39,6 +41,11 @@ inline std::string describe(const Fault& fault) {
     case Fault::Kind::kBadGrid:
       return item + " must be positive, and leave fewer than 2^62 cells between a finite start " +
              "and end, or any point";
+    case Fault::Kind::kBadWeight:
+      return item + " must be finite and at least 0, as must the sum of its row";
+    case Fault::Kind::kUntimely:
+      return item +
+             " is later than an entry after it, but each node's neighbours must be sorted by time";
     default:
       break;
   }

@@ -32,14 +32,18 @@ class HeapScratch final : public Scratch {  // NOLINT(cppcoreguidelines-virtual-
   std::vector<std::unique_ptr<void, Release>> blocks_;
 };
 
-inline void run_on_cpu(const Problem& problem, int num_threads, Scratch& scratch) {
+inline cpu::Threads plain_threads(int count) {
   const auto run_workers = [](int num_workers, const cpu::Threads::Work& work) {
     std::vector<std::thread> threads;
     for (int worker = 1; worker < num_workers; ++worker) threads.emplace_back(work, worker);
     work(0);
     for (std::thread& thread : threads) thread.join();
   };
-  cpu::Context context("test", scratch, {num_threads, run_workers});
+  return {count, run_workers};
+}
+
+inline void run_on_cpu(const Problem& problem, int num_threads, Scratch& scratch) {
+  cpu::Context context("test", scratch, plain_threads(num_threads));
   std::visit([&](const auto& alternative) { cpu::run(context, alternative); }, problem);
 }
 

@@ -85,8 +85,9 @@ TypedSample sample_by_budget(const TypedGraph& graph, const std::vector<Ids>& co
                      {type.num_nodes, {}, kRepeats}});
   }
   for (const Ids& count_of_type : counts) {
-    for (const auto& [csr, row_type, col_type] : graph.relations) {
-      if (csr.num_entries > 0) spend(csr, pools[row_type], pools[col_type], picker, faults);
+    for (const Relation& relation : graph.relations) {
+      if (relation.csr.num_entries == 0) continue;
+      spend(relation.csr, pools[relation.row_type], pools[relation.col_type], picker, faults);
     }
     for (size_t type = 0; type < pools.size(); ++type) {
       pools[type].num_spent = pools[type].sampled.size();
@@ -94,11 +95,11 @@ TypedSample sample_by_budget(const TypedGraph& graph, const std::vector<Ids>& co
     }
   }
   TypedSample sample;
-  for (const auto& [csr, row_type, col_type] : graph.relations) {
+  for (const Relation& relation : graph.relations) {
     Edges& edges = sample.edges.emplace_back();
-    if (csr.num_entries == 0) continue;
-    edges = edges_between(csr, pools[row_type].sampled.nodes(), pools[col_type].sampled, picker,
-                          faults);
+    if (relation.csr.num_entries == 0) continue;
+    edges = edges_between(relation.csr, pools[relation.row_type].sampled.nodes(),
+                          pools[relation.col_type].sampled, picker, faults);
   }
   for (Pool& pool : pools) sample.nodes.push_back(pool.sampled.take_nodes());
   return sample;

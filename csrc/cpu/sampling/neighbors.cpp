@@ -1,138 +1,122 @@
-#include "cpu/sampling/prefetch.h"
+#include <bit>
+
+#include "cpu/sampling/expansion.h"
 #include "cpu/sampling/steps.h"
 
 namespace fastsparse::cpu {
 namespace {
 
-// A temporal sample numbers pairs of a node and a tree, as node * num_trees + tree. Any other
-// sample is one tree.
 class NeighborSampler {
  public:
-  NeighborSampler(const TypedGraph& graph, const NeighborOptions& options, int64_t seed,
-                  ThrowingFaults faults)
-      : graph_(graph),
+  NeighborSampler(Context& context, const TypedGraph& graph, const NeighborOptions& options,
+                  int64_t seed)
+      : context_(context),
+        graph_(graph),
         options_(options),
-        faults_(faults),
-        picker_(seed),
-        edges_(graph.relations.size()) {
-    if (options.temporal) {
-      int64_t num_seeds = 0;
+        faults_{context.operator_name()},
+        seed_(seed) {
+    if (options.has_trees()) {
+      uint64_t num_seeds = 0;
       for (const NodeType& type : graph.types) num_seeds += type.seeds.size;
-      num_trees_ = greater<int64_t>(num_seeds, 1);
+      keys_.bits = static_cast<int>(std::bit_width(greater<uint64_t>(num_seeds, 1) - 1));
     }
-    for (const NodeType& type : graph.types) add_seeds(type);
+    for (int64_t type = 0; type < std::ssize(graph.types); ++type) add_seeds(type);
+    sample_.edges.resize(graph.relations.size());
   }
 
   TypedSample sample() && {
     std::vector<Span> frontiers(graph_.types.size());
+    advance(frontiers);
     for (const Ids& fanouts : options_.fanouts) {
-      for (size_t type = 0; type < frontiers.size(); ++type) {
-        frontiers[type] = {frontiers[type].end, numberings_[type].size()};
-      }
-      for (size_t i = 0; i < edges_.size(); ++i) {
+      for (size_t i = 0; i < graph_.relations.size(); ++i) {
         const Relation& relation = graph_.relations[i];
-        if (fanouts[i] == 0 || relation.csr.num_entries == 0) continue;
-        follow(relation, frontiers[relation.row_type], fanouts[i], edges_[i]);
+        follow(relation, frontiers[relation.row_type], fanouts[i], sample_.edges[i]);
       }
+      advance(frontiers);
     }
     if (options_.induced) induce();
-    TypedSample sample{.edges = std::move(edges_)};
     for (Numbering& numbering : numberings_) {
-      Ids& nodes = sample.nodes.emplace_back(numbering.take_nodes());
-      if (!options_.temporal) continue;
-      for (int64_t& node : nodes) node /= num_trees_;
+      Ids& nodes = sample_.nodes.emplace_back(numbering.take_nodes());
+      if (!options_.has_trees()) continue;
+      Ids& trees = sample_.trees.emplace_back(nodes);
+      for (int64_t& key : trees) key = keys_.tree(key);
+      for (int64_t& key : nodes) key = keys_.node(key);
     }
-    return sample;
+    return std::move(sample_);
   }
 
  private:
-  int64_t bound_of(const NodeType& type) const {
-    return lesser(type.num_nodes, INT64_MAX / num_trees_);
+  // Callers of the typed samplers do not say how many nodes there are, but a matrix's rows hint at
+  // it.
+  int64_t likely_size(int64_t type) const {
+    for (const Relation& relation : graph_.relations) {
+      if (relation.row_type == type && relation.csr.num_rows > 0) return relation.csr.num_rows;
+    }
+    return graph_.types[type].num_nodes;
   }
 
-  void add_seeds(const NodeType& type) {
-    Ids seeds = checked_ids(type.seeds, bound_of(type), faults_);
-    if (options_.temporal) {
-      for (int64_t& seed : seeds) {
-        deadlines_.push_back(type.times[seed]);
-        seed = seed * num_trees_ + std::ssize(deadlines_) - 1;
+  void add_seeds(int64_t number) {
+    const NodeType& type = graph_.types[number];
+    const int64_t bound = lesser(type.num_nodes, INT64_MAX >> keys_.bits);
+    Ids seeds = checked_ids(type.seeds, bound, faults_);
+    for (int64_t i = 0; options_.has_trees() && i < std::ssize(seeds); ++i) {
+      if (options_.temporal) {
+        deadlines_.push_back(type.seed_times.present() ? type.seed_times[i] : type.times[seeds[i]]);
       }
+      seeds[i] = keys_.key(seeds[i], num_trees_++);
     }
-    numberings_.emplace_back(bound_of(type) * num_trees_, std::move(seeds),
+    numberings_.emplace_back(keys_.key(lesser(bound, likely_size(number)), 0), std::move(seeds),
                              Numbering::Repeats::kFirst);
   }
 
-  void follow(const Relation& relation, Span frontier, int64_t fanout, Edges& edges) {
-    const NodeType& target = graph_.types[relation.col_type];
-    Csr csr = relation.csr;
-    csr.num_cols = bound_of(target);
-    const Ids& rows = numberings_[relation.row_type].nodes();
-    const int64_t first = edges.size();
-    if (options_.replace) require_room_for_draws(frontier.size(), fanout, faults_);
-    for (int64_t row = frontier.begin; row < frontier.end; ++row) {
-      if (options_.temporal) {
-        pick_in_time(csr, target.times, rows[row], row, fanout, edges.entry);
-      } else {
-        prefetch(csr.rowptr, rows[lesser(row + kPrefetchDistance, frontier.end - 1)]);
-        picker_.pick(entries_of(csr, rows[row], row, faults_), fanout, options_.replace,
-                     edges.entry);
-      }
-      edges.row.resize(edges.entry.size(), row);
+  void advance(std::vector<Span>& frontiers) {
+    for (size_t type = 0; type < frontiers.size(); ++type) {
+      frontiers[type] = {frontiers[type].end, numberings_[type].size()};
+      sample_.node_counts.push_back(frontiers[type].size());
     }
-    read_columns(csr, edges.entry, edges.col, faults_);
-    if (options_.temporal) {
-      for (int64_t i = first; i < edges.size(); ++i) {
-        edges.col[i] = edges.col[i] * num_trees_ + rows[edges.row[i]] % num_trees_;
-      }
-    }
-    numberings_[relation.col_type].add_all(std::span(edges.col).subspan(first));
   }
 
-  void pick_in_time(const Csr& csr, const IndexArray& times, int64_t pair, int64_t row,
-                    int64_t fanout, Ids& picked) {
-    const Span span = entries_of(csr, pair / num_trees_, row, faults_);
-    if (!times.present()) {
-      picker_.pick(span, fanout, options_.replace, picked);
-      return;
-    }
-    const int64_t deadline = deadlines_[pair % num_trees_];
-    in_time_.resize(span.size());
-    int64_t count = 0;
-    for (int64_t entry = span.begin; entry < span.end; ++entry) {
-      in_time_[count] = entry;
-      count += times[checked_index(csr.col, entry, csr.num_cols, faults_)] <= deadline ? 1 : 0;
-    }
-    const size_t before = picked.size();
-    picker_.pick({0, count}, fanout, options_.replace, picked);
-    for (int64_t& position : std::span(picked).subspan(before)) position = in_time_[position];
+  void follow(const Relation& relation, Span frontier, int64_t fanout, Edges& edges) {
+    const std::span rows(numberings_[relation.row_type].nodes());
+    const int64_t before = edges.size();
+    expand(context_,
+           {relation, graph_.types[relation.col_type], options_, keys_, deadlines_,
+            rows.subspan(frontier.begin, frontier.size()), frontier.begin, fanout, seed_,
+            num_streams_},
+           edges);
+    num_streams_ += frontier.size();
+    sample_.edge_counts.push_back(edges.size() - before);
+    numberings_[relation.col_type].add_all(std::span(edges.col).subspan(before));
   }
 
   void induce() {
-    for (size_t i = 0; i < edges_.size(); ++i) {
+    for (size_t i = 0; i < graph_.relations.size(); ++i) {
       const Relation& relation = graph_.relations[i];
       if (relation.csr.num_entries == 0) continue;
-      edges_[i] = {};
+      sample_.edges[i] = {};
       add_induced_edges(relation.csr, numberings_[relation.row_type].nodes(),
-                        numberings_[relation.col_type], edges_[i], faults_);
+                        numberings_[relation.col_type], sample_.edges[i], faults_);
     }
   }
 
+  Context& context_;
   const TypedGraph& graph_;
   const NeighborOptions& options_;
   ThrowingFaults faults_;
-  Picker picker_;
-  std::vector<Numbering> numberings_;
-  std::vector<Edges> edges_;
-  int64_t num_trees_ = 1;
+  int64_t seed_;
+  TreeKeys keys_;
+  int64_t num_trees_ = 0;
+  int64_t num_streams_ = 0;
   Ids deadlines_;  // the time of each tree's seed
-  Ids in_time_;
+  std::vector<Numbering> numberings_;
+  TypedSample sample_;
 };
 
 }  // namespace
 
-TypedSample sample_neighbors(const TypedGraph& graph, const NeighborOptions& options, int64_t seed,
-                             ThrowingFaults faults) {
-  return NeighborSampler(graph, options, seed, faults).sample();
+TypedSample sample_neighbors(Context& context, const TypedGraph& graph,
+                             const NeighborOptions& options, int64_t seed) {
+  return NeighborSampler(context, graph, options, seed).sample();
 }
 
 }  // namespace fastsparse::cpu

@@ -1,6 +1,5 @@
-// The samplers whose results have no size known in advance. They exist only on the CPU, and run on
-// the calling thread alone: loaders get their parallelism from processes, and a forked process
-// cannot use its parent's thread pool.
+// The samplers whose results have no size known in advance. They exist only on the CPU, and all but
+// `sample_neighbors` run on the calling thread alone.
 //
 // A node's neighbours are the columns in its row. A negative fan-out takes all of them.
 #pragma once
@@ -10,6 +9,7 @@
 
 #include "core/fault.h"
 #include "core/views.h"
+#include "cpu/context.h"
 
 namespace fastsparse::cpu {
 
@@ -33,17 +33,31 @@ struct Edges {
   int64_t size() const { return std::ssize(entry); }
 };
 
+struct EdgeWeights {
+  const void* data = nullptr;  // float32 or float64
+  bool is_double = false;
+
+  bool present() const { return data != nullptr; }
+  double operator[](int64_t entry) const {
+    return is_double ? static_cast<const double*>(data)[entry]
+                     : static_cast<const float*>(data)[entry];
+  }
+};
+
 // The edges from the nodes of one type to their neighbours of another.
 struct Relation {
   Csr csr;
   int64_t row_type = 0;
   int64_t col_type = 0;
+  IndexArray times;  // optional, as are the weights; one for each entry
+  EdgeWeights weights;
 };
 
 struct NodeType {
   int64_t num_nodes = 0;  // or any bound on them; the `num_cols` of the relations that lead here
   IndexArray seeds;
-  IndexArray times;  // optional; one for each of `num_nodes`
+  IndexArray times;       // optional; one for each of `num_nodes`
+  IndexArray seed_times;  // optional; they take the place of the seeds' own
 };
 
 struct TypedGraph {
@@ -54,6 +68,10 @@ struct TypedGraph {
 struct TypedSample {
   std::vector<Ids> nodes;    // for each type, seeds first
   std::vector<Edges> edges;  // for each relation
+  // Only `sample_neighbors` fills these.
+  std::vector<Ids> trees;  // of each node, if the sample has trees
+  Ids node_counts;         // (hops + 1, types)
+  Ids edge_counts;         // (hops, relations)
 };
 
 struct NeighborOptions {
@@ -61,14 +79,20 @@ struct NeighborOptions {
   bool replace = false;
   // Return every edge between the sampled nodes, not only those that were followed.
   bool induced = false;
-  // Give each seed a tree of its own, in which no node's time is later than the seed's. The seeds'
-  // types have times, and `induced` is off.
+  // Follow only what is no later than the seed, which must have a time. Implies `disjoint`.
   bool temporal = false;
+  // Give each seed a tree of its own. Excludes `induced`.
+  bool disjoint = false;
+  // Needed by `takes_latest`, and by weights beside times.
+  bool rows_ascend_in_time = false;
+  bool takes_latest = false;
+
+  bool has_trees() const { return temporal || disjoint; }
 };
 
 // Each hop samples the neighbours of the nodes that the one before found.
-TypedSample sample_neighbors(const TypedGraph& graph, const NeighborOptions& options, int64_t seed,
-                             ThrowingFaults faults);
+TypedSample sample_neighbors(Context& context, const TypedGraph& graph,
+                             const NeighborOptions& options, int64_t seed);
 
 // The sampler of the Heterogeneous Graph Transformer. `counts` has, for each hop, the number of
 // nodes of each type to add.

@@ -1,40 +1,11 @@
 #include "cpu/sampling/steps.h"
 
-#include <numeric>
-
 #include "cpu/memory_limit.h"
 #include "cpu/sampling/prefetch.h"
 
 namespace fastsparse::cpu {
 
-void Picker::pick(Span span, int64_t count, bool replace, Ids& picked) {
-  const int64_t size = span.size();
-  if (size == 0) return;
-  const bool takes_all = count < 0 || (!replace && count >= size);
-  const size_t before = picked.size();
-  picked.resize(before + (takes_all ? size : count));
-  const std::span<int64_t> added = std::span(picked).subspan(before);
-  if (takes_all) {
-    std::iota(added.begin(), added.end(), span.begin);
-  } else if (replace) {
-    for (int64_t& position : added) position = span.begin + random_.below(size);
-  } else {
-    // Floyd's algorithm: one draw for each pick, however long the row.
-    if (std::ssize(taken_) < size) taken_.resize(size);
-    int64_t newest = size - count;
-    for (int64_t& position : added) {
-      const int64_t drawn = random_.below(newest + 1);
-      const int64_t offset = taken_[drawn] ? newest : drawn;
-      taken_[offset] = true;
-      position = span.begin + offset;
-      ++newest;
-    }
-    for (const int64_t position : added) taken_[position - span.begin] = false;
-  }
-}
-
 void require_room_for_draws(int64_t num_rows, int64_t fanout, ThrowingFaults faults) {
-  constexpr int64_t kBytesPerEdge = 3 * sizeof(int64_t);
   if (num_rows == 0 || fanout <= most_items(kBytesPerEdge) / num_rows) return;
   refuse_result(faults.operator_name, "the sample would have " + std::to_string(fanout) +
                                           " edges for each of " + std::to_string(num_rows) +

@@ -2,26 +2,13 @@
 #pragma once
 
 #include "core/checked.h"
-#include "core/random.h"
 #include "cpu/sampling/numbering.h"
+#include "cpu/sampling/picker.h"
 #include "cpu/sampling/samplers.h"
 
 namespace fastsparse::cpu {
 
-// Chooses uniformly among the positions of a span.
-class Picker {
- public:
-  explicit Picker(int64_t seed) : random_(seed, 0) {}
-
-  // Appends `count` positions. Without `replace` they are distinct, so there may be fewer.
-  void pick(Span span, int64_t count, bool replace, Ids& picked);
-
-  Random& random() { return random_; }
-
- private:
-  Random random_;
-  std::vector<bool> taken_;  // all false between calls
-};
+inline constexpr int64_t kBytesPerEdge = 3 * sizeof(int64_t);
 
 // Refuses to draw `fanout` neighbours with replacement for each of `num_rows` if they cannot fit.
 void require_room_for_draws(int64_t num_rows, int64_t fanout, ThrowingFaults faults);
@@ -30,9 +17,11 @@ void require_room_for_draws(int64_t num_rows, int64_t fanout, ThrowingFaults fau
 Ids checked_ids(const IndexArray& indices, int64_t bound, ThrowingFaults faults);
 
 // The entries of a sampled node, which must be a row of the matrix. `position` is its number.
-inline Span entries_of(const Csr& csr, int64_t node, int64_t position, ThrowingFaults faults) {
+template <class Faults>
+FS_INLINE Span entries_of(const Csr& csr, int64_t node, int64_t position, Faults& faults) {
   if (!in_range(node, csr.num_rows)) {
     faults.report({Fault::Kind::kIndex, "the sampled nodes", position, node, 0, csr.num_rows - 1});
+    return {};
   }
   return checked_span(csr, node, faults);
 }

@@ -89,10 +89,7 @@ def _fake_fps(
 @python_operator("_sample_edges(Tensor rowptr, Tensor start, float size, Tensor seed) -> Tensor")
 def _sample_edges_kernel(rowptr: Tensor, start: Tensor, size: float, seed: Tensor) -> Tensor:
     degrees = (take(rowptr[1:], start) - take(rowptr[:-1], start)).clamp(min=0).long()
-    if size <= 1:
-        counts = _shares(degrees, size)
-    else:
-        counts = degrees.clamp(max=int(min(size, 1 << 62)))
+    counts = _shares(degrees, size) if size <= 1 else degrees.clamp(max=int(min(size, 1 << 62)))
     total = int(counts.sum())
     return torch.ops.fastsparse._sample_entries(rowptr, start, _pointers(counts), total, seed)
 

@@ -55,7 +55,7 @@ def _control_points(knot: Tensor, sizes: Tensor, degree: int) -> Tensor:
 
 
 def spline_basis(
-    pseudo: Tensor, kernel_size: Tensor, is_open_spline: Tensor, degree: int
+    pseudo: Tensor, kernel_size: Tensor, is_open_spline: Tensor, degree: int = 1
 ) -> tuple[Tensor, Tensor]:
     """The B-splines that cover each edge's coordinates: their values, and their numbers.
 

@@ -6,12 +6,35 @@
 
 #include "cpu/sampling/steps.h"
 #include "host_patterns.h"
+#include "plain_cpu.h"
 
 namespace fastsparse::test {
 namespace {
 
 using cpu::Numbering;
 constexpr cpu::ThrowingFaults kFaults{"test"};
+
+cpu::TypedSample neighbors_of(const cpu::TypedGraph& graph, const cpu::NeighborOptions& options) {
+  HeapScratch scratch(true);
+  cpu::Context context("test", scratch, plain_threads(3));
+  return cpu::sample_neighbors(context, graph, options, 1);
+}
+
+// Disjoint trees over weighted rows whose times all tie, and so ascend.
+cpu::TypedSample weighted_neighbors_of(cpu::TypedGraph graph, const std::vector<Indices>& hops,
+                                       bool replace) {
+  cpu::Relation& relation = graph.relations[0];
+  std::vector<float> weights(relation.csr.num_entries);
+  for (size_t i = 0; i < weights.size(); ++i)
+    weights[i] = i % 7 == 0 ? 1e6F : static_cast<float>(i % 2);
+  const Indices times(weights.size(), 1);
+  relation.weights = {weights.data(), false};
+  relation.times = relation.csr.col;
+  relation.times.data = times.data();
+  relation.times.is_64_bit = true;
+  return neighbors_of(
+      graph, {.fanouts = hops, .replace = replace, .temporal = true, .rows_ascend_in_time = true});
+}
 
 class SamplingTest : public ::testing::TestWithParam<bool> {
  protected:
@@ -36,21 +59,23 @@ class SamplingTest : public ::testing::TestWithParam<bool> {
     const Csr& csr = graph.relations[0].csr;
     const IndexArray& idx = graph.types[0].seeds;
     const std::vector<Indices> hops{{3}, {-1}};
-    if (which < 3) cpu::sample_neighbors(graph, {hops, false, which == 1, which == 2}, 1, kFaults);
+    if (which < 3) neighbors_of(graph, {hops, false, which == 1, which == 2});
     if (which == 3) cpu::sample_by_budget(graph, hops, 1, kFaults);
     if (which == 4) cpu::sample_hop(csr, idx, {3, true, true}, 1, kFaults);
     if (which == 5) cpu::sample_ego_networks(csr, idx, 2, 3, false, 1, kFaults);
     if (which == 6) cpu::induced_subgraph(csr, idx, kFaults);
+    if (which == 7) weighted_neighbors_of(graph, hops, false);
   }
 
   HostPatterns inputs{GetParam()};
 };
 
 TEST_P(SamplingTest, NumberingAgreesWithAMapAsItGrowsAndChangesForm) {
-  for (const int64_t bound : {int64_t{3}, int64_t{20000}, INT64_MAX}) {
-    Numbering numbering(bound, {2, 0, 2}, Numbering::Repeats::kLast);
+  for (const auto& [bound, likely] :
+       {std::pair<int64_t, int64_t>{3, 3}, {20000, 20000}, {20000, 900}, {INT64_MAX, INT64_MAX}}) {
+    Numbering numbering(likely, {2, 0, 2}, Numbering::Repeats::kLast);
     std::map<int64_t, int64_t> expected{{0, 1}, {2, 2}};
-    for (const int64_t count : {0, 5, 300, 5000, 7}) {
+    for (const int64_t count : {0, 5, 300, 5000, 7, 150000}) {
       const Indices nodes = inputs.indices(count, bound);
       Indices numbers = nodes;
       numbering.add_all(numbers);
@@ -84,9 +109,9 @@ TEST_P(SamplingTest, EverySampledEdgeIsInTheGraph) {
       const bool replace = fanout == 40;
       const std::vector<Indices> hops{{fanout}, {2}};
       for (const cpu::TypedSample& sample :
-           {cpu::sample_neighbors(graph, {hops, replace}, 1, kFaults),
-            cpu::sample_neighbors(graph, {hops, replace, true}, 1, kFaults),
-            cpu::sample_neighbors(graph, {hops, replace, false, true}, 1, kFaults),
+           {neighbors_of(graph, {hops, replace}), neighbors_of(graph, {hops, replace, true}),
+            neighbors_of(graph, {hops, replace, false, true}),
+            weighted_neighbors_of(graph, hops, replace),
             cpu::sample_by_budget(graph, hops, 1, kFaults)}) {
         expect_real(pattern, sample.nodes[0], sample.edges[0]);
       }
@@ -103,7 +128,7 @@ TEST_P(SamplingTest, EverySampledEdgeIsInTheGraph) {
 
 // A sampler need not meet the bad index. The sanitizers show that it never follows one.
 TEST_P(SamplingTest, CorruptGraphsRaiseOrAreSampledSafely) {
-  for (int which = 0; which < 7; ++which) {
+  for (int which = 0; which < 8; ++which) {
     int num_raised = 0;
     for (int trial = 0; trial < 100; ++trial) {
       try {
