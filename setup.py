@@ -7,8 +7,8 @@ ALIASES = Path("python/aliases")
 
 
 class BuildWithAliases(build_py):
-    """Ships torch_sparse and torch_scatter in a folder of their own, which a .pth file puts on the
-    path. They therefore overwrite no file of the real packages."""
+    """Ships the aliases in a folder of their own, which a .pth file puts on the path. They
+    therefore overwrite no file of the real packages."""
 
     def run(self) -> None:
         super().run()

@@ -1,4 +1,4 @@
-"""Lets an alias package step aside for the original, wherever that is installed."""
+"""Decides what the name of a replaced package imports. An original always comes first."""
 
 import importlib.util
 import sys
@@ -24,11 +24,23 @@ def _is_original(spec: ModuleSpec) -> bool:
     return origin.suffix != ".py" or f"from {__name__} import".encode() not in origin.read_bytes()
 
 
+def _import(spec: ModuleSpec | None) -> None:
+    """Takes the place of the module of that name which is being imported."""
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+
+
 def give_way(name: str) -> bool:
     """Imports the original in place of the alias that is being imported, if there is one."""
     for spec in _candidates(name):
         if spec is not None and spec.loader is not None and _is_original(spec):
-            module = sys.modules[name] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(module)
+            _import(spec)
             return True
     return False
+
+
+def serve_optional(name: str) -> None:
+    """Imports an alias that is not on the path. Installed stand-ins call this by name."""
+    _import(PathFinder.find_spec(name, [str(Path(__file__).with_name("_fastsparse_optional"))]))

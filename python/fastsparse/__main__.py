@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 
+from . import _stand_ins
 from ._demo import datasets, gcn
 from ._run import run
 
@@ -63,11 +64,38 @@ def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None
     run(["-m"] * arguments.m + arguments.script, arguments.report)
 
 
+def _add_stand_in_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("packages", nargs="*", help=f"default: {', '.join(_stand_ins.VERSIONS)}")
+    how = parser.add_mutually_exclusive_group()
+    how.add_argument("--replace", action="store_true", help="remove originals that are installed")
+    how.add_argument("--wheel-dir", type=Path, help="install nothing; write wheels to this folder")
+
+
+def _make_stand_ins(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    names = [name.replace("-", "_") for name in arguments.packages or _stand_ins.VERSIONS]
+    if unknown := [name for name in names if name not in _stand_ins.VERSIONS]:
+        parser.error(f"{unknown[0]} is not among {', '.join(_stand_ins.VERSIONS)}")
+    try:
+        if arguments.wheel_dir:
+            _stand_ins.write_wheels(names, arguments.wheel_dir)
+        else:
+            _stand_ins.install(names, arguments.replace)
+    except (OSError, _stand_ins.OriginalInstalledError) as error:
+        parser.exit(1, f"cannot make the stand-ins: {error}\n")
+    print("Wrote" if arguments.wheel_dir else "Installed", "stand-ins for", ", ".join(names))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m fastsparse")
     commands = parser.add_subparsers(required=True)
     for name, summary, add_options, action in [
         ("run", "Run an unedited PyG program on fused kernels.", _add_run_options, _run),
+        (
+            "stand-ins",
+            "Let pip and uv count the replaced packages as installed.",
+            _add_stand_in_options,
+            _make_stand_ins,
+        ),
         ("demo", "Train a GCN, and time it beside torch.sparse.mm.", _add_demo_options, _demo),
     ]:
         command = commands.add_parser(name, help=summary, description=summary)

@@ -37,6 +37,18 @@ def diagnose_import(package: str, outcome: Outcome, report: Report) -> Finding |
     return None
 
 
+def diagnose_pyg(outcome: Outcome, report: Report) -> Finding | None:
+    if report.torch and outcome.errors and "torch.jit" in outcome.errors[-1]:
+        return Finding(
+            "no-torchscript",
+            "torch_geometric",
+            f"This PyG needs TorchScript to be imported, and PyTorch {report.torch['version']} has "
+            f"none: {outcome.errors[-1]}",
+            'run `pip install "torch<2.16"`, as the extra `fastsparse-torch[pyg]` does',
+        )
+    return diagnose_import("torch_geometric", outcome, report)
+
+
 def diagnose_self_test(device: str, outcome: Outcome) -> Finding | None:
     fix = f"check that PyTorch itself works on {device}; if it does, {reinstall('fastsparse')}"
     if finding := _hang_or_crash(device, "The self-test", outcome, fix):

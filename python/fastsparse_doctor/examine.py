@@ -7,9 +7,9 @@ import sys
 from collections.abc import Callable
 
 from .child import Outcome, run_probe
-from .diagnose import diagnose_driver, diagnose_import, diagnose_self_test
+from .diagnose import diagnose_driver, diagnose_import, diagnose_pyg, diagnose_self_test
 from .installs import check_installs
-from .packages import EXTENSIONS, is_alias, locate
+from .packages import EXTENSIONS, has_stand_in, is_alias, locate
 from .report import Facts, Finding, Report
 
 
@@ -53,8 +53,18 @@ def examine(timeout: float, progress: Callable[[str], None]) -> Report:
         else:
             outcome = probe("import_extension", name)
             verdict = "ok" if passes(diagnose_import(name, outcome, report)) else "problem"
-            label = "fastsparse's alias" if is_alias(folder) else outcome.value
+            alias = "fastsparse's alias" + (", with its stand-in" if has_stand_in(name) else "")
+            label = alias if is_alias(folder) else outcome.value
             report.extensions[name] = f"{verdict} ({label})" if label else verdict
+
+    # PyG imports the others, and would only repeat their failures.
+    is_clear = package.ok and not any(
+        each.startswith("problem") for each in report.extensions.values()
+    )
+    if is_clear and locate("torch_geometric"):
+        outcome = probe("import_extension", "torch_geometric")
+        is_usable = passes(diagnose_pyg(outcome, report))
+        report.extensions["torch_geometric"] = f"ok ({outcome.value})" if is_usable else "problem"
     return report
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .packages import (
     ALIASED,
+    STAND_IN_MARK,
     WATCHED,
     distribution_of,
     is_alias,
@@ -69,7 +70,8 @@ def _check_records(package: str, records: list[Path]) -> Iterator[Finding]:
                 "install the version you want",
             )
     found = locate(package)
-    if records and (found is None or is_alias(found)):
+    is_stand_in = records and records[0].stem.endswith(STAND_IN_MARK)
+    if records and (found is None or (is_alias(found) and not is_stand_in)):
         yield Finding(
             "half-removed-install",
             package,

@@ -15,7 +15,9 @@ EXTENSIONS = (
     "torchtext",
     "torch_xla",
 )
+# A working original of the others is no problem: it was asked for, or has more to offer.
 ALIASED = ("torch_sparse", "torch_scatter")
+STAND_IN_MARK = "+fastsparse"
 WATCHED = ("torch", "fastsparse", *EXTENSIONS)
 
 
@@ -30,17 +32,23 @@ def real_copies(package: str) -> list[Path]:
 
 
 def locate(package: str) -> Path | None:
-    """The folder that `import package` would read, found without importing it."""
+    """The folder or module that `import package` would read, found without importing it."""
     spec = importlib.util.find_spec(package)
     if spec is None or spec.origin is None:
         return None
-    folder = Path(spec.origin).parent
+    folder = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
     # An alias steps aside for the real package, wherever on the path that is.
     return next(iter(real_copies(package)), folder) if is_alias(folder) else folder
 
 
-def is_alias(folder: Path) -> bool:
-    return folder.with_name("_fastsparse_aliases.py").is_file()
+def is_alias(path: Path) -> bool:
+    """For a package's folder, or the module of a stand-in."""
+    source = path / "__init__.py" if path.is_dir() else path
+    return source.is_file() and b"from _fastsparse_aliases import" in source.read_bytes()
+
+
+def has_stand_in(package: str) -> bool:
+    return (recorded_version(package) or "").endswith(STAND_IN_MARK)
 
 
 def distribution_of(package: str) -> str:
@@ -67,8 +75,15 @@ def reinstall(package: str, torch_version: str | None = None) -> str:
                 "in the fastsparse source folder, run "
                 "`pip install --force-reinstall --no-deps --no-cache-dir .`"
             )
-        case "torch_sparse" | "torch_scatter":
+        case "torch_sparse" | "torch_scatter" | "pyg_lib":
             return f"run `pip uninstall {package}`; fastsparse then provides `import {package}`"
+        case "torch_cluster" | "torch_spline_conv":
+            return (
+                f"run `pip uninstall {package}`. If a program imports it, "
+                f"`python -m fastsparse stand-ins {package}` then provides that"
+            )
+        case "torch_geometric":
+            return 'run `pip install --upgrade "torch-geometric>=2.8"`'
         case "torchvision":
             return (
                 f"run `pip uninstall torchvision`, then `pip install torchvision{keep_torch}` "
@@ -76,12 +91,5 @@ def reinstall(package: str, torch_version: str | None = None) -> str:
             )
         case "torchtext":
             return "run `pip uninstall torchtext`; its last release, 0.18, is for PyTorch 2.3"
-        case "torch_xla":
-            return f"install the torch_xla release with the same version number as {torch}"
-        case "pyg_lib":
-            return f"run `pip uninstall pyg_lib`, then install PyG's wheel of it for {torch}"
         case _:
-            return (
-                f"build it against {torch}, with `pip install --force-reinstall --no-deps "
-                f"--no-cache-dir --no-build-isolation --no-binary {package} {package}`"
-            )
+            return f"install the {package} release with the same version number as {torch}"

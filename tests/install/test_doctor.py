@@ -138,7 +138,8 @@ def test_library_of_another_cuda(broken_extensions):
     assert "it needs libcudart.so.10.2" in found["cause"]
     assert f"torch.version.cuda, which is {torch.version.cuda}" in found["cause"]
     assert "nvidia-smi" in found["cause"]
-    assert "--no-binary torch_cluster" in found["fix"]
+    assert "pip uninstall torch_cluster" in found["fix"]
+    assert "stand-ins torch_cluster" in found["fix"]
 
 
 def test_import_that_crashes(broken_extensions):
@@ -160,6 +161,11 @@ def test_broken_neighbours_leave_the_rest_alone(broken_extensions):
     assert broken_extensions["extensions"]["pyg_lib"] == "ok (1.2)"
     assert broken_extensions["self_tests"]["cpu"] == "ok"
     assert not broken_extensions["changed_files"]
+
+
+def test_pyg_that_needs_torchscript(tmp_path):
+    add_package(tmp_path, "torch_geometric", "import torch\ntorch.jit.long_gone")
+    assert '"torch<2.16"' in finding(doctor(tmp_path), "no-torchscript", "torch_geometric")["fix"]
 
 
 def test_refused_build(tmp_path):

@@ -8,7 +8,7 @@ import fastsparse
 from fastsparse._cluster.graphs import walk_edge_list
 
 T = torch.tensor
-OPTIONAL_ALIASES = REPOSITORY / "python/optional_aliases"
+OPTIONAL_ALIASES = REPOSITORY / "python/aliases/_fastsparse_optional"
 
 
 def calls(size):

@@ -99,7 +99,8 @@ def test_wheel_contents(wheel, tmp_path):
         "fastsparse_aliases.pth",
         "fastsparse_aliases/torch_scatter/__init__.py",
         "fastsparse_aliases/torch_sparse/__init__.py",
-        "fastsparse_optional_aliases/torch_cluster/__init__.py",
+        "fastsparse_aliases/_fastsparse_optional/torch_cluster/__init__.py",
+        "fastsparse_aliases/pyg_lib/__init__.py",
     }
     assert [name for name in names if not name.startswith("fastsparse")] == []
 
@@ -116,6 +117,36 @@ def test_demo_from_wheel(wheel, environment):
     environment.check_demo()
     aliased = "import fastsparse as f, torch_sparse as t; print(t.SparseTensor is f.SparseTensor)"
     assert environment.run("python", "-c", aliased) == "True\n"
+
+
+NEEDY_PROJECT = """
+[project]
+name = "needy"
+version = "1"
+dependencies = [
+  "torch-scatter==2.1.2", "torch_sparse>=0.6", "torch-cluster", "torch-spline-conv", "pyg-lib>=0.6",
+]
+"""
+
+
+def test_the_pyg_extra_and_stand_ins_are_all_that_is_needed(wheel, environment):
+    (environment.folder / "needy").mkdir()
+    (environment.folder / "needy/pyproject.toml").write_text(NEEDY_PROJECT)
+    run("uv", "build", "--wheel", "--python", sys.executable, cwd=environment.folder / "needy")
+    (needy,) = (environment.folder / "needy/dist").glob("*.whl")
+    environment.create(f"{wheel}[pyg]")
+    environment.run("python", "-m", "fastsparse", "stand-ins")
+
+    environment.run("pip", "install", "--no-index", needy)
+    environment.run("pip", "uninstall", "--yes", "needy")
+    environment.install("--offline", "--no-build", needy)
+    assert "No broken requirements" in environment.run("pip", "check")
+    assert "No problems found." in environment.run("fastsparse-doctor")
+    code = (
+        "import torch, torch_cluster, torch_geometric.nn as nn\n"
+        "print(nn.knn_graph(torch.eye(3), 2).equal(torch_cluster.knn_graph(torch.eye(3), 2)))"
+    )
+    assert environment.run("python", "-c", code).endswith("True\n")
 
 
 def test_demo_from_sdist_offline(sdist, environment):
