@@ -129,6 +129,12 @@ TEST_P(PointsTest, SmallExamplesAreScanned) {
   }
 }
 
+TEST_P(PointsTest, WidePointsAreScannedHoweverMany) {
+  const Cloud cloud = random_cloud({70, 1100}, 17, 1);
+  check_search(cloud, cloud, {.most = 8, .skips_own = true}, DType::kFloat32);
+  check_search(cloud, random_cloud({3, 30}, 17, 1), {.most = 1}, DType::kFloat64);
+}
+
 TEST_P(PointsTest, ATreeEqualsAScan) {
   const Cloud space = random_cloud({2100}, 3, 12);
   check_search(space, space, {.most = 9, .skips_own = true}, DType::kFloat32);
