@@ -156,13 +156,14 @@ def _pyg_neighbors(kind: str) -> Callable[[str, Graph], Prepared]:
         sample, seeds = _pyg_sampler(name).neighbor_sample, _batches(graph, 1024)
         # With these times, rows that are sorted by column are sorted by time.
         middle = {"disjoint": True, "seed_time": torch.full([1024], graph.sizes[0] // 2)}
-        options: dict[str, Any] = {
+        by_kind: dict[str, dict[str, Any]] = {
             "plain": {},
             "disjoint": {"disjoint": True},
             "weighted": {"edge_weight": graphs.features(graph.nnz, seed=5).abs() + 0.01},
             "node_time": {"node_time": torch.arange(graph.sizes[0]), **middle},
             "edge_time": {"edge_time": graph.col.clone(), **middle},
-        }[kind]
+        }
+        options = by_kind[kind]
 
         def check(out: Any) -> int:
             nodes = out[2] if out[2].dim() == 1 else out[2][:, 1]

@@ -9,21 +9,20 @@ namespace fastsparse {
 
 // node2vec's weights, of which the greatest is 1.
 struct WalkBias {
-  double back;
-  double around;
-  double away;
-  bool is_uniform;
-  bool columns_ascend;
+  double around = 1;
+  double back = 1;
+  double away = 1;
+  bool is_uniform = true;
+  bool columns_ascend = false;
 
   FS_INLINE explicit WalkBias(const RandomWalk& problem)
       : around(lesser(1.0, lesser(problem.p, problem.q))),
+        back(around / problem.p),
+        away(around / problem.q),
         is_uniform(problem.p == 1 && problem.q == 1),
         columns_ascend(problem.columns_ascend ||
                        (problem.inspection != nullptr &&
-                        (*problem.inspection & InspectPattern::kColumnsUnsorted) == 0)) {
-    back = around / problem.p;
-    away = around / problem.q;
-  }
+                        (*problem.inspection & InspectPattern::kColumnsUnsorted) == 0)) {}
 };
 
 // Both devices walk with this, so one seed gives the same walks on each. A step has two halves,

@@ -205,7 +205,7 @@ class RowPass {
     for (int64_t i = 0; i < inputs_.num_heads * inputs_.key_width; ++i) total[i] += part[i];
   }
 
-  const PassResult results[2];
+  const PassResult results[2] = {};
 
  private:
   const AttentionInputs& inputs_;

@@ -59,7 +59,7 @@ class ProductPass {
     for (int64_t i = 0; i < problem_.num_heads * results[0].width; ++i) total[i] += part[i];
   }
 
-  const PassResult results[2];
+  const PassResult results[2] = {};
 
  private:
   bool stage_edges(const HeadWindow& heads, const StagedIndices& entry, StagedIndices& edge) const {

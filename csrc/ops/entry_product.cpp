@@ -1,6 +1,4 @@
 // Entry products, which core/problems/entry_product.h defines, and the winners among messages.
-#include <algorithm>
-#include <array>
 
 #include "ops/call.h"
 #include "ops/registry.h"
@@ -43,13 +41,14 @@ Tensor entry_product(const Tensor& rowptr, const Tensor& col, const OptionalTens
                      const OptionalTensor& z_column, const OptionalTensor& z_edge,
                      double negative_slope, bool edge_multiplies, bool slope_only, int64_t target) {
   Call call("entry_product", col, "col");
-  const std::array operands{&row, &column, &edge, &z_row, &z_column, &z_edge};
-  const auto* first =
-      std::ranges::find_if(operands, [](const auto* operand) { return operand->has_value(); });
-  call.require(first != operands.end() && (**first)->dim() == 3,
-               "an operand of shape (rows, heads, features) is needed");
+  OptionalTensor first;
+  for (const OptionalTensor* operand : {&row, &column, &edge, &z_row, &z_column, &z_edge}) {
+    if (!first) first = *operand;
+  }
+  if (!first || first->dim() != 3)
+    call.reject("an operand of shape (rows, heads, features) is needed");
   call.require(in_range(target, 3), "target is ", target, ", outside the valid range [0, 2]");
-  const Tensor& like = ***first;
+  const Tensor& like = *first;
   const DType dtype = call.floating_dtype(like, "an operand");
   const ScalarType wide = dtype == DType::kFloat64 ? ScalarType::Double : ScalarType::Float;
   const Csr csr = call.csr(rowptr, col, num_cols);
