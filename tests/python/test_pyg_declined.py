@@ -224,3 +224,11 @@ def test_a_plain_sum_of_few_messages_is_left_to_pyg(num_nodes, num_edges, outcom
     with acceleration(at_any_size=False):
         nn.SAGEConv(64, 2)(torch.ones(num_nodes, 64), torch.randint(num_nodes, (2, num_edges)))
         assert outcomes() == {outcome}
+
+
+@pytest.mark.parametrize("helper", ["scatter", "softmax"])
+def test_a_helper_leaves_a_bad_index_to_pyg(helper):
+    src, index = torch.ones(300, 300), torch.arange(300) % 3
+    options = {"dim_size": 2} if helper == "scatter" else {"num_nodes": 2}
+    with acceleration(), pytest.raises(RuntimeError, match="out of bounds"):
+        getattr(pyg.utils, helper)(src, index, **options)

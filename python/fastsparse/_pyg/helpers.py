@@ -68,11 +68,12 @@ def _sorted_once(index: Any, size: int) -> tuple[Tensor, Tensor, Tensor] | None:
     return copy.tensor, *known.derived(size, lambda: group_index(copy.tensor, size))
 
 
-def _reduce(how: str, src: Tensor, dim: int, size: int, index: Tensor) -> Tensor:
+def _reduce(how: str, src: Tensor, dim: int, size: int, index: Tensor) -> Tensor | None:
+    """None for a bad index, so that the error is PyG's own."""
     if not torch.jit.is_scripting():
-        groups = _sorted_once(index, size)
-        if groups is not None:
-            return reduce_groups(how, src, dim, size, groups[0], groups[1], groups[2])
+        if is_eager():
+            groups = _sorted_once(index, size)
+            return None if groups is None else reduce_groups(how, src, dim, size, *groups)
     return reduce_groups(how, src, dim, size, index, None, None)
 
 
@@ -106,7 +107,9 @@ def scatter(
         known_size = 0 if dim_size is None else int(dim_size)
         if index.numel() == src.size(dim) and _is_large(src, dim, index.numel(), known_size):
             size = size_covering(index) if dim_size is None else known_size
-            return _reduce("mean" if reduce == "mean" else "sum", src, dim, size, index)
+            out = _reduce("mean" if reduce == "mean" else "sum", src, dim, size, index)
+            if out is not None:
+                return out
     return pyg_scatter(src, index, dim, dim_size, reduce)
 
 
@@ -121,5 +124,7 @@ def softmax(
         return _editable(reduce_groups("softmax", src, dim, ptr.numel() - 1, None, ptr, None))
     if ptr is None and index is not None and _is_ours(src, index, dim):
         size = size_covering(index) if num_nodes is None else int(num_nodes)
-        return _editable(_reduce("softmax", src, dim, size, index))
+        out = _reduce("softmax", src, dim, size, index)
+        if out is not None:
+            return _editable(out)
     return pyg_softmax(src, index, ptr, num_nodes, dim)
