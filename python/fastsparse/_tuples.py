@@ -59,19 +59,49 @@ def eye(
     return torch.arange(m, device=device).repeat(2, 1), torch.ones(m, dtype=dtype, device=device)
 
 
-def spmm(index: Tensor, value: Tensor | None, m: int, n: int, matrix: Tensor) -> Tensor:
-    """`index` (2, E) and `value` (E,) times `matrix` (..., n, F): (..., m, F).
+def _has_heads(value: Tensor, num_entries: int, matrix: Tensor) -> bool:
+    """Values (E, H) for a matrix (n, H, F), unless they may as well be a batch (B, E)."""
+    is_per_entry = value.dim() == 2 and value.size(0) == num_entries
+    return is_per_entry and matrix.dim() == 3 and value.size(1) != num_entries
 
-    The result has the promoted dtype. Each call sorts; a SparseTensor sorts once.
+
+def _batch_product(entries: Matrix, value: Tensor, matrix: Tensor) -> Tensor:
+    """For `value` (E, ...) and `matrix` (..., n, F). Each member of the batch becomes a head."""
+    if matrix.dim() < 2:
+        raise ValueError("a batch of values needs a matrix of shape [..., n, F]")
+    by_batch = value.movedim(0, -1)
+    empties = torch.broadcast_tensors(by_batch[..., :0], matrix[..., :0, :0].flatten(-2))
+    batch = list(empties[0].shape[:-1])  # TorchScript has no broadcast_shapes
+    by_batch = by_batch.expand(batch + [-1]).flatten(0, -2)  # noqa: RUF005
+    matrix = matrix.expand(batch + [-1, -1]).flatten(0, -3)  # noqa: RUF005
+    out = matmul.spmm(entries.with_value(by_batch.t()), matrix.transpose(0, 1), "sum")
+    return out.transpose(0, 1).contiguous().unflatten(0, batch)
+
+
+def spmm(index: Tensor, value: Tensor | None, m: int, n: int, matrix: Tensor) -> Tensor:
+    """`index` (2, E) and `value` (..., E) times `matrix` (..., n, F): (..., m, F).
+
+    Leading axes broadcast, and the result has the promoted dtype. Each call sorts; a SparseTensor
+    sorts once.
     """
     row, col = index_pair(index, "index")
     require_tensor(matrix, "matrix")
+    require_tensor_or_none(value, "value")
     rowptr, order = group_index(row, integer(m, "m"))
-    value = entry_values(value, col)
-    if value is not None:
-        value = take(value, order)
-        matrix = matrix.to(torch.promote_types(value.dtype, matrix.dtype))
-    return matmul.spmm(from_csr(rowptr, take(col, order), value, (m, n)), matrix, "sum")
+    entries = from_csr(rowptr, take(col, order), None, (m, n))
+    if value is None:
+        return matmul.spmm(entries, matrix, "sum")
+    matrix = matrix.to(torch.promote_types(value.dtype, matrix.dtype))
+    is_batch = value.dim() > 1 and not _has_heads(value, col.numel(), matrix)
+    if is_batch:
+        value = value.movedim(-1, 0)
+    if value.dim() == 0 or value.size(0) == 1:
+        value = value.expand([col.numel()] + list(value.shape[1:]))  # noqa: RUF005
+    checked = entry_values(value, col)
+    assert checked is not None
+    if is_batch:
+        return _batch_product(entries, take(checked, order), matrix)
+    return matmul.spmm(entries.with_value(take(checked, order)), matrix, "sum")
 
 
 def spspmm(

@@ -73,3 +73,35 @@ def test_bad_indices(bad, device):
             function(*args)
     with raises_fault(IndexError, "9"):
         fastsparse.spmm(*args, torch.ones(2, 1, device=device))
+
+
+@pytest.mark.parametrize(
+    ("value_shape", "batch"),
+    [
+        ((4, 4), (4,)),  # as long as the entries and the nodes
+        ((2, 4), (2,)),
+        ((2, 4), ()),
+        ((0, 4), (1,)),
+        ((3, 1, 4), (2,)),
+        ((2, 1), (2,)),
+        ((1,), (2,)),
+        ((), ()),
+    ],
+)
+def test_spmm_broadcasts_a_batch_of_values(device, value_shape, batch):
+    def product(value, x):
+        return fastsparse.spmm(index.to(device), value, 4, 4, x)
+
+    index = torch.tensor([[3, 0, 1, 0], [0, 3, 2, 1]])
+    value, x = torch.randn(value_shape).double(), torch.randn(*batch, 4, 3).double()
+    dense = value.new_zeros(*value_shape[:-1], 4, 4)
+    dense[..., index[0], index[1]] = value
+    assert_matches(product(value.to(device), x.to(device)), dense @ x)
+    if value.numel() > 0:
+        check_derivatives(product, value.to(device), x.to(device))
+
+
+def test_spmm_takes_heads_that_cannot_be_a_batch():
+    index, value, x = torch.tensor([[1, 0, 1], [0, 1, 1]]), torch.randn(3, 2), torch.randn(2, 2, 5)
+    expected = torch.zeros_like(x).index_add(0, index[0], value[..., None] * x[index[1]])
+    assert_matches(fastsparse.spmm(index, value, 2, 2, x), expected)
