@@ -35,10 +35,7 @@ def _count_of_nodes(given: int | None, indices: list[Tensor]) -> int:
             counts.append(index.max().long() + 1)
     if len(counts) == 0:
         return 0
-    count = int(torch.stack(counts).max().clamp(min=0))
-    if not torch.jit.is_scripting():
-        torch._check(count >= 0)
-    return count
+    return int(torch.stack(counts).max().clamp(min=0))
 
 
 def graclus_cluster(
