@@ -59,10 +59,11 @@ def eye(
     return torch.arange(m, device=device).repeat(2, 1), torch.ones(m, dtype=dtype, device=device)
 
 
-def _has_heads(value: Tensor, num_entries: int, matrix: Tensor) -> bool:
+def _has_heads(value: Tensor, num_entries: int, n: int, matrix: Tensor) -> bool:
     """Values (E, H) for a matrix (n, H, F), unless they may as well be a batch (B, E)."""
-    is_per_entry = value.dim() == 2 and value.size(0) == num_entries
-    return is_per_entry and matrix.dim() == 3 and value.size(1) != num_entries
+    if value.dim() != 2 or value.size(0) != num_entries or matrix.dim() != 3:
+        return False
+    return value.size(1) != num_entries or matrix.size(1) != n
 
 
 def _batch_product(entries: Matrix, value: Tensor, matrix: Tensor) -> Tensor:
@@ -92,7 +93,7 @@ def spmm(index: Tensor, value: Tensor | None, m: int, n: int, matrix: Tensor) ->
     if value is None:
         return matmul.spmm(entries, matrix, "sum")
     matrix = matrix.to(torch.promote_types(value.dtype, matrix.dtype))
-    is_batch = value.dim() > 1 and not _has_heads(value, col.numel(), matrix)
+    is_batch = value.dim() > 1 and not _has_heads(value, col.numel(), n, matrix)
     if is_batch:
         value = value.movedim(-1, 0)
     if value.dim() == 0 or value.size(0) == 1:

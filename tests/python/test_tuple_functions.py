@@ -101,7 +101,12 @@ def test_spmm_broadcasts_a_batch_of_values(device, value_shape, batch):
         check_derivatives(product, value.to(device), x.to(device))
 
 
-def test_spmm_takes_heads_that_cannot_be_a_batch():
-    index, value, x = torch.tensor([[1, 0, 1], [0, 1, 1]]), torch.randn(3, 2), torch.randn(2, 2, 5)
+@pytest.mark.parametrize("heads", [2, 3])
+def test_spmm_takes_heads_that_cannot_be_a_batch(heads):
+    index, value, x = (
+        torch.tensor([[1, 0, 1], [0, 1, 1]]),
+        torch.randn(3, heads),
+        torch.randn(2, heads, 5),
+    )
     expected = torch.zeros_like(x).index_add(0, index[0], value[..., None] * x[index[1]])
     assert_matches(fastsparse.spmm(index, value, 2, 2, x), expected)
