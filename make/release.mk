@@ -1,9 +1,10 @@
-.PHONY: test-oldest-torch test-newest-torch test-release
+.PHONY: test-oldest-torch test-newest-torch test-originals test-release
 
 TORCH_oldest := torch==2.10.0
 TORCH_newest := torch
 PORTABILITY_TESTS ?= tests/install/test_import.py $(patsubst %,tests/python/test_%.py, \
-	diagonal eager operators saved_programs segment sparse_tensor spmm torch_private transpose_cache)
+	diagonal eager lines matrix_operators operators saved_programs segment sparse_tensor spmm \
+	torch_private trace transpose_cache)
 
 # The libraries that `make` built, unchanged, on another release of torch.
 test-oldest-torch test-newest-torch: test-%-torch: build .venv-torch-%/.installed
@@ -13,6 +14,9 @@ test-oldest-torch test-newest-torch: test-%-torch: build .venv-torch-%/.installe
 	uv venv --clear --python $(PYTHON) $(@D)
 	uv pip install --python $(@D) --group test $(TORCH_$*)
 	@touch $@
+
+test-originals: build test-env
+	$(PYTHON) -m pytest tests/originals $(ARGS)
 
 test-release: test-env
 	PYTHONPATH= $(PYTHON) -m pytest tests/release --verbose --durations=0 $(ARGS)

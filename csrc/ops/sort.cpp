@@ -42,17 +42,6 @@ Triple csr2csc(const Tensor& rowptr, const Tensor& col, int64_t num_cols, bool i
   return {colptr, row, order};
 }
 
-// `out` has the width of `source`.
-void permute(Call& call, const IndexArray& source, const IndexOutput& order,
-             const IndexOutput& out) {
-  call.run(Gather{.index = order.as_input("order"),
-                  .num_rows = source.size,
-                  .x = {source.data, 0, 1},
-                  .out = {out.data, 0, 1},
-                  .width = 1,
-                  .element_bytes = source.is_64_bit ? 8 : 4});
-}
-
 IndexOutput scratch_like(Call& call, const IndexArray& array) {
   return call.allocate_indices(array.size, array.is_64_bit ? INT64_MAX : 0);
 }
@@ -75,14 +64,16 @@ Triple sort_entries(const Tensor& row, const Tensor& col, int64_t num_rows, int6
   const IndexOutput then_by_row = call.allocate_indices(count, count);
   const IndexOutput rows_by_col = index_output(sorted_col);  // free until the last step
   call.run(IndexSort{cols, num_cols, by_col, {}, {}});
-  permute(call, rows, by_col, rows_by_col);
+  call.run(Gather::of_indices(rows, by_col.as_input("order"), rows_by_col));
   call.run(IndexSort{rows_by_col.as_input("row (ordered by col)"),
                      num_rows,
                      then_by_row,
                      index_output(sorted_row),
                      {}});
-  permute(call, by_col.as_input("order"), then_by_row, index_output(order));
-  permute(call, cols, index_output(order), index_output(sorted_col));
+  call.run(Gather::of_indices(by_col.as_input("order"), then_by_row.as_input("order"),
+                              index_output(order)));
+  call.run(
+      Gather::of_indices(cols, index_output(order).as_input("order"), index_output(sorted_col)));
   return {sorted_row, sorted_col, order};
 }
 

@@ -81,6 +81,36 @@ Tensor spmm_reordered(const Tensor& colptr, const Tensor& row, const OptionalTen
       .values;
 }
 
+// The sum over entries in any order. One call sorts and multiplies, as small matrices are all
+// overhead.
+Tensor spmm_unsorted(const Tensor& row, const Tensor& col, const Tensor& value, const Tensor& x,
+                     int64_t num_rows) {
+  Call call("spmm", x, "x");
+  call.require_size(num_rows, "m");
+  const Layout layout = Layout::of_features(call, x, "x", false);
+  const IndexArray rows = call.indices(row, "row");
+  const IndexArray cols = call.indices(col, "col");
+  const int64_t count = cols.size;
+  call.require(rows.size == count, "row has ", rows.size, " elements, but col has ", count);
+  Weights weights = weights_of(call, value, x, layout, count);
+  const IndexOutput rowptr = call.allocate_indices(num_rows + 1, count);
+  const IndexOutput order = call.allocate_indices(count, count);
+  const IndexOutput sorted = call.allocate_indices(count, cols.is_64_bit ? INT64_MAX : 0);
+  weights.index = order.as_input("order");
+  call.run(IndexSort{rows, num_rows, order, {}, rowptr});
+  call.run(Gather::of_indices(cols, weights.index, sorted));
+  const ReduceResult result(call, Reduction::kSum, layout.with_rows(num_rows), x.scalar_type(), {});
+  call.run(GatherReduce{.dtype = call.dtype(x, "x"),
+                        .csr = {rowptr.as_input("rowptr"), sorted.as_input("col (ordered by row)"),
+                                num_rows, layout.num_rows, count},
+                        .weights = weights,
+                        .x = dense_input(call, x, "x", layout),
+                        .num_slices = layout.num_slices,
+                        .width = layout.width,
+                        .output = result.output});
+  return result.values;
+}
+
 constexpr const char* kLinearSignature =
     "(Tensor rowptr, Tensor col, Tensor? value, Tensor x, Tensor? cache=None) -> Tensor";
 constexpr const char* kExtremumSignature =
@@ -94,6 +124,9 @@ const Operators kOperators{
     define<&spmm_extreme_values>(
         "_spmm_extreme_values",
         "(Tensor rowptr, Tensor col, Tensor? value, Tensor x, bool largest) -> Tensor"),
+    define<&spmm_unsorted>(
+        "_spmm_unsorted",
+        "(Tensor row, Tensor col, Tensor value, Tensor x, SymInt num_rows) -> Tensor"),
     define<&spmm_reordered>(
         "_spmm_reordered",
         "(Tensor colptr, Tensor row, Tensor? order, Tensor? value, Tensor x) -> Tensor")};

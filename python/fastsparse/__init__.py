@@ -91,6 +91,7 @@ from ._tuples import (
     to_torch_sparse,
     transpose,
 )
+from .module import SparseModule
 from .storage import SparseStorage
 from .tensor import SparseTensor
 
@@ -102,6 +103,7 @@ __all__ = [
     "IndexRangeError",
     "SortedEdges",
     "SortedIndex",
+    "SparseModule",
     "SparseStorage",
     "SparseTensor",
     "__narrow_diag__",

@@ -63,7 +63,7 @@ class Pattern:
         self.known_csc2csr = torch.jit.annotate(Tensor | None, None)
 
     def nnz(self) -> int:
-        return self.col.numel()
+        return self.col.size(0)
 
     def add_pointers(self) -> None:
         """Kernels need them, and code that is compiled should not depend on whether they exist."""

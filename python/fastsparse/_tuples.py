@@ -7,10 +7,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._arguments import entry_values, index_pair, integer, require_tensor, require_tensor_or_none
-from ._ops.gather import take
+from ._arguments import (
+    entry_values,
+    index_pair,
+    integer,
+    require_tensor,
+    require_tensor_or_none,
+    size_covering,
+)
+from ._ops.gather import gather, take
 from ._ops.indices import checked_index
 from ._ops.sort import group_index
+from ._ops.spmm_unsorted import spmm_unsorted
+from ._scatter.scatter import scatter_sum
 from ._sparse import duplicates, elementwise, matmul
 from ._sparse.build import from_csr, from_parts
 from ._sparse.matrix import Matrix
@@ -59,24 +68,41 @@ def eye(
     return torch.arange(m, device=device).repeat(2, 1), torch.ones(m, dtype=dtype, device=device)
 
 
-def _has_heads(value: Tensor, num_entries: int, n: int, matrix: Tensor) -> bool:
+def has_heads(value: Tensor, num_entries: int, n: int, matrix: Tensor) -> bool:
     """Values (E, H) for a matrix (n, H, F), unless they may as well be a batch (B, E)."""
     if value.dim() != 2 or value.size(0) != num_entries or matrix.dim() != 3:
         return False
-    return value.size(1) != num_entries or matrix.size(1) != n
+    may_be_batch = value.size(1) in [1, num_entries] and matrix.size(0) in [1, num_entries]
+    return not (may_be_batch and matrix.size(1) == n)
 
 
 def _batch_product(entries: Matrix, value: Tensor, matrix: Tensor) -> Tensor:
     """For `value` (E, ...) and `matrix` (..., n, F). Each member of the batch becomes a head."""
     if matrix.dim() < 2:
         raise ValueError("a batch of values needs a matrix of shape [..., n, F]")
-    by_batch = value.movedim(0, -1)
+    by_batch = value.movedim(0, value.dim() - 1)
     empties = torch.broadcast_tensors(by_batch[..., :0], matrix[..., :0, :0].flatten(-2))
     batch = list(empties[0].shape[:-1])  # TorchScript has no broadcast_shapes
     by_batch = by_batch.expand(batch + [-1]).flatten(0, -2)  # noqa: RUF005
     matrix = matrix.expand(batch + [-1, -1]).flatten(0, -3)  # noqa: RUF005
     out = matmul.spmm(entries.with_value(by_batch.t()), matrix.transpose(0, 1), "sum")
     return out.transpose(0, 1).contiguous().unflatten(0, batch)
+
+
+def _is_plain_product(col: Tensor, value: Tensor, n: int, matrix: Tensor) -> bool:
+    """One floating value for each entry, and nothing to promote."""
+    is_alike = value.dtype == matrix.dtype and value.is_floating_point()
+    return is_alike and value.shape == col.shape and matrix.dim() > 1 and matrix.size(-2) == n
+
+
+def _product_by_terms(
+    row: Tensor, col: Tensor, value: Tensor | None, m: int, n: int, matrix: Tensor
+) -> Tensor:
+    """For the dtypes that have no product kernel."""
+    if matrix.dim() < 2 or matrix.size(-2) != n:
+        raise ValueError(f"matrix has shape {list(matrix.shape)}, but it must be [..., {n}, F]")
+    terms = gather(matrix, -2, col.numel(), col, None, None)
+    return scatter_sum(terms if value is None else terms * value.unsqueeze(-1), row, -2, None, m)
 
 
 def spmm(index: Tensor, value: Tensor | None, m: int, n: int, matrix: Tensor) -> Tensor:
@@ -88,14 +114,20 @@ def spmm(index: Tensor, value: Tensor | None, m: int, n: int, matrix: Tensor) ->
     row, col = index_pair(index, "index")
     require_tensor(matrix, "matrix")
     require_tensor_or_none(value, "value")
-    rowptr, order = group_index(row, integer(m, "m"))
+    m = size_covering(row) if m is None else integer(m, "m")
+    if value is not None and _is_plain_product(col, value, n, matrix):
+        return spmm_unsorted(row, col, value, matrix, m)
+    dtype = matrix.dtype if value is None else torch.promote_types(value.dtype, matrix.dtype)
+    if dtype == torch.bool or matrix.is_complex() or (value is not None and value.is_complex()):
+        return _product_by_terms(row, col, value, m, n, matrix)
+    rowptr, order = group_index(row, m)
     entries = from_csr(rowptr, take(col, order), None, (m, n))
     if value is None:
         return matmul.spmm(entries, matrix, "sum")
-    matrix = matrix.to(torch.promote_types(value.dtype, matrix.dtype))
-    is_batch = value.dim() > 1 and not _has_heads(value, col.numel(), n, matrix)
+    matrix = matrix.to(dtype)
+    is_batch = value.dim() > 1 and not has_heads(value, col.numel(), n, matrix)
     if is_batch:
-        value = value.movedim(-1, 0)
+        value = value.movedim(value.dim() - 1, 0)
     if value.dim() == 0 or value.size(0) == 1:
         value = value.expand([col.numel()] + list(value.shape[1:]))  # noqa: RUF005
     checked = entry_values(value, col)

@@ -127,7 +127,7 @@ class SparseStorage(StorageFields):
         return duplicates.is_coalesced(self._matrix)
 
     def coalesce(self, reduce: str = "add") -> SparseStorage:
-        """Merges the entries that share a cell, by 'add', 'sum', 'mean', 'min' or 'max'."""
+        """Merges the entries that share a cell, by 'add', 'sum', 'mul', 'mean', 'min' or 'max'."""
         return self._with(duplicates.coalesce(self._matrix, reduce))
 
     # Sizes

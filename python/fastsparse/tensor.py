@@ -30,12 +30,13 @@ from ._sparse import (
 )
 from ._sparse.matrix import Matrix
 from ._sparse.softmax import softmax_values
+from ._tensor_operators import Operators
 from .storage import SparseStorage
 
 __all__ = ["SparseTensor"]
 
 
-class SparseTensor:
+class SparseTensor(Operators):
     """An M x N sparse matrix of nnz entries with optional values, each of which may be a tensor.
 
     Give `col` (nnz,) with `row` (nnz,), `rowptr` (M + 1,) or both, as int32 or int64, in any order.
@@ -214,7 +215,7 @@ class SparseTensor:
         return self.storage.is_coalesced()
 
     def coalesce(self, reduce: str = "sum") -> SparseTensor:
-        """Merges the entries that share a cell, by 'sum', 'add', 'mean', 'min' or 'max'.
+        """Merges the entries that share a cell, by 'sum', 'add', 'mul', 'mean', 'min' or 'max'.
 
         >>> twice = torch.tensor([0, 0])
         >>> SparseTensor(row=twice, col=twice, value=torch.tensor([1, 2])).coalesce().to_dense()
@@ -249,8 +250,21 @@ class SparseTensor:
         """[M, N, ...], with the dense axes of the values."""
         return self.storage._matrix.sizes()
 
-    def size(self, dim: int) -> int:
-        """One of `sizes()`."""
+    @property
+    def shape(self) -> list[int]:
+        """`sizes()` as a `torch.Size`."""
+        return torch.Size(self.sizes())  # type: ignore[return-value]
+
+    @overload
+    def size(self, dim: int) -> int: ...
+    @overload
+    def size(self) -> torch.Size: ...
+    def size(self, dim: int | None = None) -> int:  # type: ignore[misc]
+        """One of `sizes()`. Without `dim`, which TorchScript needs, it is `shape`."""
+        if dim is None:
+            if not torch.jit.is_scripting():
+                return self.shape  # type: ignore[return-value]
+            raise TypeError("in TorchScript, size() needs a dim; use shape")
         return self.sizes()[dim]
 
     def dim(self) -> int:
@@ -505,19 +519,18 @@ class SparseTensor:
             return self.spspmm(other, reduce)
         return matmul.spmm(self.storage._matrix, other, reduce)
 
-    @overload
-    def __matmul__(self, other: Tensor) -> Tensor: ...
-    @overload
-    def __matmul__(self, other: SparseTensor) -> SparseTensor: ...
-    @python_only
-    def __matmul__(self, other: Tensor | SparseTensor) -> Tensor | SparseTensor:
-        if isinstance(other, SparseTensor):
-            return self.spspmm(other)
-        return matmul.spmm(self.storage._matrix, other, "sum")
+    def rmatmul(self, other: Tensor) -> Tensor:
+        """`other @ self`: (..., M) to (..., N)."""
+        return matmul.dense_times(other, self.storage._matrix)
 
     def t(self) -> SparseTensor:
         """The (N, M) transpose."""
         return self._of(transpose.transpose(self.storage._matrix))
+
+    @property
+    def T(self) -> SparseTensor:
+        """`t()`."""
+        return self.t()
 
     def to_symmetric(self, reduce: str = "sum") -> SparseTensor:
         """The entries of this matrix and of its transpose, merged. A sum doubles the diagonal."""
@@ -605,18 +618,6 @@ class SparseTensor:
             arithmetic.in_row_order(self.storage._matrix, other, layout), False, True
         )
 
-    @python_only
-    def __add__(self, other: Tensor | SparseTensor) -> SparseTensor:
-        return self.add(other)
-
-    @python_only
-    def __radd__(self, other: Tensor) -> SparseTensor:
-        return self.add(other)
-
-    @python_only
-    def __iadd__(self, other: Tensor | SparseTensor) -> SparseTensor:
-        return self.add_(other)
-
     def softmax(self, dim: int) -> SparseTensor:
         """Over the stored entries of each row if `dim` is 1, or of each column if it is 0."""
         return self.set_value(softmax_values(self.storage._matrix, dim), "coo")
@@ -651,18 +652,6 @@ class SparseTensor:
         return self._combined(
             arithmetic.in_row_order(self.storage._matrix, other, layout), True, True
         )
-
-    @python_only
-    def __mul__(self, other: Tensor | SparseTensor) -> SparseTensor:
-        return self.mul(other)
-
-    @python_only
-    def __rmul__(self, other: Tensor) -> SparseTensor:
-        return self.mul(other)
-
-    @python_only
-    def __imul__(self, other: Tensor | SparseTensor) -> SparseTensor:
-        return self.mul_(other)
 
     # Sampling and reordering
 

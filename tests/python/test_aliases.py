@@ -1,4 +1,5 @@
 import importlib
+import inspect
 import io
 import pickle
 from unittest import mock
@@ -16,6 +17,7 @@ from support import (
 import fastsparse
 import torch_scatter
 import torch_sparse
+from fastsparse._dropin import portable
 
 pytestmark = pytest.mark.skipif(
     torch_sparse.SparseTensor is not fastsparse.SparseTensor,
@@ -27,7 +29,10 @@ T = torch.tensor
 @pytest.mark.parametrize("package", [torch_sparse, torch_scatter])
 def test_top_level_names_are_ours(package):
     for name in set(package.__all__) - {"__version__"}:
-        assert getattr(package, name) is getattr(fastsparse, name)
+        alias, ours = getattr(package, name), getattr(fastsparse, name)
+        if alias is not ours:
+            assert alias is getattr(portable, name)
+            assert inspect.signature(alias) == inspect.signature(ours)
 
 
 def test_submodules_hide_behind_functions():

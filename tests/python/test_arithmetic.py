@@ -80,7 +80,7 @@ def test_an_operand_for_each_entry_broadcasts():
 def test_bad_operands():
     matrix = random_entries().sparse()
     with pytest.raises(TypeError, match="mul_nnz"):
-        matrix * 2
+        matrix + 2
     with pytest.raises(ValueError, match=r"\[7, 1, ...\]"):
         matrix + torch.ones(7)
 

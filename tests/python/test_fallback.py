@@ -2,7 +2,7 @@ import pytest
 import torch
 from support import random_entries, run_python, small_integers
 
-from fastsparse._fallback.plain import KERNELS
+from fastsparse._fallback import run_in_torch
 
 REDUCTIONS = ["sum", "mean", "min", "max"]
 DTYPES = [torch.float64, torch.bfloat16, torch.int32]
@@ -10,7 +10,7 @@ DTYPES = [torch.float64, torch.bfloat16, torch.int32]
 
 def assert_same_as_native(name, *args):
     expected = getattr(torch.ops.fastsparse, name)(*args)
-    torch.testing.assert_close(KERNELS[name](*args), expected, equal_nan=True)
+    torch.testing.assert_close(run_in_torch(name, *args), expected, equal_nan=True)
 
 
 def awkward(*shape, dtype):
@@ -44,6 +44,8 @@ def test_products(heads, shape, dtype):
     for reduce in REDUCTIONS:
         assert_same_as_native(f"spmm_{reduce}", rowptr, col, value, x)
     assert_same_as_native("_spmm_reordered", rowptr, col, torch.randperm(16), value, x)
+    if not heads:
+        assert_same_as_native("_spmm_unsorted", torch.randint(7, (16,)), col, value, x, 7)
     if dtype.is_floating_point:
         a = torch.ops.fastsparse.spmm_sum(rowptr, col, value, x)
         assert_same_as_native("sddmm", rowptr, col, a, x, bool(heads))
@@ -55,7 +57,7 @@ def test_products(heads, shape, dtype):
 def test_bad_indices_never_reach_the_device(groups):
     index, ptr = (None if part is None else torch.tensor(part) for part in groups)
     with pytest.raises((IndexError, ValueError), match="fastsparse"):
-        KERNELS["scatter_sum"](torch.ones(2), 0, 2, index, ptr)
+        run_in_torch("scatter_sum", torch.ones(2), 0, 2, index, ptr)
 
 
 ON_A_LAZY_DEVICE = """

@@ -32,6 +32,12 @@ def arguments_for(name, device):
     return {
         "spmm_transposed": (rowptr, col, value, y, 5),
         "sddmm": (rowptr, col, y, x),
+        "_lines_sum": (x, 0, 4, col[:15].view(5, 3) % 4),
+        "_lines_gather": (x, 1, 16, col.view(1, 16) % 3),
+        "_lines_extremum": (x, 1, 2, col[:15].view(5, 3) % 2, True),
+        "_to_cells": (rowptr, col % 3, value, 5),
+        "_from_cells": (rowptr, col % 3, y),
+        "_spmm_unsorted": (row.flip(0), col, value, x, 7),
         "gather": (x, 0, 16, col),
         "remove_diag": (rowptr, col, value, 5, -1),
         "fill_diag": (rowptr, col, value, 5, 1, 2.0),
@@ -52,7 +58,9 @@ DIFFERENTIABLE = [
     *(f"{name}_diag" for name in ["remove", "fill", "set", "get"]),
     "sddmm",
     "gather",
+    "_spmm_unsorted",
 ]
+ON_A_CPU = ["_lines_sum", "_lines_gather", "_lines_extremum", "_to_cells", "_from_cells"]
 ON_INDICES = ["index_sort", "group_index", "sort_entries", "csr2csc", "ind2ptr", "ptr2ind"]
 
 
@@ -105,6 +113,12 @@ def test_opcheck(name, device):
 def test_derivatives(name, device):
     function, inputs = as_function(name, arguments_for(name, device))
     check_derivatives(function, *inputs)
+
+
+@pytest.mark.parametrize("name", ON_A_CPU)
+def test_operators_without_other_kernels(name):
+    test_opcheck(name, "cpu")
+    test_derivatives(name, "cpu")
 
 
 @pytest.mark.parametrize("name", GROUPED)

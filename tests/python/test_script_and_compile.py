@@ -35,6 +35,7 @@ def pool(x: Tensor, index: Tensor, ptr: Tensor) -> Tensor:
     out = out + fastsparse.scatter_logsumexp(x, index, 0, dim_size=4)
     out = out + fastsparse.scatter(x, index, 0, dim_size=4, reduce="mul")
     out = out + fastsparse.scatter_min(x, torch.stack([index, 3 - index], 1), 0, dim_size=4)[0]
+    out = out + fastsparse.scatter_mean(x.t(), index, -1, dim_size=4).t()
     return out + fastsparse.segment_csr(x, ptr, reduce="mean")
 
 
@@ -96,8 +97,28 @@ def test_operator_stays_right_on_both_sides_when_compiled():
     entries, x = random_entries(5, 5), torch.randn(5, 5, dtype=torch.float64)
     adj = entries.sparse()
     assert_matches(torch.compile(lambda a, x: a @ x, backend="eager")(adj, x), entries.dense() @ x)
-    with pytest.raises(TypeError):
-        torch.compile(lambda a, x: x @ a, backend="eager")(adj, x)
+    assert_matches(torch.compile(lambda a, x: x @ a, backend="eager")(adj, x), x @ entries.dense())
+
+
+@pytest.mark.parametrize("expression", ["a @ x", "x @ a", "a * x[:1]", "x[:1] + a", "a / x[:1]"])
+def test_one_graph_refuses_an_operator_with_a_tensor_and_names_the_method(expression):
+    adj, x = random_entries(5, 5).sparse(), torch.randn(5, 5, dtype=torch.float64)
+    function = eval(f"lambda a, x: {expression}")
+    advice = None if "/" in expression else r"A\.matmul\(x\) for A @ x, A\.rmatmul"
+    with pytest.raises(Exception, match=advice):
+        fullgraph(function)(adj, x)
+    torch.compiler.reset()
+    actual, expected = torch.compile(function, backend="eager")(adj, x), function(adj, x)
+    assert torch.equal(actual.to_dense(), expected.to_dense())
+
+
+def test_matrix_features_compile_into_one_graph():
+    def function(a, x):
+        assert not torch.is_tensor(a)
+        return (-a.T * 2 / 3).matmul(x) + a.rmatmul(x.t()).t() * a.shape[0] * a.size()[1]
+
+    x = torch.randn(7, 2, dtype=torch.float64, requires_grad=True)
+    assert_same_with_gradients(fullgraph(function), function, random_entries().sparse(), x)
 
 
 def test_inductor_may_reuse_index_buffers():

@@ -14,6 +14,16 @@ def coalesced_dense(index, value, *sizes):
     return Entries(*index.cpu(), value.cpu(), sizes).dense()
 
 
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.bool], ids=str)
+def test_a_product_in_a_dtype_without_a_kernel(dtype, device):
+    index = torch.tensor([[1, 0, 1], [0, 1, 1]], device=device)
+    value, x = torch.tensor([[1j, 0, 2], [0, 3, 0]]).to(dtype), torch.tensor([[1j], [5]]).to(dtype)
+    expected = torch.tensor([[[0j], [9]], [[15], [0]]]).to(dtype)
+    assert torch.equal(
+        fastsparse.spmm(index, value.to(device), None, 2, x.to(device)).cpu(), expected
+    )
+
+
 def test_structure(device):
     entries, other = random_entries(value_shape=(2,)), random_entries(value_shape=(2,))
     left, right, dense = parts(entries, device), parts(other, device), entries.dense()

@@ -15,6 +15,17 @@ struct Gather {
   int64_t width = 0;
   int64_t element_bytes = 0;  // 1, 2, 4, 8 or 16
   bool floating = false;      // a faulty row is then filled with set bits, a NaN in every format
+
+  // out[p] = source[order[p]], where `out` has the width of `source`.
+  static Gather of_indices(const IndexArray& source, const IndexArray& order,
+                           const IndexOutput& out) {
+    return {.index = order,
+            .num_rows = source.size,
+            .x = {source.data, 0, 1},
+            .out = {out.data, 0, 1},
+            .width = 1,
+            .element_bytes = source.is_64_bit ? 8 : 4};
+  }
 };
 
 }  // namespace fastsparse

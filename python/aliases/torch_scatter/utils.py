@@ -1,3 +1,3 @@
-from fastsparse._scatter.grouping import broadcast
+from fastsparse._scatter.broadcasting import broadcast
 
 __all__ = ["broadcast"]

@@ -1,3 +1,3 @@
-from fastsparse import spmm
+from fastsparse._dropin.portable import spmm
 
 __all__ = ["spmm"]

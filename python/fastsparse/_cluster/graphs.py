@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .. import _functions
-from .._arguments import constant, index_vector, integer, require_tensor
+from .._arguments import constant, index_vector, integer, require_tensor, size_from
 from .._compat.torchscript import scripted_as
 from .._ops import subsets
 from .._ops.gather import take
@@ -35,7 +35,7 @@ def _count_of_nodes(given: int | None, indices: list[Tensor]) -> int:
             counts.append(index.max().long() + 1)
     if len(counts) == 0:
         return 0
-    return int(torch.stack(counts).max().clamp(min=0))
+    return size_from(torch.stack(counts).max().clamp(min=0))
 
 
 def graclus_cluster(

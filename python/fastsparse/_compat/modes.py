@@ -2,6 +2,8 @@
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling, is_exporting
+from torch.jit import is_tracing
 
 from .torch_private import is_dispatch_ordinary
 
@@ -9,6 +11,13 @@ from .torch_private import is_dispatch_ordinary
 def is_eager() -> bool:
     """Whether nothing compiles, traces, transforms or intercepts the operators that are called."""
     return not torch.compiler.is_compiling() and is_dispatch_ordinary()
+
+
+def is_recording() -> bool:
+    """Whether the calls are being written down, by torch.jit.trace or a non-strict export."""
+    if not torch.jit.is_scripting():
+        return not is_dynamo_compiling() and (is_tracing() or is_exporting())
+    return False
 
 
 def is_capturing(tensor: Tensor) -> bool:
@@ -26,7 +35,8 @@ def has_storage(tensor: Tensor) -> bool:
 def can_read(tensor: Tensor) -> bool:
     """Whether Python may branch on what the tensor holds."""
     if not torch.jit.is_scripting():
-        return not (torch.compiler.is_compiling() or tensor.is_meta or is_capturing(tensor))
+        is_traced = torch.compiler.is_compiling() or is_tracing()
+        return not (is_traced or tensor.is_meta or is_capturing(tensor))
     return True
 
 

@@ -6,7 +6,7 @@ its place, or else the one feature that needs it says so.
 
 import contextlib
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -21,6 +21,7 @@ NAMES = {
     "_C._dispatch_tls_local_include_set": "quick calls, and keeping derived indices",
     "_C._autograd._get_current_graph_task_keep_graph": "freeing a transpose after its last use",
     "_C._functorch.get_interpreter_stack": "saving no more than gradients need in torch.func",
+    "_C.DisableTorchFunctionSubclass": "matrices as arguments of scripted functions",
     "_C._has_storage": "quick calls",
     "autograd.forward_ad._current_level": "quick calls",
     "Tensor._version": "noticing edits of indices without clear_cache_()",
@@ -112,6 +113,10 @@ def bare(overload: Any) -> Callable[..., Any]:
     return getattr(overload, "_op", overload)
 
 
+def schema_of(operator: Any) -> Any:
+    return operator.default._schema
+
+
 def call_below_autograd(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     if _below_autograd is not None:
         with _below_autograd():
@@ -120,6 +125,18 @@ def call_below_autograd(function: Callable[..., Any], args: tuple[Any, ...]) -> 
     with torch.inference_mode():
         output = function(*args)
     return output.clone() if isinstance(output, Tensor) else tuple(map(torch.clone, output))
+
+
+def call_without_torch_function(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    with _required("_C.DisableTorchFunctionSubclass")():
+        return function(*args, **kwargs)
+
+
+def break_graph(reason: str) -> None:
+    """Not in NAMES, as looking it up would import Dynamo. Only Dynamo calls this."""
+    getattr(torch, "_dynamo").graph_break(msg=reason)  # noqa: B009
 
 
 def forward_ad_enabled() -> contextlib.AbstractContextManager[None]:

@@ -16,7 +16,8 @@ from .._compat.modes import has_storage
 from .._compat.torch_private import call_without_views
 from .._native import native_operators
 from .._ops.library import LIBRARY
-from .plain import KERNELS
+from .._ops.standard import STANDARD_FORMS
+from .checks import CHECKS
 
 _DISPATCH_KEYS = ("MPS", "XLA", "XPU", "HPU", "MTIA", "Lazy", "PrivateUse1")
 
@@ -45,19 +46,24 @@ def _devices(args: Sequence[Any]) -> Iterator[torch.device]:
             yield arg.device
 
 
+def run_in_torch(name: str, *args: Any) -> Any:
+    CHECKS[name](*args)
+    return STANDARD_FORMS[name](*args)
+
+
 def _kernel(name: str) -> Callable[..., Any]:
     def kernel(*args: Any) -> Any:
         device = next(device for device in _devices(args) if device.type != "cpu")
         _warn_once(device.type)
-        if name not in KERNELS:
+        if name not in CHECKS:
             return _moved(getattr(torch.ops.fastsparse, name)(*_moved(args, "cpu")), device)
         if others := set(_devices(args)) - {device}:
             raise ValueError(
                 f"fastsparse::{name}: the operands are on {device} and on {others.pop()}"
             )
         if has_storage(args[0]):
-            return KERNELS[name](*args)
-        return call_without_views(KERNELS[name], *args)
+            return run_in_torch(name, *args)
+        return call_without_views(run_in_torch, name, *args)
 
     return kernel
 

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from .._compat.torch_private import in_func_transform
-from .._errors import with_typed_errors
 from .derivatives import (
     Arguments,
     Gradients,
@@ -25,6 +24,7 @@ from .derivatives import (
 )
 from .groups import Groups
 from .library import fake, python_operator
+from .recording import calls_operators
 from .shapes import widened
 from .softmax import scatter_softmax
 from .spmm import sddmm, spmm_sum, spmm_transposed
@@ -67,7 +67,7 @@ def _fake_backward(grad: Tensor, out: Tensor, statistics: Tensor, *rest: Any) ->
     return q.new_empty(q.shape), k.new_empty(k.shape), v.new_empty(v.shape)
 
 
-@with_typed_errors
+@calls_operators
 def _fused_gradients(grad: Tensor, out: Tensor, statistics: Tensor, inputs: _Inputs) -> _OfQKV:
     if isinstance(inputs.cache, TransposeCache):
         if is_plain_call((grad,)) and not grad.is_meta:

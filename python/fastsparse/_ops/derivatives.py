@@ -16,6 +16,7 @@ from torch.nn import Parameter
 from torch.overrides import has_torch_function
 
 from .._compat import torch_private as private
+from .._compat.modes import is_recording
 from .._compat.torch_private import (
     call_below_autograd,
     in_forward_ad,
@@ -25,6 +26,7 @@ from .._compat.torch_private import (
 from .._compat.torchscript import scripted_as
 from .._errors import raise_if_tagged
 from .library import LIBRARY
+from .recording import call_for_record
 from .transposes import TransposeCache
 
 _Wrapper = TypeVar("_Wrapper", bound=Callable[..., Any])
@@ -244,7 +246,11 @@ def differentiable(
         @functools.wraps(wrapper)
         def call(*args: Any) -> Any:
             try:
-                return shortcut(args) if is_plain_call(args) else wrapper(*_with_token(args))
+                if is_plain_call(args):
+                    return shortcut(args)
+                if is_recording():
+                    return call_for_record(wrapper, *_with_token(args))
+                return wrapper(*_with_token(args))
             except Exception as error:
                 raise_if_tagged(error)
                 raise

@@ -7,10 +7,10 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from .._errors import with_typed_errors
 from .derivatives import Arguments, Gradients, differentiable, primals, save
 from .gather import take
 from .library import fake
+from .recording import calls_operators
 from .shapes import resized
 
 Edited = tuple[Tensor, Tensor, Tensor]
@@ -21,7 +21,7 @@ def _length(rowptr: Tensor, num_cols: int, offset: int) -> int:
     return cast(int, torch.sym_max(torch.sym_min(rows_crossed, num_cols - max(offset, 0)), 0))
 
 
-@with_typed_errors
+@calls_operators
 def _destinations(ctx: Any, inserts: bool) -> tuple[Tensor, Tensor]:
     """Where an edit puts the old entries (-1 for those it drops), and the new ones."""
     rowptr, col = ctx.saved_tensors

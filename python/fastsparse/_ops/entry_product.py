@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 
 from .._compat.torch_private import bare
-from .._errors import with_typed_errors
 from .derivatives import (
     Arguments,
     Gradients,
@@ -25,6 +24,7 @@ from .derivatives import (
 )
 from .gather import take
 from .library import fake, python_operator
+from .recording import calls_operators
 from .shapes import widened
 from .transposes import Cache, transpose_of
 
@@ -213,7 +213,7 @@ def entry_product(
     )
 
 
-@with_typed_errors
+@calls_operators
 def message_winners(
     rowptr: Tensor,
     col: Tensor,

@@ -5,11 +5,11 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._errors import with_typed_errors
 from .library import fake
+from .recording import calls_operators
 
 
-@with_typed_errors
+@calls_operators
 def ind2ptr(index: Tensor, size: int) -> Tensor:
     return torch.ops.fastsparse.ind2ptr(index, size)
 
@@ -19,7 +19,7 @@ def _fake_ind2ptr(index: Tensor, size: int) -> Tensor:
     return index.new_empty(size + 1)
 
 
-@with_typed_errors
+@calls_operators
 def ptr2ind(ptr: Tensor, length: int) -> Tensor:
     return torch.ops.fastsparse.ptr2ind(ptr, length)
 
@@ -29,7 +29,7 @@ def _fake_ptr2ind(ptr: Tensor, length: int) -> Tensor:
     return ptr.new_empty(length)
 
 
-@with_typed_errors
+@calls_operators
 def flatten_index(index: Tensor, dim: int, bound: int) -> Tensor:
     """Offsets into a contiguous tensor shaped like `index`, but of size `bound` along `dim`."""
     return torch.ops.fastsparse._flatten_index(index, dim, bound)
@@ -45,7 +45,7 @@ def checked_index(index: Tensor, bound: int) -> Tensor:
     return flatten_index(index.reshape(-1), 0, bound).view(index.shape)
 
 
-@with_typed_errors
+@calls_operators
 def inspect_pattern(
     row: Tensor | None, rowptr: Tensor | None, col: Tensor, num_rows: int, num_cols: int
 ) -> tuple[bool, bool]:

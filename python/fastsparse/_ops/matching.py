@@ -5,12 +5,12 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._errors import with_typed_errors
 from .library import fake
+from .recording import calls_operators
 from .walk import draw_seed
 
 
-@with_typed_errors
+@calls_operators
 def matching(rowptr: Tensor, col: Tensor, weight: Tensor | None) -> Tensor:
     wide = None if weight is None else weight.detach().double()
     return torch.ops.fastsparse._matching(rowptr, col, wide, draw_seed(col))

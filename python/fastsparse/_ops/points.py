@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from .._arguments import require_tensor_or_none
-from .._errors import with_typed_errors
 from .library import fake
+from .recording import calls_operators
 
 
 def unknown_size() -> Any:
@@ -17,7 +17,7 @@ def unknown_size() -> Any:
     return torch.library.get_ctx().new_dynamic_size()
 
 
-@with_typed_errors
+@calls_operators
 def neighbors(
     x: Tensor,
     y: Tensor | None,
@@ -57,7 +57,7 @@ def _fake_neighbors(
     return pointers.new_empty(2, num_pairs), pointers
 
 
-@with_typed_errors
+@calls_operators
 def nearest(x: Tensor, y: Tensor, batch_x: Tensor | None, batch_y: Tensor | None) -> Tensor:
     require_tensor_or_none(batch_x, "batch_x")
     require_tensor_or_none(batch_y, "batch_y")
@@ -69,7 +69,7 @@ def _fake_nearest(x: Tensor, *_: Tensor | None) -> Tensor:
     return x.new_empty(2, x.size(0), dtype=torch.int64)
 
 
-@with_typed_errors
+@calls_operators
 def periodic_neighbors(
     pos: Tensor,
     cell: Tensor,
@@ -94,7 +94,7 @@ def _fake_periodic_neighbors(pos: Tensor, *_: object) -> tuple[Tensor, Tensor, T
     return pointers.new_empty(2, num_pairs), pointers, shifts
 
 
-@with_typed_errors
+@calls_operators
 def grid_cells(pos: Tensor, size: Tensor, start: Tensor, end: Tensor) -> Tensor:
     return torch.ops.fastsparse._grid_cells(pos, size, start, end)
 

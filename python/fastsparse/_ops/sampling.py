@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._errors import with_typed_errors
+from .recording import calls_operators
 from .walk import draw_seed
 
 
@@ -18,7 +18,7 @@ def require_cpu(name: str, tensors: list[Tensor]) -> None:
             )
 
 
-@with_typed_errors
+@calls_operators
 def sample_adj(
     rowptr: Tensor, col: Tensor, num_cols: int, idx: Tensor, fanout: int, replace: bool
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -27,7 +27,7 @@ def sample_adj(
     return torch.ops.fastsparse._sample_adj(rowptr, col, num_cols, idx, fanout, replace, seed)
 
 
-@with_typed_errors
+@calls_operators
 def induced_subgraph(
     rowptr: Tensor, col: Tensor, num_cols: int, idx: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:

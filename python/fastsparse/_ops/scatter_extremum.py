@@ -13,7 +13,7 @@ from .library import fake
 from .shapes import resized, with_zero_row
 
 
-class _Extremum:
+class ExtremumDerivatives:
     def setup_context(self, ctx: Any, inputs: Arguments, output: tuple[Tensor, Tensor]) -> None:
         src, ctx.dim = inputs[:2]
         ctx.length = src.size(ctx.dim)
@@ -30,7 +30,7 @@ class _Extremum:
         return with_zero_row(tangent, ctx.dim).gather(ctx.dim, arg)
 
 
-@differentiable("scatter_min", ["src"], _Extremum(), batch_of_src)
+@differentiable("scatter_min", ["src"], ExtremumDerivatives(), batch_of_src)
 def scatter_min(
     src: Tensor,
     dim: int,
@@ -42,7 +42,7 @@ def scatter_min(
     return torch.ops.fastsparse.scatter_min(src, dim, size, index, ptr, order)
 
 
-@differentiable("scatter_max", ["src"], _Extremum(), batch_of_src)
+@differentiable("scatter_max", ["src"], ExtremumDerivatives(), batch_of_src)
 def scatter_max(
     src: Tensor,
     dim: int,
@@ -55,6 +55,8 @@ def scatter_max(
 
 
 @fake("scatter_min", "scatter_max")
-def _fake(src: Tensor, dim: int, size: int, *_: object, **__: object) -> tuple[Tensor, Tensor]:
+def fake_extremum(
+    src: Tensor, dim: int, size: int, *_: object, **__: object
+) -> tuple[Tensor, Tensor]:
     out = fake_resized(src, dim, size)
     return out, torch.empty_like(out, dtype=torch.int64)

@@ -12,9 +12,14 @@ def resized(shape: Sequence[int], dim: int, size: int) -> list[int]:
     return sizes
 
 
+def node_axis(rank: int, heads: bool) -> int:
+    """The axis of a dense operand that a product runs over."""
+    return 0 if heads or rank < 2 else rank - 2
+
+
 def along(vector: Tensor, dim: int, rank: int) -> Tensor:
     """Views a vector so that it broadcasts along one axis of a tensor."""
-    return vector.view(resized([1] * rank, dim, vector.numel()))
+    return vector.view(resized([1] * rank, dim, vector.size(0)))
 
 
 def with_zero_row(tensor: Tensor, dim: int) -> Tensor:

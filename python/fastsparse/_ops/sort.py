@@ -5,11 +5,11 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._errors import with_typed_errors
 from .library import fake
+from .recording import calls_operators
 
 
-@with_typed_errors
+@calls_operators
 def index_sort(index: Tensor, bound: int) -> tuple[Tensor, Tensor]:
     return torch.ops.fastsparse.index_sort(index, bound)
 
@@ -19,7 +19,7 @@ def _fake_index_sort(index: Tensor, bound: int) -> tuple[Tensor, Tensor]:
     return index.new_empty(index.shape), index.new_empty(index.shape, dtype=torch.int64)
 
 
-@with_typed_errors
+@calls_operators
 def group_index(index: Tensor, size: int) -> tuple[Tensor, Tensor]:
     return torch.ops.fastsparse.group_index(index, size)
 
@@ -29,7 +29,7 @@ def _fake_group_index(index: Tensor, size: int) -> tuple[Tensor, Tensor]:
     return index.new_empty(size + 1), index.new_empty(index.shape)
 
 
-@with_typed_errors
+@calls_operators
 def sort_entries(
     row: Tensor, col: Tensor, num_rows: int, num_cols: int
 ) -> tuple[Tensor, Tensor, Tensor]:

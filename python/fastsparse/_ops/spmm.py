@@ -18,14 +18,10 @@ from .derivatives import (
     total,
 )
 from .library import fake, python_operator
-from .shapes import averaged, resized
+from .shapes import averaged, node_axis, resized
 from .transposes import Cache, transpose_of
 
 _spmm_reordered = bare(torch.ops.fastsparse._spmm_reordered.default)
-
-
-def node_axis(rank: int, heads: bool) -> int:
-    return 0 if heads or rank < 2 else rank - 2
 
 
 def has_heads(value: Tensor | None) -> bool:

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from .._compat.torch_private import call_below_autograd, is_unwrapped
-from .._errors import with_typed_errors
 from .derivatives import (
     Arguments,
     Gradients,
@@ -25,8 +24,9 @@ from .derivatives import (
 from .gather import scatter_sum, take
 from .indices import flatten_index
 from .library import fake
-from .shapes import along, resized, with_zero_row
-from .spmm import batch_of_x, empty_product, node_axis
+from .recording import calls_operators
+from .shapes import along, node_axis, resized, with_zero_row
+from .spmm import batch_of_x, empty_product
 
 
 class _Argmax(NamedTuple):
@@ -114,7 +114,7 @@ def _are_unwrapped(value: Tensor | None, x: Tensor) -> bool:
     return is_unwrapped(x) and (value is None or is_unwrapped(value))
 
 
-@with_typed_errors
+@calls_operators
 def spmm_extreme_values(
     rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, largest: bool
 ) -> Tensor:

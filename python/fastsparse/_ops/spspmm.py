@@ -12,7 +12,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._errors import with_typed_errors
 from .derivatives import (
     Arguments,
     Gradients,
@@ -23,9 +22,10 @@ from .derivatives import (
     total,
 )
 from .library import fake
+from .recording import calls_operators
 
 
-@with_typed_errors
+@calls_operators
 def product_pattern(
     left_rowptr: Tensor, left_col: Tensor, right_rowptr: Tensor, right_col: Tensor, num_cols: int
 ) -> tuple[Tensor, Tensor]:

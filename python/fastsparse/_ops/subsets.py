@@ -9,11 +9,11 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._errors import with_typed_errors
 from .gather import take
 from .indices import ind2ptr
 from .library import fake, python_operator
 from .points import unknown_size
+from .recording import calls_operators
 
 
 def _shares(sizes: Tensor, ratio: Tensor | float) -> Tensor:
@@ -64,7 +64,7 @@ def _fps_kernel(
     return torch.ops.fastsparse._farthest_points(src, batch, pointers, total, seed)
 
 
-@with_typed_errors
+@calls_operators
 def fps(
     src: Tensor,
     batch: Tensor | None,
@@ -94,7 +94,7 @@ def _sample_edges_kernel(rowptr: Tensor, start: Tensor, size: float, seed: Tenso
     return torch.ops.fastsparse._sample_entries(rowptr, start, _pointers(counts), total, seed)
 
 
-@with_typed_errors
+@calls_operators
 def sample_edges(rowptr: Tensor, start: Tensor, size: float, seed: Tensor) -> Tensor:
     return torch.ops.fastsparse._sample_edges(rowptr, start, size, seed)
 

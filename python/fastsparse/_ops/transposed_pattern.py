@@ -5,9 +5,9 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._errors import with_typed_errors
 from .derivatives import is_plain_call
 from .library import fake, python_operator
+from .recording import calls_operators
 from .transposes import Cache, TransposeCache, transpose_of
 
 
@@ -31,7 +31,7 @@ def _fake(
     return col.new_empty(num_cols + 1), col.new_empty(col.shape), col.new_empty(col.shape)
 
 
-@with_typed_errors
+@calls_operators
 def transposed_pattern(
     rowptr: Tensor, col: Tensor, num_cols: int, cache: Cache
 ) -> tuple[Tensor, Tensor, Tensor]:

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._errors import with_typed_errors
 from .library import fake
+from .recording import calls_operators
 
 
 def draw_seed(like: Tensor) -> Tensor:
@@ -14,7 +14,7 @@ def draw_seed(like: Tensor) -> Tensor:
     return torch.randint(0, 1 << 62, [1], device=like.device)
 
 
-@with_typed_errors
+@calls_operators
 def random_walk(rowptr: Tensor, col: Tensor, num_cols: int, start: Tensor, length: int) -> Tensor:
     return torch.ops.fastsparse._random_walk(rowptr, col, num_cols, start, length, draw_seed(col))
 
@@ -26,7 +26,7 @@ def _fake_walk(
     return seed.new_empty(start.numel(), length + 1)
 
 
-@with_typed_errors
+@calls_operators
 def biased_walk(
     rowptr: Tensor,
     col: Tensor,

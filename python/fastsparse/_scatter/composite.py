@@ -73,6 +73,24 @@ def scatter_logsumexp(
     return out.copy_(torch.where(grouping.counts(src.device) > 0, prior.logaddexp(result), prior))
 
 
+def with_fractions(src: Tensor) -> Tensor:
+    """Integers in the default floating dtype."""
+    return src if src.is_floating_point() or src.is_complex() else src / 1
+
+
+def _divisor(counts: Tensor, unbiased: bool, like: Tensor) -> Tensor:
+    return (counts - int(unbiased)).clamp(min=1).type_as(like) + 1e-6
+
+
+def deviation(squares: Tensor, counts: Tensor, unbiased: bool, out: Tensor | None) -> Tensor:
+    """From the sums of squared deviations. An empty group keeps what `out` holds."""
+    variance = squares / _divisor(counts, unbiased, squares)
+    # The square root has no finite gradient at 0.
+    is_flat = (variance == 0) | (counts == 0)
+    std = variance.masked_fill(is_flat, 1).sqrt().masked_fill(is_flat, 0)
+    return std if out is None else torch.where(counts > 0, std, out)
+
+
 def scatter_std(
     src: Tensor,
     index: Tensor | SortedIndex,
@@ -85,16 +103,12 @@ def scatter_std(
 
     Shapes are as in `scatter`. What `out` holds is added to the sum of squared deviations.
     """
-    grouping = group(src, index, dim, out, dim_size)
+    grouping, src = group(src, index, dim, out, dim_size), with_fractions(src)
     result = grouping.reduce("std" if unbiased else "biased_std", src)
     if out is None:
         return result
     check_out(out, result)
-    wide = torch.promote_types(src.dtype, torch.float32)
     counts = grouping.counts(src.device)
-    divisor = (counts - int(unbiased)).clamp(min=1).to(wide) + 1e-6
-    variance = result.to(wide).square() + out / divisor
-    # The square root has no finite gradient at 0.
-    is_flat = (variance == 0) | (counts == 0)
-    std = variance.masked_fill(is_flat, 1).sqrt().masked_fill(is_flat, 0)
-    return out.copy_(torch.where(counts > 0, std, out))
+    wide = result.to(torch.promote_types(src.dtype, torch.float32))
+    squares = wide.square() * _divisor(counts, unbiased, wide) + out
+    return out.copy_(deviation(squares, counts, unbiased, out))

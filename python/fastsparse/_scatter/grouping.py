@@ -1,7 +1,8 @@
-"""Brings any index or pointer tensor that broadcasts against a source down to one dimension.
+"""Brings any index or pointer tensor that broadcasts against a source to a form that kernels take.
 
-An index that varies along `dim` alone is used as it is. Any other numbers its groups across all
-the axes up to the last one on which it varies, and those axes of the source are flattened.
+An index that varies along `dim` alone is used as it is. Any other numbers its groups across the
+axes on which it varies, and those axes of the source are flattened into its first. Where that would
+copy the source or leave it no features, a CPU walks it line by line instead.
 """
 
 from __future__ import annotations
@@ -9,18 +10,21 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._arguments import integer
+from .._arguments import size_covering
+from .._compat.modes import is_recording
 from .._compat.torchscript import Device
 from .._ops.gather import gather
 from .._ops.indices import flatten_index, ind2ptr
+from .._ops.lines import lines_extremum, lines_gather, lines_sum
 from .._ops.reductions import extremum_of_groups, reduce_groups
-from .sorted_index import SortedIndex, size_covering
+from .broadcasting import aligned, only_along, varying_axes
+from .sorted_index import SortedIndex
 
 
 def product(sizes: list[int]) -> int:
     total = 1
     for size in sizes:
-        total *= size
+        total = total * size
     return total
 
 
@@ -28,47 +32,11 @@ def resized(shape: list[int], dim: int, size: int) -> list[int]:
     return shape[:dim] + [size] + shape[dim + 1 :]  # noqa: RUF005 - TorchScript cannot unpack
 
 
-def axis_of(src: Tensor, dim: int) -> int:
-    dim = integer(dim, "dim")
-    if dim < -src.dim() or dim >= src.dim():
-        raise IndexError(f"dim is {dim}, but src has shape {list(src.shape)}")
-    return dim + src.dim() if dim < 0 else dim
-
-
-def broadcast(src: Tensor, other: Tensor, dim: int) -> Tensor:
-    """Views the index `src` with the shape of `other`, lining it up with `dim` if it is 1-D."""
-    return _expanded(src, list(other.shape), axis_of(other, dim), "index")
-
-
-def _expanded(index: Tensor, shape: list[int], dim: int, name: str) -> Tensor:
-    given = list(index.shape)
-    sizes = [1] * dim + given if index.dim() == 1 else given
-    sizes = sizes + [1] * (len(shape) - len(sizes))
-    fits = len(sizes) == len(shape)
-    for axis in range(len(shape)):
-        fits = fits and (sizes[axis] == shape[axis] or sizes[axis] == 1)
-    if not fits:
-        raise RuntimeError(
-            f"{name} has shape {given}, which does not broadcast to {shape} along dim {dim}"
-        )
-    return index.view(sizes).expand(shape)
-
-
-def _without_repeats(index: Tensor, dim: int) -> Tensor:
-    """Drops the trailing axes along which an expanded index repeats; all, if only those do."""
-    rank = 0
-    for axis in range(index.dim()):
-        if axis != dim and index.size(axis) != 1 and index.stride(axis) != 0:
-            rank = axis + 1
-    rank_before = index.dim()
-    for axis in range(rank_before - 1, -1, -1):
-        if axis != dim and axis >= rank and (rank == 0 or axis > dim):
-            index = (
-                index.select(axis, 0)
-                if index.size(axis) > 0
-                else index.sum(axis, dtype=index.dtype)
-            )
-    return index
+def _for_lines(src: Tensor) -> Tensor:
+    """In a dtype that the kernels over lines take."""
+    if src.dtype == torch.float32 or src.dtype == torch.float64:
+        return src
+    return src.float() if src.is_floating_point() else src.long()
 
 
 class Grouping:
@@ -81,106 +49,163 @@ class Grouping:
         self.index = torch.jit.annotate(Tensor | None, None)
         self.ptr = torch.jit.annotate(Tensor | None, None)
         self.order = torch.jit.annotate(Tensor | None, None)
-        self.flattened_axes = 0
+        # Those along which the groups differ. If `dim` is not the only one, they are flattened.
+        self.axes = [dim]
+        # The index with the rank of the members, if they are best walked line by line.
+        self.lines = torch.jit.annotate(Tensor | None, None)
         # Flattened pointers have one more group per batch: what lies between it and the next.
         self.spare_groups = 0
 
     def result_shape(self) -> list[int]:
         return resized(self.shape, self.dim, self.size)
 
-    def _padded_shape(self) -> list[int]:
-        return resized(self.shape, self.dim, self.size + self.spare_groups)
+    def on_axes(self, shape: list[int]) -> list[int]:
+        return [shape[axis] for axis in self.axes]
+
+    def _padded_sizes(self) -> list[int]:
+        return self.on_axes(resized(self.shape, self.dim, self.size + self.spare_groups))
 
     def _flat(self, tensor: Tensor) -> Tensor:
-        return tensor.flatten(0, self.flattened_axes - 1)
+        count = len(self.axes)
+        return tensor.movedim(self.axes, list(range(count))).flatten(0, count - 1)
 
-    def _flat_size(self) -> int:
-        return product(self._padded_shape()[: self.flattened_axes])
+    def _unflattened(self, flat: Tensor, sizes: list[int]) -> Tensor:
+        tensor = flat.view(sizes + list(flat.shape[1:]))
+        return tensor.movedim(list(range(len(sizes))), self.axes)
 
-    def _unflattened(self, result: Tensor) -> Tensor:
-        padded = result.view(self._padded_shape()[: self.flattened_axes] + list(result.shape[1:]))
-        return (
-            padded.narrow(self.dim, 0, self.size).contiguous() if self.spare_groups > 0 else padded
-        )
+    def _per_group(self, flat: Tensor) -> Tensor:
+        padded = self._unflattened(flat, self._padded_sizes())
+        result = padded.narrow(self.dim, 0, self.size) if self.spare_groups > 0 else padded
+        return result.contiguous()
+
+    def _per_member(self, flat: Tensor) -> Tensor:
+        return self._unflattened(flat, self.on_axes(self.shape)).contiguous()
+
+    def flat_size(self) -> int:
+        return product(self._padded_sizes())
+
+    def flatten(self, index: Tensor) -> Tensor:
+        """Numbers the groups across `axes`, given an index of the rank of the members."""
+        index = only_along(self.axes, index, self.shape).view(self.on_axes(self.shape))
+        if len(self.axes) == 1:
+            return index
+        return flatten_index(index, self.axes.index(self.dim), self.size).view(-1)
+
+    def _index(self) -> Tensor | None:
+        lines = self.lines
+        if self.index is None and lines is not None:
+            self.index = self.flatten(lines)
+        return self.index
+
+    def _counts_of_lines(self, lines: Tensor) -> Tensor:
+        index = only_along(self.axes, lines, self.shape)
+        ones = torch.ones(1, dtype=torch.int64, device=index.device).expand_as(index)
+        return lines_sum(ones, self.dim, self.size, index)
+
+    def _mean_of_lines(self, lines: Tensor, src: Tensor) -> Tensor:
+        sums = lines_sum(_for_lines(src), self.dim, self.size, lines)
+        return sums.div_(self._counts_of_lines(lines).clamp_(min=1).to(sums.dtype)).to(src.dtype)
 
     def reduce(self, reduce: str, src: Tensor) -> Tensor:
-        if self.flattened_axes == 0:
-            return reduce_groups(reduce, src, self.dim, self.size, self.index, self.ptr, self.order)
-        flat = reduce_groups(
-            reduce, self._flat(src), 0, self._flat_size(), self.index, self.ptr, None
-        )
-        return (
-            flat.view(src.shape)
-            if reduce in ["softmax", "log_softmax"]
-            else self._unflattened(flat)
-        )
+        lines = self.lines
+        if lines is not None and lines.dim() == src.dim():  # complex parts have an added axis
+            if reduce == "sum":
+                return lines_sum(_for_lines(src), self.dim, self.size, lines).to(src.dtype)
+            if reduce in ["mean", "floor_mean"] and src.is_floating_point():
+                return self._mean_of_lines(lines, src)
+        index = self._index()
+        if len(self.axes) == 1:
+            return reduce_groups(reduce, src, self.dim, self.size, index, self.ptr, self.order)
+        flat = reduce_groups(reduce, self._flat(src), 0, self.flat_size(), index, self.ptr, None)
+        is_per_member = reduce in ["softmax", "log_softmax"]
+        return self._per_member(flat) if is_per_member else self._per_group(flat)
 
     def extremum(self, largest: bool, src: Tensor) -> tuple[Tensor, Tensor]:
-        if self.flattened_axes == 0:
+        lines = self.lines
+        if lines is not None and not src.is_complex():
+            out, arg = lines_extremum(_for_lines(src), self.dim, self.size, lines, largest)
+            return out.to(src.dtype), arg
+        index = self._index()
+        if len(self.axes) == 1:
             return extremum_of_groups(
-                largest, src, self.dim, self.size, self.index, self.ptr, self.order
+                largest, src, self.dim, self.size, index, self.ptr, self.order
             )
         flat = self._flat(src)
-        out, arg = extremum_of_groups(
-            largest, flat, 0, self._flat_size(), self.index, self.ptr, None
-        )
-        length = self.shape[self.dim]
-        step = product(self.shape[self.dim + 1 : self.flattened_axes])
-        position = arg.div(max(step, 1), rounding_mode="floor") % max(length, 1)
-        return self._unflattened(out), self._unflattened(
-            position.masked_fill(arg == flat.size(0), length)
-        )
+        out, arg = extremum_of_groups(largest, flat, 0, self.flat_size(), index, self.ptr, None)
+        length, sizes = self.shape[self.dim], self.on_axes(self.shape)
+        steps = torch.arange(length + 1, device=src.device)
+        along = steps[:-1].view(resized([1] * len(sizes), self.axes.index(self.dim), length))
+        positions = torch.cat([along.expand(sizes).reshape(-1), steps[-1:]])
+        position = positions.index_select(0, arg.view(-1)).view_as(arg)  # `arg` is the kernel's own
+        return self._per_group(out), self._per_group(position)
 
     def spread(self, per_group: Tensor) -> Tensor:
         """Gives each member the row of its group, and 0 to those in none."""
-        if self.flattened_axes == 0:
-            return gather(
-                per_group, self.dim, self.shape[self.dim], self.index, self.ptr, self.order
-            )
+        lines, length = self.lines, self.shape[self.dim]
+        if lines is not None and not per_group.is_complex():
+            return lines_gather(_for_lines(per_group), self.dim, length, lines).to(per_group.dtype)
+        index = self._index()
+        if len(self.axes) == 1:
+            return gather(per_group, self.dim, length, index, self.ptr, self.order)
         if self.spare_groups > 0:
             spare = per_group.new_zeros(resized(list(per_group.shape), self.dim, 1))
             per_group = torch.cat([per_group, spare], self.dim)
-        leading = self.shape[: self.flattened_axes]
-        flat = gather(self._flat(per_group), 0, product(leading), self.index, self.ptr, None)
-        return flat.view(leading + list(flat.shape[1:]))
+        length = product(self.on_axes(self.shape))
+        return self._per_member(gather(self._flat(per_group), 0, length, index, self.ptr, None))
 
     def varying_shape(self, size: int) -> list[int]:
         """A shape with `size` along `dim`, and 1 wherever the groups are the same throughout."""
-        shape = self.shape[: self.flattened_axes] + [1] * (len(self.shape) - self.flattened_axes)
-        return resized(shape, self.dim, size)
+        shape = [1] * len(self.shape)
+        for axis in self.axes:
+            shape[axis] = size if axis == self.dim else self.shape[axis]
+        return shape
 
     def counts(self, device: Device) -> Tensor:
         """The size of each group, in a shape that broadcasts against the result."""
+        lines = self.lines
+        if lines is not None:
+            return self._counts_of_lines(lines)
         shape = self.varying_shape(self.shape[self.dim])
         return self.reduce("sum", torch.ones(shape, dtype=torch.int64, device=device))
 
 
-def _require_integers(index: Tensor, name: str) -> None:
-    if index.dtype != torch.int64 and index.dtype != torch.int32:
+def _integers(index: Tensor, name: str) -> Tensor:
+    if index.dtype == torch.int64 or index.dtype == torch.int32:
+        return index
+    if index.numel() > 0:  # torch.tensor([]) is float32
         raise TypeError(f"{name} has dtype {index.dtype}, but it must be int32 or int64")
+    return index.long()
+
+
+def _suits_lines(index: Tensor, axes: list[int], shape: list[int]) -> bool:
+    """A recorded program may be moved to another device."""
+    if not index.is_cpu or is_recording():
+        return False
+    return product(shape[axes[-1] + 1 :]) == 1 or (len(axes) > 1 and axes[-1] >= len(axes))
 
 
 def by_index(shape: list[int], index: Tensor, dim: int, size: int | None) -> Grouping:
-    _require_integers(index, "index")
-    if size is None:
-        size = size_covering(index)
-    if index.dim() != 1 or index.size(0) != shape[dim]:
-        index = _without_repeats(_expanded(index, shape, dim, "index"), dim)
-    grouping = Grouping(shape, dim, size)
-    if index.dim() > 1:
-        grouping.flattened_axes = index.dim()
-        index = flatten_index(index, dim, size).view(-1)
-    grouping.index = index
+    index = _integers(index, "index")
+    grouping = Grouping(shape, dim, size_covering(index) if size is None else size)
+    is_last = dim == len(shape) - 1 and dim > 0
+    if index.dim() == 1 and index.size(0) == shape[dim] and not is_last:
+        grouping.index = index
+        return grouping
+    grouping.axes = varying_axes(index, dim)
+    index = aligned(index, shape, dim, "index")
+    if _suits_lines(index, grouping.axes, shape) and product(shape) > shape[dim]:
+        grouping.lines = index
+    else:
+        grouping.index = grouping.flatten(index)
     return grouping
 
 
 def by_ascending_index(shape: list[int], index: Tensor, dim: int, size: int | None) -> Grouping:
     grouping = by_index(shape, index, dim, size)
-    flat = grouping.index
+    flat = grouping._index()
     assert flat is not None
-    grouping.ptr = ind2ptr(
-        flat, grouping._flat_size() if grouping.flattened_axes > 0 else grouping.size
-    )
+    grouping.lines = None
+    grouping.ptr = ind2ptr(flat, grouping.flat_size())
     return grouping
 
 
@@ -197,21 +222,22 @@ def by_sorted_index(shape: list[int], index: SortedIndex, dim: int, size: int | 
 
 
 def by_pointers(shape: list[int], indptr: Tensor) -> Grouping:
-    _require_integers(indptr, "indptr")
+    indptr = _integers(indptr, "indptr")
     dim = indptr.dim() - 1
     if indptr.size(dim) == 0:
         indptr = indptr.new_zeros(resized(list(indptr.shape), dim, 1))
     grouping = Grouping(shape, dim, indptr.size(dim) - 1)
     if dim > 0:
         batched = resized(shape[: dim + 1], dim, indptr.size(dim))
-        indptr = _without_repeats(_expanded(indptr, batched, dim, "indptr"), dim)
+        grouping.axes = varying_axes(indptr, dim)
+        indptr = only_along(grouping.axes, aligned(indptr, batched, dim, "indptr"), batched)
+        indptr = indptr.view(grouping.on_axes(batched))
     if indptr.dim() > 1:
-        grouping.flattened_axes = indptr.dim()
         grouping.spare_groups = 1
-        length, num_batches = shape[dim], product(shape[:dim])
+        length, num_batches = shape[dim], product(grouping.on_axes(shape)[:-1])
         # Each batch is checked against its own length, which spaces the batches one too far apart.
-        offsets = flatten_index(indptr, dim, length + 1).view(num_batches, indptr.size(dim))
+        offsets = flatten_index(indptr, indptr.dim() - 1, length + 1).flatten(0, -2)
         offsets = offsets - torch.arange(num_batches, device=indptr.device).unsqueeze(1)
-        indptr = torch.cat([offsets.view(-1), offsets.new_full((1,), num_batches * length)])
+        indptr = torch.cat([offsets.view(-1), offsets.new_zeros(1) + num_batches * length])
     grouping.ptr = indptr
     return grouping

@@ -1,6 +1,6 @@
 """Each reduction over a Grouping, and how it joins what `out` already holds.
 
-`out` is written only once the result exists, so a call that raises leaves it untouched.
+A call that raises leaves `out` untouched.
 """
 
 from __future__ import annotations
@@ -9,7 +9,10 @@ import torch
 from torch import Tensor
 
 from .._arguments import integer, require_tensor_or_none
-from .grouping import Grouping, axis_of
+from .._compat.modes import is_eager
+from .._ops.lines import can_add_in_place, lines_add_
+from .broadcasting import aligned, axis_of
+from .grouping import Grouping
 
 
 def size_for(src: Tensor, dim: int, out: Tensor | None, dim_size: int | None) -> int | None:
@@ -41,7 +44,24 @@ def _linear(grouping: Grouping, reduce: str, src: Tensor) -> Tensor:
     return grouping.reduce(reduce, src)
 
 
+def _was_added_in_place(grouping: Grouping, src: Tensor, out: Tensor) -> bool:
+    """Where few groups get a member, passes over all of them would cost more than the sum."""
+    if not torch.jit.is_scripting():
+        index, dim = grouping.lines, grouping.dim
+        if not is_eager() or 2 * grouping.size <= src.size(dim):
+            return False
+        if index is None and len(grouping.axes) == 1 and grouping.index is not None:
+            index = aligned(grouping.index, grouping.shape, dim, "index")
+        fits = list(out.shape) == grouping.result_shape()
+        if index is not None and fits and can_add_in_place(out, src, index):
+            lines_add_(out, src, dim, index)
+            return True
+    return False
+
+
 def sum_into(grouping: Grouping, src: Tensor, out: Tensor | None) -> Tensor:
+    if out is not None and _was_added_in_place(grouping, src, out):
+        return out
     if src.dtype == torch.bool:
         result = grouping.reduce("sum", src.int()) != 0
     else:
@@ -62,6 +82,8 @@ def product_into(grouping: Grouping, src: Tensor, out: Tensor | None) -> Tensor:
 
 def mean_into(grouping: Grouping, src: Tensor, out: Tensor | None, floor: bool) -> Tensor:
     """What `out` holds is added to the sum, but not to the count."""
+    if out is not None and _was_added_in_place(grouping, src, out):
+        return out.div_(grouping.counts(src.device).clamp_(min=1).to(out.dtype))
     result = _linear(grouping, "floor_mean" if floor else "mean", src)
     if out is None:
         return result
@@ -84,7 +106,9 @@ def extremum_into(
     prior, empty = out.clone(), src.size(grouping.dim)
     is_no_better = result <= prior if largest else result >= prior
     prior_stays = is_no_better | result.isnan() | (arg == empty)
-    return out.copy_(torch.where(prior_stays, prior, result)), arg.masked_fill(prior_stays, empty)
+    return out.copy_(torch.where(prior_stays, prior, result)), arg.where(
+        ~prior_stays, torch.zeros_like(arg) + empty
+    )
 
 
 def reduce_into(

@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 
 from .._arguments import require_tensor
-from .grouping import Grouping, axis_of, by_index, by_sorted_index
+from .broadcasting import axis_of
+from .grouping import Grouping, by_index, by_sorted_index
+from .quick_sum import quick_sum
 from .reductions import extremum_into, mean_into, product_into, reduce_into, size_for, sum_into
 from .sorted_index import SortedIndex
 
@@ -32,6 +34,11 @@ def scatter_sum(
     dim_size: int | None = None,
 ) -> Tensor:
     """The sum of each group, added to `out` if that is given. Shapes are as in `scatter`."""
+    if not torch.jit.is_scripting():
+        if out is None:
+            total = quick_sum(src, index, dim, dim_size)
+            if total is not None:
+                return total
     return sum_into(group(src, index, dim, out, dim_size), src, out)
 
 
@@ -115,6 +122,8 @@ def scatter(
     >>> scatter(torch.tensor([1.0, 5.0, 3.0]), torch.tensor([0, 2, 0]), reduce="mean")
     tensor([2., 0., 5.])
     """
+    if reduce == "sum" or reduce == "add":
+        return scatter_sum(src, index, dim, out, dim_size)
     if reduce == "mul":
         return scatter_mul(src, index, dim, out, dim_size)
     return reduce_into(group(src, index, dim, out, dim_size), src, out, reduce, True)

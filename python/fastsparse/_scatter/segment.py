@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._arguments import require_tensor
+from .._arguments import largest_or, require_tensor
 from .grouping import Grouping, by_ascending_index, by_index, by_pointers, resized
 from .reductions import check_out, extremum_into, overwrite, reduce_into, size_for
 
@@ -139,7 +139,7 @@ def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor
     dim = _last_axis(src, indptr, "indptr")
     length = size_for(src, dim, out, None)
     if length is None:
-        length = max(int(indptr.max()), 0) if indptr.numel() > 0 else 0
+        length = largest_or(0, indptr)
     runs = by_pointers(resized(list(src.shape), dim, length), indptr)
     if runs.size != src.size(dim):
         raise ValueError(f"indptr describes {runs.size} segments, but src has {src.size(dim)}")

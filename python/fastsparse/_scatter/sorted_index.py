@@ -2,14 +2,33 @@
 
 from __future__ import annotations
 
+import torch
 from torch import Tensor
 
-from .._arguments import integer, require_tensor
+from .._arguments import integer, require_tensor, size_covering
 from .._ops.sort import group_index
 
 
-def size_covering(index: Tensor) -> int:
-    return max(int(index.max()) + 1, 0) if index.numel() > 0 else 0
+def _checked(index: Tensor, bound: Tensor) -> Tensor:
+    if not index.is_cpu and bool(((index < 0) | (index >= bound)).any()):
+        raise IndexError(f"index holds values outside the valid range [0, {int(bound) - 1}]")
+    return index.long()
+
+
+def checked_in_torch(index: Tensor, bound: int) -> Tensor:
+    """In int64, for torch's own scatter: that checks an index on a CPU, but traps on a GPU."""
+    if index.dtype != torch.int64 and index.dtype != torch.int32 and index.numel() > 0:
+        raise TypeError(f"index has dtype {index.dtype}, but it must be int32 or int64")
+    if not torch.jit.is_scripting():
+        limit = bound if isinstance(bound, Tensor) else torch.tensor(bound)
+        return torch.jit.script_if_tracing(_checked)(index, limit)
+    return index.long() if index.is_cpu else _checked(index, torch.tensor(bound))
+
+
+def _sorted_in_torch(index: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    index = checked_in_torch(index, size)
+    counts = index.new_zeros(size).scatter_add_(0, index, torch.ones_like(index))
+    return torch.cat([counts.new_zeros(1), counts]).cumsum(0), index.sort(stable=True)[1]
 
 
 class SortedIndex:
@@ -23,4 +42,11 @@ class SortedIndex:
         require_tensor(index, "index")
         self.index = index
         self.dim_size = size_covering(index) if dim_size is None else integer(dim_size, "dim_size")
-        self._ptr, self._order = group_index(index, self.dim_size)
+        if torch.jit.is_scripting():
+            # An archive holds this class once a signature names it, and may have to load with
+            # torch alone.
+            ptr, order = _sorted_in_torch(index, self.dim_size)
+        else:
+            ptr, order = group_index(index, self.dim_size)
+        self._ptr = ptr
+        self._order = order

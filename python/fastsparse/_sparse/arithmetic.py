@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import numbers
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from .._arguments import get_layout
 from .._ops.gather import gather, take
 from .matrix import Matrix
-from .values import lossless_dtype
+from .values import lossless_dtype, values_or_ones
 
 
 def _require_tensor(other: Tensor) -> None:
     if not isinstance(other, Tensor):
         raise TypeError(
-            "other must be a Tensor; to apply one number to every entry, pass it to "
-            "add_nnz or mul_nnz as a tensor"
+            "other must be a Tensor; to apply one number to every entry, use * or /, or pass it "
+            "to add_nnz or mul_nnz as a tensor"
         )
 
 
@@ -32,6 +35,39 @@ def at_entries(matrix: Matrix, other: Tensor) -> Tensor:
         f"the dense operand has shape {list(other.shape)}, "
         f"but it must be [{num_rows}, 1, ...] or [1, {num_cols}, ...]"
     )
+
+
+def is_number(other: Any) -> bool:
+    """A tensor without axes is one too."""
+    if isinstance(other, Tensor):
+        return other.dim() == 0
+    return isinstance(other, (numbers.Complex, torch.SymInt, torch.SymFloat))
+
+
+def scale(matrix: Matrix, number: Any, in_place: bool) -> Matrix:
+    value = values_or_ones(matrix, torch.float32)
+    if in_place and torch.result_type(value, number) == value.dtype:
+        return matrix.with_value(value.mul_(number))
+    return matrix.with_value(value * number)
+
+
+def negate(matrix: Matrix) -> Matrix:
+    return matrix.with_value(-values_or_ones(matrix, torch.float32))
+
+
+def subtract(matrix: Matrix, other: Tensor) -> Matrix:
+    value, operand = values_or_ones(matrix, torch.float32), at_entries(matrix, other)
+    difference = left_aligned(value, operand) - left_aligned(operand, value)
+    return matrix.with_value(difference.to(lossless_dtype(value, operand)))
+
+
+def divide(matrix: Matrix, other: Any) -> Matrix:
+    value = values_or_ones(matrix, torch.float32)
+    if is_number(other):
+        return matrix.with_value(value / other)
+    divisors = at_entries(matrix, other)
+    quotient = left_aligned(value, divisors) / left_aligned(divisors, value)
+    return matrix.with_value(quotient.to(lossless_dtype(value, quotient)))
 
 
 def in_row_order(matrix: Matrix, other: Tensor, layout: str | None) -> Tensor:

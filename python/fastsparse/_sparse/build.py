@@ -34,7 +34,7 @@ def assemble(
         require_pair(sizes, "sparse_sizes")
     given_rows = None if sizes is None else sizes[0]
     if given_rows is None and rowptr is not None:
-        given_rows = max(rowptr.numel() - 1, 0)
+        given_rows = rows.size(0) - 1 if rows.size(0) > 0 else 0
     num_rows = axis_size(given_rows, rows)
     num_cols = axis_size(None if sizes is None else sizes[1], col)
     row = sized_index(row, "row", col.numel(), col)

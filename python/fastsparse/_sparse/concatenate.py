@@ -7,7 +7,7 @@ import warnings
 import torch
 from torch import Tensor
 
-from .._arguments import narrowed_like
+from .._arguments import largest, narrowed_like, vector_of
 from .build import from_coo, from_csr, inherit_caches
 from .matrix import Matrix
 from .properties import same_pattern
@@ -24,8 +24,8 @@ def _offsets(lengths: list[int]) -> list[int]:
 def _shifted(parts: list[Tensor], offsets: list[int]) -> Tensor:
     """Takes a fixed number of operations, as a mini-batch joins hundreds of small parts."""
     joined = torch.cat(parts)
-    lengths = torch.tensor([part.numel() for part in parts], device=joined.device)
-    shifts = torch.tensor(offsets[:-1], device=joined.device)
+    lengths = vector_of([part.numel() for part in parts], joined.device)
+    shifts = vector_of(offsets[:-1], joined.device)
     shifted = joined + shifts.repeat_interleave(lengths, output_size=joined.numel())
     return narrowed_like(joined, shifted, offsets[-1])
 
@@ -73,11 +73,11 @@ def cat(parts: list[Matrix], dims: list[int]) -> Matrix:
         raise ValueError("cat needs at least one matrix")
     axes = sorted([parts[0].axis_of(dim) for dim in dims])
     if axes == [0]:
-        num_cols = max([part.pattern.sizes[1] for part in parts])
+        num_cols = largest([part.pattern.sizes[1] for part in parts])
         out = _stack_rows(parts, torch.cat([part.pattern.col for part in parts]), num_cols)
         return inherit_caches(out, parts, ["row", "rowcount"])
     if axes == [1]:
-        num_rows = max([part.pattern.sizes[0] for part in parts])
+        num_rows = largest([part.pattern.sizes[0] for part in parts])
         row = torch.cat([part.pattern.row() for part in parts])
         col, num_cols = _side_by_side(parts)
         out = from_coo(row, col, _values(parts, 0), (num_rows, num_cols), False)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._arguments import integer, require_tensor
-from .._compat.modes import can_read
+from .._arguments import integer, largest, require_tensor
+from .._compat.modes import can_read, is_recording
+from .._ops.cells import to_cells
 from .._ops.indices import checked_index, inspect_pattern
 from .build import from_coo, from_csr, from_parts, in_full_order
 from .duplicates import differs_from_next
@@ -30,7 +31,7 @@ def eye(
     device: torch.device | None,
 ) -> Matrix:
     num_rows, num_cols = integer(num_rows, "M"), integer(num_cols, "N")
-    col = torch.arange(min(num_rows, num_cols), device=device)
+    col = torch.arange(-largest([-num_rows, -num_cols]), device=device)
     rowptr = torch.arange(num_rows + 1, device=device).clamp(max=col.numel())
     value = torch.ones(col.numel(), dtype=dtype, device=device) if has_value else None
     return from_csr(rowptr, col, value, (num_rows, num_cols))
@@ -50,6 +51,9 @@ def from_dense(mat: Tensor, has_value: bool) -> Matrix:
 def to_dense(matrix: Matrix, dtype: torch.dtype | None) -> Tensor:
     """Of the entries that share a cell, the last one is kept."""
     num_rows, num_cols = matrix.pattern.sizes
+    col = matrix.pattern.col
+    if col.is_cpu and not is_recording():  # a recorded program may be moved to another device
+        return to_cells(matrix.pattern.rowptr(), col, values_or_ones(matrix, dtype), num_cols)
     ordered = in_full_order(matrix)
     value = values_or_ones(ordered, dtype)
     row = checked_index(ordered.pattern.row(), num_rows)
@@ -57,7 +61,7 @@ def to_dense(matrix: Matrix, dtype: torch.dtype | None) -> Tensor:
     # The entries that lose go to an added row.
     row = row.where(differs_from_next(row, col), num_rows)
     shape = matrix.sizes()
-    shape[0] += 1
+    shape[0] = num_rows + 1
     dense = value.new_zeros(shape)
     dense[row, col] = value
     return dense[:num_rows]

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .._compat.modes import can_read
 from .._ops.gather import take
+from .._ops.scatter_mul import scatter_mul
 from .._scatter.segment import segment_csr
 from .build import from_coo, in_full_order
 from .matrix import Matrix
@@ -30,5 +31,9 @@ def coalesce(matrix: Matrix, reduce: str) -> Matrix:
     row, col, value = ordered.pattern.row(), ordered.pattern.col, ordered.value
     last = differs_from_next(row, col).nonzero().squeeze(1)
     if value is not None:
-        value = segment_csr(value, torch.cat([last.new_zeros(1), last + 1]), None, reduce)
+        cells = torch.cat([last.new_zeros(1), last + 1])
+        if reduce == "mul":
+            value = scatter_mul(value, 0, last.size(0), None, cells, None)
+        else:
+            value = segment_csr(value, cells, None, reduce)
     return from_coo(take(row, last), take(col, last), value, matrix.pattern.sizes, True)

@@ -7,17 +7,19 @@ import warnings
 import torch
 from torch import Tensor
 
+from .._arguments import largest
 from .._ops.gather import take
 from .arithmetic import left_aligned
 from .build import from_coo
 from .duplicates import coalesce, differs_from_next
 from .matrix import Matrix
+from .values import values_or_ones
 
 
 def _overlaid(left: Matrix, right: Matrix, value: Tensor | None) -> Matrix:
     """The entries of both. In a shared cell, those of `left` come first."""
-    num_rows = max(left.pattern.sizes[0], right.pattern.sizes[0])
-    num_cols = max(left.pattern.sizes[1], right.pattern.sizes[1])
+    num_rows = largest([left.pattern.sizes[0], right.pattern.sizes[0]])
+    num_cols = largest([left.pattern.sizes[1], right.pattern.sizes[1]])
     row, col = (
         torch.cat([left.pattern.row(), right.pattern.row()]),
         torch.cat([left.pattern.col, right.pattern.col]),
@@ -37,6 +39,13 @@ def union(left: Matrix, right: Matrix) -> Matrix:
             stacklevel=2,
         )
     return coalesce(_overlaid(left, right, value), "sum")
+
+
+def difference(left: Matrix, right: Matrix) -> Matrix:
+    """Missing values count as ones."""
+    first, second = values_or_ones(left, torch.float32), values_or_ones(right, torch.float32)
+    dtype = torch.promote_types(first.dtype, second.dtype)
+    return union(left.with_value(first), right.with_value(-second.to(dtype)))
 
 
 def intersection(left: Matrix, right: Matrix) -> Matrix:

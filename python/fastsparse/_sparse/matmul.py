@@ -1,12 +1,14 @@
-"""Sparse times dense."""
+"""Sparse times dense, and dense times sparse."""
 
 from __future__ import annotations
 
 import torch
 from torch import Tensor
 
-from .._ops.spmm import spmm_mean, spmm_sum
+from .._arguments import require_tensor
+from .._ops.spmm import spmm_mean, spmm_sum, spmm_transposed
 from .._ops.spmm_extremum import spmm_extreme_values, spmm_max, spmm_min
+from .._scatter.grouping import resized
 from .matrix import Matrix
 from .values import lossless_dtype
 
@@ -47,3 +49,24 @@ def spmm(matrix: Matrix, x: Tensor, reduce: str) -> Tensor:
     if reduce == "min" or reduce == "max":
         return spmm_extreme_values(pattern.rowptr(), pattern.col, value, x, reduce == "max")
     raise ValueError(f"reduce is '{reduce}', but it must be 'sum', 'add', 'mean', 'min' or 'max'")
+
+
+def dense_times(x: Tensor, matrix: Matrix) -> Tensor:
+    require_tensor(x, "other")
+    value, pattern = matrix.value, matrix.pattern
+    num_rows, num_cols = pattern.sizes
+    if x.dim() == 0 or x.size(-1) != num_rows or (value is not None and value.dim() > 1):
+        raise ValueError(
+            f"cannot multiply a tensor of shape {list(x.shape)} by a sparse matrix of size "
+            f"{matrix.sizes()}: its last axis must have size {num_rows}, and each entry one value"
+        )
+    if value is not None:
+        dtype = lossless_dtype(x, value)
+        value, x = value.to(dtype), x.to(dtype)
+    columns = x if x.dim() == 1 else x.flatten(0, -2).t()
+    out = spmm_transposed(pattern.rowptr(), pattern.col, value, columns, num_cols, pattern.cache())
+    return (
+        out
+        if x.dim() == 1
+        else out.t().contiguous().view(resized(list(x.shape), x.dim() - 1, num_cols))
+    )

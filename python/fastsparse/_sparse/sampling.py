@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._arguments import constant, integer, require_tensor, require_tensor_or_none
+from .._arguments import constant, from_numpy, integer, require_tensor, require_tensor_or_none
 from .._ops import sampling, walk
 from .build import from_coo, from_csr
 from .matrix import Matrix
@@ -14,6 +14,7 @@ from .values import values_at
 
 def random_walk(matrix: Matrix, start: Tensor, walk_length: int, p: float, q: float) -> Tensor:
     """Row i lists the nodes visited from start[i]. A walk stays at a node without neighbours."""
+    start = from_numpy(start)
     require_tensor(start, "start")
     walk_length = integer(walk_length, "walk_length")
     rowptr, num_cols = matrix.pattern.rowptr(), matrix.pattern.sizes[1]
@@ -28,6 +29,8 @@ def random_walk(matrix: Matrix, start: Tensor, walk_length: int, p: float, q: fl
 
 def sample(matrix: Matrix, num_neighbors: int, subset: Tensor | None) -> Tensor:
     """Draws with replacement from each row. An empty row gives its own index."""
+    if subset is not None:
+        subset = from_numpy(subset)
     require_tensor_or_none(subset, "subset")
     if integer(num_neighbors, "num_neighbors") < 0:
         raise ValueError(f"num_neighbors is {num_neighbors}, but it cannot be negative")
@@ -43,6 +46,7 @@ def sample_adj(
     matrix: Matrix, subset: Tensor, num_neighbors: int, replace: bool
 ) -> tuple[Matrix, Tensor]:
     """One row for each of `subset`, and the node that each column stands for."""
+    subset = from_numpy(subset)
     require_tensor(subset, "subset")
     rowptr, col, n_id, e_id = sampling.sample_adj(
         matrix.pattern.rowptr(),
@@ -57,6 +61,7 @@ def sample_adj(
 
 def saint_subgraph(matrix: Matrix, node_idx: Tensor) -> tuple[Matrix, Tensor]:
     """The subgraph among `node_idx`, and the entry that each of its entries came from."""
+    node_idx = from_numpy(node_idx)
     require_tensor(node_idx, "node_idx")
     row, col, e_id = sampling.induced_subgraph(
         matrix.pattern.rowptr(), matrix.pattern.col, matrix.pattern.sizes[1], node_idx

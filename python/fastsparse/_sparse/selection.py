@@ -6,12 +6,14 @@ import torch
 from torch import Tensor
 
 from .._arguments import (
+    from_numpy,
     get_layout,
     index_vector,
     integer,
     narrowed_like,
     require_pair,
     require_tensor,
+    size_from,
 )
 from .._ops.gather import gather, take
 from .._ops.indices import checked_index
@@ -28,6 +30,7 @@ def _positions(idx: Tensor, size: int, matrix: Matrix) -> Tensor:
 
 
 def _mask(mask: Tensor, size: int, matrix: Matrix) -> Tensor:
+    mask = from_numpy(mask)
     require_tensor(mask, "mask")
     if mask.dtype != torch.bool:
         raise TypeError(f"mask has dtype {mask.dtype}, but it must be bool")
@@ -52,7 +55,7 @@ def _take_rows(matrix: Matrix, rows: Tensor) -> Matrix:
     starts = take(rowptr, rows)
     counts = take(rowptr, rows + 1) - starts
     new_rowptr = torch.cat([counts.new_zeros(1), counts]).cumsum(0)
-    nnz = int(new_rowptr[-1])
+    nnz = size_from(new_rowptr[-1])
     shifts = gather(starts - new_rowptr[:-1], 0, nnz, None, new_rowptr, None)
     entries = torch.arange(nnz, device=col.device) + shifts
     return from_csr(
@@ -65,8 +68,8 @@ def _take_rows(matrix: Matrix, rows: Tensor) -> Matrix:
 
 def _narrow_rows(matrix: Matrix, start: int, length: int) -> Matrix:
     rowptr, value = matrix.pattern.rowptr().narrow(0, start, length + 1), matrix.value
-    first = int(rowptr[0])
-    nnz = int(rowptr[-1]) - first
+    first = size_from(rowptr[0])
+    nnz = size_from(rowptr[-1]) - first
     return from_csr(
         rowptr - first,
         matrix.pattern.col.narrow(0, first, nnz).clone(),  # a view could be edited behind its back
@@ -126,7 +129,7 @@ def masked_select(matrix: Matrix, dim: int, mask: Tensor) -> Matrix:
         return index_select(matrix, dim, mask.nonzero().squeeze(1))
     rowptr, col, value = _keep_entries(matrix, take(mask, matrix.pattern.col))
     numbers = _count_before(mask).to(col.dtype)
-    new_sizes = (matrix.pattern.sizes[0], int(numbers[-1]))
+    new_sizes = (matrix.pattern.sizes[0], size_from(numbers[-1]))
     return from_csr(rowptr, take(numbers, col), value, new_sizes)
 
 
@@ -147,6 +150,7 @@ def masked_select_nnz(matrix: Matrix, mask: Tensor, layout: str | None) -> Matri
 
 
 def permute(matrix: Matrix, perm: Tensor) -> Matrix:
+    perm = from_numpy(perm)
     require_tensor(perm, "perm")
     if matrix.pattern.sizes[0] != matrix.pattern.sizes[1]:
         raise ValueError(f"permute needs a square matrix, not {list(matrix.pattern.sizes)}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from .._arguments import size_from
 from .._ops.gather import take
 from .._ops.indices import checked_index, ptr2ind
 from .._ops.spspmm import product_pattern, product_values
@@ -86,7 +87,7 @@ def _sum_of_terms(left: Matrix, right: Matrix, values: tuple[Tensor, Tensor] | N
     # Rows that were edited out of order could make a count negative.
     counts = (torch.searchsorted(right_row, inner, right=True) - first).clamp(min=0)
     pointers = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
-    num_terms = int(pointers[-1])
+    num_terms = size_from(pointers[-1])
     in_left = ptr2ind(pointers, num_terms)
     in_right = take(first - pointers[:-1], in_left)
     in_right = in_right + torch.arange(num_terms, device=inner.device)

@@ -3,10 +3,10 @@
 import numbers
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from .._arguments import from_numpy
 from .matrix import Matrix
 from .selection import index_select, masked_select, narrow
 
@@ -35,8 +35,7 @@ def _select(matrix: Matrix, dim: int, item: Any) -> Matrix:
         return narrow(matrix, dim, int(item), 1)
     if isinstance(item, (list, tuple, range)):
         item = torch.tensor(item, dtype=None if item else torch.int64)
-    elif isinstance(item, np.ndarray):
-        item = torch.from_numpy(item.copy())  # torch refuses negative strides
+    item = from_numpy(item)
     if not isinstance(item, Tensor):
         raise TypeError(
             f"a SparseTensor cannot be indexed by {type(item).__name__}; "

@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from .._arguments import largest
 from .._ops.gather import take
 from .build import from_coo, from_csr
 from .duplicates import coalesce
@@ -31,7 +32,7 @@ def transpose(matrix: Matrix) -> Matrix:
 
 def to_symmetric(matrix: Matrix, reduce: str) -> Matrix:
     row, col, value = matrix.pattern.row(), matrix.pattern.col, matrix.value
-    size = max(matrix.pattern.sizes[0], matrix.pattern.sizes[1])
+    size = largest([matrix.pattern.sizes[0], matrix.pattern.sizes[1]])
     if value is not None:
         value = torch.cat([value, value])
     both = from_coo(torch.cat([row, col]), torch.cat([col, row]), value, (size, size), False)

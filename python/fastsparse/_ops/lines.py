@@ -1,0 +1,94 @@
+"""Scatter and gather on a CPU, by an index that has the rank of `src` and broadcasts against it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._compat.torch_private import in_forward_ad, is_unwrapped
+from .._errors import with_typed_errors
+from .derivatives import Arguments, Gradients, differentiable, is_plain_call, primals, save
+from .gather import fake_resized
+from .library import fake
+from .scatter_extremum import ExtremumDerivatives, fake_extremum
+
+
+def _batch_of_src(operator: Any, args: list[Any], batched: list[int]) -> Any:
+    src, dim, size, index, *rest = args
+    return operator(src, dim + 1, size, index.unsqueeze(0), *rest) if batched == [0] else None
+
+
+class _Linear:
+    def __init__(self, sums: bool) -> None:
+        self.sums = sums
+
+    def setup_context(self, ctx: Any, inputs: Arguments, output: Tensor) -> None:
+        src, ctx.dim, ctx.size, index = inputs
+        ctx.src_size = src.size(ctx.dim)
+        save(ctx, index)
+
+    def backward(self, ctx: Any, grad: Tensor) -> Gradients:
+        adjoint = lines_gather if self.sums else lines_sum
+        return (adjoint(grad, ctx.dim, ctx.src_size, *ctx.saved_tensors),)
+
+    def jvp(self, ctx: Any, tangent: Tensor, *_: None) -> Tensor:
+        return (lines_sum if self.sums else lines_gather)(tangent, ctx.dim, ctx.size, *primals(ctx))
+
+
+@differentiable("_lines_sum", ["src"], _Linear(sums=True), _batch_of_src)
+def lines_sum(src: Tensor, dim: int, size: int, index: Tensor) -> Tensor:
+    return torch.ops.fastsparse._lines_sum(src, dim, size, index)
+
+
+@differentiable("_lines_gather", ["src"], _Linear(sums=False), _batch_of_src)
+def lines_gather(src: Tensor, dim: int, size: int, index: Tensor) -> Tensor:
+    return torch.ops.fastsparse._lines_gather(src, dim, size, index)
+
+
+@differentiable("_lines_extremum", ["src"], ExtremumDerivatives(), _batch_of_src)
+def lines_extremum(
+    src: Tensor, dim: int, size: int, index: Tensor, largest: bool
+) -> tuple[Tensor, Tensor]:
+    return torch.ops.fastsparse._lines_extremum(src, dim, size, index, largest)
+
+
+fake("_lines_sum", "_lines_gather")(fake_resized)
+fake("_lines_extremum")(fake_extremum)
+
+
+class _AddInPlace(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, out: Tensor, src: Tensor, dim: int, index: Tensor) -> Tensor:
+        torch.ops.fastsparse._lines_add_.default(out, src, dim, index)
+        ctx.mark_dirty(out)
+        ctx.save_for_backward(index)
+        ctx.dim, ctx.length = dim, src.size(dim)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Gradients:
+        return grad, lines_gather(grad, ctx.dim, ctx.length, *ctx.saved_tensors), None, None
+
+
+def can_add_in_place(out: Tensor, src: Tensor, index: Tensor) -> bool:
+    """Only in plain eager mode, and where autograd cannot object once `out` has been written."""
+    return (
+        is_plain_call((out, src, index))
+        and not in_forward_ad()
+        and is_unwrapped(out)
+        and is_unwrapped(src)
+        and out.is_cpu
+        and out.dtype == src.dtype
+        and out.dtype in (torch.float32, torch.float64)
+        and out.is_contiguous()
+        and not out.requires_grad
+        and out.is_inference() == torch.is_inference_mode_enabled()
+        and out.untyped_storage() is not src.untyped_storage()
+    )
+
+
+@with_typed_errors
+def lines_add_(out: Tensor, src: Tensor, dim: int, index: Tensor) -> Tensor:
+    return _AddInPlace.apply(out, src, dim, index)

@@ -1,0 +1,39 @@
+"""The commonest scatter without the general path, whose fixed cost decides a small call."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+
+from .._ops.gather import scatter_sum
+
+# Up to this many elements, one call of our operator costs more than all of torch's serial sum.
+_FEW = 4096
+_DTYPES = torch.float32, torch.float64
+
+
+def quick_sum(src: Any, index: Any, dim: Any, size: Any) -> Tensor | None:
+    """The sum over the rows of a vector or matrix. None for any other call."""
+    if is_dynamo_compiling() or not (type(src) is type(index) is Tensor):
+        return None
+    count, rank = src.numel(), src.ndim
+    if not (type(size) is type(dim) is type(count) is int):  # a trace counts in tensors
+        return None
+    if not (0 < rank <= 2 and dim in (0, -rank) and index.ndim == 1):
+        return None
+    if index.dtype is not torch.int64 or src.dtype not in _DTYPES:
+        return None
+    if index.numel() != (count if rank == 1 else src.size(0)):
+        return None
+    if count <= _FEW and 0 < size <= _FEW and src.is_cpu:
+        try:
+            if rank == 1:
+                return src.new_zeros(size).scatter_add_(0, index, src)
+            slots = index.unsqueeze(1).expand_as(src)
+            return src.new_zeros(size, src.size(1)).scatter_add_(0, slots, src)
+        except RuntimeError:
+            pass  # on a CPU torch checks each index, and our operator will name the bad one
+    return scatter_sum(src, 0, size, index, None, None)

@@ -1,0 +1,87 @@
+"""A sparse matrix as part of a model."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+from torch.nn import Parameter
+
+from ._compat.modes import can_keep, is_eager
+from ._compat.torchscript import python_only
+from ._ops.transposes import new_token
+from ._pattern import Pattern
+from ._sparse.matrix import Matrix
+from .tensor import SparseTensor
+
+__all__ = ["SparseModule"]
+
+
+def _forget_derived(module: SparseModule, *_: object) -> None:
+    if module._pattern is not None:
+        module._pattern.forget()
+
+
+class SparseModule(torch.nn.Module):
+    """Holds a copy of an M x N matrix, which follows `to()` and is part of `state_dict()`.
+
+    `rowptr` (M + 1,) and `col` (nnz,) are buffers. `value` (nnz, ...) is a parameter if the matrix
+    is `trainable`, by default if its values take a gradient. Calling the module gives the matrix.
+
+    >>> adj = SparseModule(SparseTensor.eye(2), trainable=True).double()
+    >>> list(adj.state_dict())
+    ['value', 'rowptr', 'col']
+    >>> adj().dtype(), adj().requires_grad()
+    (torch.float64, True)
+    """
+
+    __jit_ignored_attributes__ = ("_pattern",)
+    if TYPE_CHECKING:  # TorchScript cannot read these
+        rowptr: Tensor
+        col: Tensor
+        value: Tensor | None
+        _token: Tensor
+
+    def __init__(self, matrix: SparseTensor, trainable: bool | None = None) -> None:
+        super().__init__()
+        if not isinstance(matrix, SparseTensor):
+            raise TypeError(f"matrix must be a SparseTensor, not {type(matrix).__name__}")
+        trainable = matrix.requires_grad() if trainable is None else trainable
+        own = matrix.detach().clone()
+        if trainable and not own.has_value():
+            own.fill_value_(1.0)
+        rowptr, col, value = own.csr()
+        self.sizes = own.sparse_sizes()
+        self.register_buffer("rowptr", rowptr)
+        self.register_buffer("col", col)
+        self.register_buffer("_token", new_token(col), persistent=False)
+        if trainable and value is not None:
+            self.value = Parameter(value)
+        else:
+            self.register_buffer("value", value)
+        self._pattern: Pattern | None = None
+        self.register_load_state_dict_post_hook(_forget_derived)
+
+    def forward(self) -> SparseTensor:
+        """The matrix, over the module's own tensors. Calls share what is derived from indices."""
+        if not torch.jit.is_scripting():
+            if is_eager() and can_keep(self.col):
+                return SparseTensor._of(Matrix(self._kept_pattern(), self.value))
+        matrix = SparseTensor(None, self.rowptr, self.col, self.value, self.sizes, True, True)
+        matrix.storage._matrix.pattern.token = self._token  # keeps the transpose between calls
+        return matrix
+
+    @python_only
+    def _kept_pattern(self) -> Pattern:
+        kept = self._pattern
+        if kept is None or kept.col is not self.col or kept.known_rowptr is not self.rowptr:
+            kept = self._pattern = Pattern(None, self.rowptr, self.col, self.sizes, self._token)
+        return kept
+
+    def extra_repr(self) -> str:
+        """The sizes, for `repr`."""
+        return f"size={self.sizes}, nnz={self.col.numel()}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_pattern": None}
