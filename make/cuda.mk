@@ -39,4 +39,4 @@ test-gpu: gpu-build
 	python3 -m pytest tests/gpu tests/python -k "cuda or gpu" $(ARGS)
 
 bench-gpu: gpu-build
-	python3 -m benchmarks.gpu $(ARGS)
+	python3 -m benchmarks operators $(ARGS) --device cuda --minutes 6 --output results/gpu

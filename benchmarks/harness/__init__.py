@@ -1,1 +1,1 @@
-"""What the CPU benchmarks share. A peer's interpreter imports it too, so it needs no fastsparse."""
+"""What every benchmark shares: graphs, checks, timing and reports, on either device."""

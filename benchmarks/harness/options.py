@@ -1,21 +1,33 @@
 """Command-line options that several benchmarks share."""
 
 import sys
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+
+import torch
 
 from . import graphs
 
-DEFAULT_GRAPHS = ("small", "dense", "grid", "arxiv_size")
 
-
-def add_graphs(parser: ArgumentParser, default: Sequence[str] = DEFAULT_GRAPHS) -> None:
+def add_graphs(parser: ArgumentParser, default: Sequence[str] | None) -> None:
     parser.add_argument(
         "--graphs",
         nargs="+",
-        default=list(default),
-        help=f".npz files, their folders, or {', '.join(graphs.GENERATED)} (default: %(default)s)",
+        default=default,
+        help=f".npz files, their folders, or {', '.join(graphs.NAMES)}",
     )
+
+
+def add_setting(parser: ArgumentParser, device: str = "cpu") -> None:
+    parser.add_argument("--device", type=torch.device, default=device)
+    parser.add_argument("--scale", type=float, default=1, help="of the like_ graphs and of clouds")
+    parser.add_argument("--rounds", type=int, default=graphs.Setting.rounds)
+
+
+def setting_of(options: Namespace) -> graphs.Setting:
+    if options.device.type == "cuda":
+        torch.cuda.set_device(options.device.index or 0)
+    return graphs.Setting(options.device, options.scale, options.rounds)
 
 
 def add_peer_python(parser: ArgumentParser) -> None:

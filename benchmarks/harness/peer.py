@@ -1,22 +1,20 @@
 """Runs the packages that we replace in an interpreter of their own, with an older torch."""
 
 import importlib
+import importlib.util
 import io
 import os
 import pickle
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
 import torch
 
-from .timing import time_calls
-
-# Long enough for one process's threads to stop spinning before the other is timed.
-_SETTLE_SECONDS = 0.02
+from .operation import REMOTE
+from .timing import time_calls, with_own_threads
 
 _prepared: Callable[[], object] | None = None
 
@@ -28,7 +26,7 @@ class Peer:
         # An in-place build is on our path, and its aliases must not reach another interpreter.
         path = sys.path if python == sys.executable else []
         environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1]), *path]),
+            "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[2]), *path]),
             "KMP_BLOCKTIME": "10",
             "OMP_NUM_THREADS": str(torch.get_num_threads()),
         }
@@ -47,10 +45,7 @@ class Peer:
 
     def turn(self, seconds: float) -> list[float]:
         """Times the call that the other interpreter last gave to `hold`."""
-        time.sleep(_SETTLE_SECONDS)
-        durations = self.call(_time_prepared, seconds)
-        time.sleep(_SETTLE_SECONDS)
-        return durations
+        return with_own_threads(lambda seconds: self.call(_time_prepared, seconds))(seconds)
 
     def close(self) -> None:
         self._process.communicate()
@@ -67,12 +62,10 @@ def _time_prepared(seconds: float) -> list[float]:
 
 
 def _real_versions() -> dict[str, str]:
-    """Empty if the packages are missing, or are only fastsparse's aliases."""
-    try:
-        modules = [importlib.import_module(n) for n in ("torch", "torch_sparse", "torch_scatter")]
-    except ImportError:
-        return {}
-    return {} if "fastsparse" in sys.modules else {m.__name__: str(m.__version__) for m in modules}
+    """Of the packages that are installed. Empty if any is only fastsparse's alias."""
+    names = [name for name in ("torch", *REMOTE) if importlib.util.find_spec(name) is not None]
+    versions = {name: str(importlib.import_module(name).__version__) for name in names}
+    return {} if "fastsparse" in sys.modules else versions
 
 
 def serve() -> None:

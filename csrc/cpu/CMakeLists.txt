@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp points/*.cpp sampling/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp points/*.cpp prepared/*.cpp sampling/*.cpp)
 add_library(fastsparse_cpu_kernels STATIC ${sources})
 target_link_libraries(fastsparse_cpu_kernels PUBLIC fastsparse_core)
 

@@ -52,6 +52,36 @@ void add_batch(const Scatter& problem, int64_t slice, const Batch batch, void* t
   }
 }
 
+// A vector whose table stays in a core's cache needs no staging or prefetching. A burst's indices
+// are all read before its first store, which a later load might have to wait for.
+template <class T>
+void add_vector(const Scatter& problem, int64_t slice, Span entries, void* table,
+                FaultLog& faults) {
+  const T* x = static_cast<const T*>(problem.x.data) + problem.x.offset(slice, 0);
+  auto* sums = static_cast<T*>(table);
+  const int64_t num_groups = problem.num_groups;
+  int64_t position = entries.begin;
+  problem.index.visit([&](const auto* index) {
+    constexpr int kBurst = 8;
+    for (; position + kBurst <= entries.end; position += kBurst) {
+      int64_t groups[kBurst];
+      FS_UNROLL
+      for (int i = 0; i < kBurst; ++i) {
+        groups[i] = index[position + i];
+        if (!in_range(groups[i], num_groups)) [[unlikely]]
+          return;
+      }
+      FS_UNROLL
+      for (int i = 0; i < kBurst; ++i) sums[groups[i]] += x[position + i];
+    }
+  });
+  for (; position < entries.end; ++position) {
+    const int64_t group = checked_index(problem.index, position, num_groups, faults);
+    if (group == kNoIndex) return;
+    sums[group] += x[position];
+  }
+}
+
 // Merges the chunks' tables for the groups [begin, end) of one slice, and writes the results.
 template <class Reducer>
 void finish_groups(const Scatter& problem, const Tables& tables, int64_t slice, int64_t begin,
@@ -94,7 +124,16 @@ class DirectScatter {
       finish_ = finish_groups<Reducer>;
     });
     const int64_t num_rows = problem.num_slices * tables_.num_chunks * problem.num_groups;
-    tables_.states = context.scratch().allocate_bytes(num_rows * row_bytes());
+    const bool sums_vector = problem.output.reduction == Reduction::kSum && problem.width == 1 &&
+                             (problem.dtype == DType::kFloat32 || problem.dtype == DType::kFloat64);
+    if (sums_vector && problem.x.row_stride == 1 &&
+        problem.num_groups * row_bytes() <= kPrivateCacheBytes) {
+      add_vector_ = problem.dtype == DType::kFloat32 ? add_vector<float> : add_vector<double>;
+    }
+    table_is_result_ =
+        sums_vector && num_rows == problem.num_groups && problem.output.values.row_stride == 1;
+    tables_.states = table_is_result_ ? problem.output.values.data
+                                      : context.scratch().allocate_bytes(num_rows * row_bytes());
     if (divides_by_count(problem.output.reduction)) {
       tables_.counts = context.scratch().allocate<int64_t>(num_rows);
     }
@@ -114,6 +153,7 @@ class DirectScatter {
         fill_table(task / sharers, first_group, lesser(first_group + share, problem_.num_groups));
       }
     });
+    if (table_is_result_) return;
     const auto finish_part = [&](int64_t slice, int64_t first, int64_t last) {
       finish_(problem_, tables_, slice, first, last);
       return true;
@@ -138,6 +178,10 @@ class DirectScatter {
     const int64_t chunk_length = ceil_div(problem_.index.size, tables_.num_chunks);
     const int64_t begin = table % tables_.num_chunks * chunk_length;
     const int64_t end = lesser(begin + chunk_length, problem_.index.size);
+    if (add_vector_ != nullptr && num_owned == problem_.num_groups) {
+      return add_vector_(problem_, table / tables_.num_chunks, {begin, end}, states,
+                         context_.faults());
+    }
     StagedIndices groups;
     std::array<int32_t, kWindowEntries> positions;
     for (int64_t first = begin; first < end; first += kWindowEntries) {
@@ -164,7 +208,9 @@ class DirectScatter {
   const Scatter& problem_;
   PlainReducer plain_;
   Tables tables_;
+  bool table_is_result_ = false;
   void (*add_)(const Scatter&, int64_t, Batch, void*) = nullptr;
+  void (*add_vector_)(const Scatter&, int64_t, Span, void*, FaultLog&) = nullptr;
   void (*finish_)(const Scatter&, const Tables&, int64_t, int64_t, int64_t) = nullptr;
 };
 

@@ -6,6 +6,7 @@
 #include "cpu/kernels.h"
 #include "cpu/locality.h"
 #include "cpu/prefetch.h"
+#include "cpu/staging.h"
 
 namespace fastsparse::cpu {
 namespace {
@@ -29,21 +30,6 @@ void copy_tile(Context& context, const std::byte* x, int64_t x_stride, int64_t n
   });
 }
 
-// Every tile reads the weights, so they go through their permutation only once.
-Weights in_entry_order(Context& context, const GatherReduce& problem) {
-  const Weights& weights = problem.weights;
-  if (weights.data == nullptr || !weights.index.present()) return weights;
-  const int64_t size = element_bytes(problem.dtype);
-  void* ordered = context.scratch().allocate_bytes(weights.index.size * size);
-  run(context, Gather{.index = weights.index,
-                      .num_rows = weights.index.size,
-                      .x = {weights.data, 0, weights.entry_stride},
-                      .out = {ordered, 0, 1},
-                      .width = 1,
-                      .element_bytes = size});
-  return {.data = ordered};
-}
-
 }  // namespace
 
 bool suits_feature_tiles(const GatherReduce& problem) {
@@ -60,7 +46,8 @@ bool suits_feature_tiles(const GatherReduce& problem) {
          is_scattered(csr.col, kLag, ceil_div(kNearBytes, row_bytes));
 }
 
-void reduce_by_feature_tiles(Context& context, const GatherReduce& problem) {
+void reduce_by_feature_tiles(Context& context, const GatherReduce& problem,
+                             const std::function<void(const GatherReduce&)>& reduce) {
   const int64_t size = element_bytes(problem.dtype);
   const int64_t row_bytes = problem.width * size;
   const int64_t num_rows = problem.csr.num_cols;
@@ -69,7 +56,7 @@ void reduce_by_feature_tiles(Context& context, const GatherReduce& problem) {
   auto* tile = context.scratch().allocate<std::byte>(num_rows * step);
 
   GatherReduce part = problem;
-  part.weights = in_entry_order(context, problem);
+  part.weights = in_entry_order(context, problem);  // since every tile reads them
   for (int64_t done = 0; done < row_bytes; done += step) {
     // The last tile is whole lines too, and overlaps the one before it if it has to.
     const int64_t num_lines = ceil_div(lesser(step, row_bytes - done), kCacheLine);
@@ -79,7 +66,7 @@ void reduce_by_feature_tiles(Context& context, const GatherReduce& problem) {
     part.width = num_lines * kCacheLine / size;
     part.x = {tile, 0, part.width};
     part.output.values.data = static_cast<std::byte*>(problem.output.values.data) + first;
-    run(context, part);
+    reduce(part);
   }
 }
 

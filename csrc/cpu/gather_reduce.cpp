@@ -40,16 +40,6 @@ int64_t slices_per_task_for(const GatherReduce& problem, int64_t work_per_slice)
   return lesser(ceil_div(Context::kGrain, work_per_slice), problem.num_slices);
 }
 
-// An output too large for the caches only evicts the rows of x on its way through them.
-bool should_stream(const GatherReduce& problem) {
-  const DenseOutput& out = problem.output.values;
-  const int64_t row_bytes = problem.width * element_bytes(problem.dtype);
-  const int64_t stride_bytes = out.row_stride * element_bytes(problem.dtype);
-  return problem.num_slices == 1 &&
-         (reinterpret_cast<uintptr_t>(out.data) | row_bytes | stride_bytes) % kCacheLine == 0 &&
-         problem.csr.num_rows * stride_bytes >= int64_t{8} << 20;
-}
-
 class Plan {
  public:
   Plan(Context& context, const GatherReduce& problem, int64_t work)
@@ -230,7 +220,10 @@ class Task {
 void run(Context& context, const GatherReduce& problem) {
   const Csr& csr = problem.csr;
   if (csr.num_rows == 0 || problem.width == 0 || problem.num_slices == 0) return;
-  if (suits_feature_tiles(problem)) return reduce_by_feature_tiles(context, problem);
+  if (suits_feature_tiles(problem)) {
+    return reduce_by_feature_tiles(context, problem,
+                                   [&](const GatherReduce& tile) { run(context, tile); });
+  }
   // An entry costs about four features' worth before any feature is read.
   const int64_t work_per_slice = (csr.num_rows + csr.num_entries) * (problem.width + 4) / 4;
   const int64_t slices_per_task = slices_per_task_for(problem, work_per_slice);

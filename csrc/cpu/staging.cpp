@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "cpu/instruction_set.h"
+#include "cpu/kernels.h"
 
 namespace fastsparse::cpu {
 namespace {
@@ -97,6 +98,24 @@ const void* stage_weights(DType dtype, const Weights& weights, int64_t slice, in
     }
     return staged;
   });
+}
+
+Weights in_entry_order(Context& context, const GatherReduce& problem) {
+  const Weights& weights = problem.weights;
+  if (weights.data == nullptr || !weights.index.present()) return weights;
+  const int64_t size = element_bytes(problem.dtype);
+  void* ordered = context.scratch().allocate_bytes(weights.index.size * size);
+  run(context, Gather{.index = weights.index,
+                      .num_rows = weights.index.size,
+                      .x = {weights.data, 0, weights.entry_stride},
+                      .out = {ordered, 0, 1},
+                      .width = 1,
+                      .element_bytes = size});
+  return {.data = ordered};
+}
+
+const void* ones_of(DType dtype) {
+  return visit_dtype(dtype, []<class T>() -> const void* { return kOnes<Accumulator<T>>.data(); });
 }
 
 void check_pointers(Context& context, const Csr& csr) {

@@ -10,6 +10,7 @@
 #include "cpu/attention_window.h"
 #include "cpu/entry_window.h"
 #include "cpu/prefetch.h"
+#include "cpu/prepared/panel_product.h"
 
 namespace fastsparse::cpu {
 
@@ -43,6 +44,16 @@ struct ReduceWindow {
     return tag_by_column ? column : first_entry + entry;
   }
 };
+
+// An output too large for the caches only evicts the rows of x on its way through them.
+inline bool should_stream(const GatherReduce& problem) {
+  const DenseOutput& out = problem.output.values;
+  const int64_t row_bytes = problem.width * element_bytes(problem.dtype);
+  const int64_t stride_bytes = out.row_stride * element_bytes(problem.dtype);
+  return problem.num_slices == 1 &&
+         (reinterpret_cast<uintptr_t>(out.data) | row_bytes | stride_bytes) % kCacheLine == 0 &&
+         problem.csr.num_rows * stride_bytes >= int64_t{8} << 20;
+}
 
 // Returns false to hand the window over to the plain kernel, as it does on a bad column.
 using ReduceWindowFn = bool (*)(const ReduceWindow&);
@@ -99,6 +110,7 @@ struct SimdKernels {
   FloatingKernels by_dtype[4];
   const AttentionKernels* attention;  // also by dtype, as is the next
   const EntryProductFn* entry_product;
+  const prepared::PanelProductFn* panel_product;  // for float32 and float64
   const SearchKernels* search;
   const FarthestKernels* farthest;
 

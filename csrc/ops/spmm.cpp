@@ -1,24 +1,9 @@
 // Sparse times dense. The `cache` argument belongs to the gradient, which lives in Python.
-#include "ops/call.h"
-#include "ops/dense_operand.h"
-#include "ops/reduce_result.h"
 #include "ops/registry.h"
+#include "ops/spmm_operands.h"
 
 namespace fastsparse::ops {
 namespace {
-
-Weights weights_of(Call& call, const Tensor& value, const Tensor& x, const Layout& layout,
-                   int64_t num_entries) {
-  call.require_same_dtype(value, "value", x, "x");
-  const Shape expected =
-      layout.slices_are_heads ? Shape{num_entries, layout.num_slices} : Shape{num_entries};
-  const Shape shape = shape_of(value);
-  call.require(shape == expected, "value has shape ", shape, ", but col and x call for ", expected);
-  return {.data = call.contiguous(value, "value"),
-          .entry_stride = layout.slices_are_heads ? layout.num_slices : 1,
-          .slice_stride = layout.slices_are_heads ? 1 : 0,
-          .index = {}};
-}
 
 struct Options {
   OptionalTensor value_order;
@@ -28,22 +13,9 @@ struct Options {
 ReduceResult spmm(const char* name, Reduction reduction, const Tensor& rowptr, const Tensor& col,
                   const OptionalTensor& value, const Tensor& x, const Options& options = {}) {
   Call call(name, x, "x");
-  const Layout layout = Layout::of_features(call, x, "x", value && value->dim() == 2);
-  GatherReduce problem{.dtype = call.dtype(x, "x"),
-                       .csr = call.csr(rowptr, col, layout.num_rows),
-                       .x = dense_input(call, x, "x", layout),
-                       .num_slices = layout.num_slices,
-                       .width = layout.width};
-  const int64_t num_entries = problem.csr.num_entries;
-  if (value) problem.weights = weights_of(call, *value, x, layout, num_entries);
-  if (value && options.value_order) {
-    problem.weights.index = call.indices(*options.value_order, "order");
-    call.require(problem.weights.index.size == num_entries, "order and col differ in length");
-  }
-  ReduceResult result(call, reduction, layout.with_rows(problem.csr.num_rows), x.scalar_type(),
-                      options.writes_arg ? std::optional(num_entries) : std::nullopt);
-  problem.output = result.output;
-  call.run(problem);
+  SpmmOperands operands(call, rowptr, col, options.value_order, value, x);
+  ReduceResult result = operands.allocate(reduction, options.writes_arg);
+  call.run(operands.problem);
   return result;
 }
 

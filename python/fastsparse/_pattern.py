@@ -13,8 +13,10 @@ from torch.jit import is_scripting
 from ._compat.modes import can_keep, is_capturing, is_eager, lasting
 from ._compat.streams import Handover
 from ._compat.torchscript import OptionalIndices, python_only
+from ._errors import with_typed_errors
 from ._ops.gather import scatter_sum
 from ._ops.indices import ind2ptr, ptr2ind
+from ._ops.quick_product import quick_product
 from ._ops.sort import group_index, index_sort
 from ._ops.transposed_pattern import transposed_pattern
 from ._ops.transposes import Cache, TransposeCache, new_token
@@ -38,6 +40,7 @@ class Pattern:
     _transpose_cache = None
     _handover = None  # of the arrays that were computed on a GPU when first asked for
     _is_filled = False
+    _wish_to_prepare = None
 
     def __init__(
         self,
@@ -136,8 +139,22 @@ class Pattern:
     @python_only
     def _own_cache(self) -> TransposeCache:
         if self._transpose_cache is None:
-            self._transpose_cache = TransposeCache(self.token)
+            self._transpose_cache = TransposeCache(self.token, self._wish_to_prepare)
         return self._transpose_cache
+
+    @python_only
+    def quick_product(self, value: Tensor | None, x: Tensor) -> Tensor | None:
+        cache, rowptr = self._transpose_cache, self.known_rowptr
+        if cache is None or rowptr is None:
+            return None
+        return quick_product(cache, rowptr, self.col, self.sizes[1], value, x)
+
+    @python_only
+    @with_typed_errors
+    def prepare(self, wish: bool) -> None:
+        if can_keep(self.col):
+            self._wish_to_prepare = wish
+            self._own_cache().set_wish(wish, self.rowptr(), self.col, self.sizes[1])
 
     def transposed(self) -> tuple[Tensor, Tensor, Tensor]:
         """colptr, the rows in column-major order, and csr2csc."""
@@ -178,8 +195,8 @@ class Pattern:
     def csr2csc(self) -> Tensor:
         order = self.known_csr2csc
         if order is None or not self._can_reuse():
-            if self.can_transpose_pointers():
-                order = self.transposed()[2]
+            if has_room_for_pointers(self.sizes[1], self.col):
+                order = group_index(self.col, self.sizes[1])[1]
             else:
                 order = index_sort(self.col, self.sizes[1])[1].to(self.col.dtype)
             if can_keep(order):

@@ -228,6 +228,15 @@ class SparseTensor(Operators):
         self.storage.fill_cache_()
         return self
 
+    @python_only
+    def prepare_(self, enabled: bool = True) -> SparseTensor:
+        """Builds now the form that speeds up products on a CPU. With False, it is never built.
+
+        Otherwise it is built after 16 products. Results have the same bits with it as without.
+        """
+        self.storage._matrix.pattern.prepare(builtins.bool(enabled))
+        return self
+
     def clear_cache_(self) -> SparseTensor:
         """Forgets all that was derived from the indices, also in the copies that share them.
 

@@ -1,25 +1,76 @@
-"""The benchmark runs, reports a missing peer as missing, and checks what it times."""
+"""The benchmark runs, reports a missing peer as missing, and refuses a wrong result."""
 
+import dataclasses
+import gzip
+import importlib
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
+from support import REPOSITORY
 
-RUN = Path(__file__).parents[2] / "benchmarks" / "run.py"
+pytestmark = pytest.mark.skipif(
+    not (REPOSITORY / "benchmarks").exists(), reason="needs the checkout's benchmarks folder"
+)
 
 
-@pytest.mark.skipif(not RUN.exists(), reason="needs the checkout's benchmarks folder")
+def benchmark(*arguments):
+    command = [sys.executable, "-m", "benchmarks", *arguments, "--threads", "1"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=REPOSITORY)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
 def test_every_operation_on_a_folder_of_graphs(tmp_path):
     pytest.importorskip("matplotlib")
     edge_index = np.random.default_rng(0).integers(40, size=(2, 300))
-    np.savez(tmp_path / "tiny.npz", edge_index=edge_index, shape=[40, 45])
-    options = ["--graphs", tmp_path, "--widths", "3", "--threads", "1", "--output", tmp_path]
-    done = subprocess.run([sys.executable, RUN, *options], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "missing" in done.stdout
-    results = json.loads((tmp_path / "cpu.json").read_text())["results"]
-    assert {"forward", "scatter_max", "set_diag"} <= {result["operation"] for result in results}
-    assert (tmp_path / "cpu.png").stat().st_size > 0
+    np.savez(
+        tmp_path / "square.npz",
+        edge_index=np.hstack([edge_index, edge_index[::-1]]),
+        shape=[40, 40],
+    )
+    options = ["--graphs", tmp_path, "--widths", "3", "--scale", "0.003", "--rounds", "1", "--plot"]
+    text = benchmark("operators", *options, "--output", tmp_path / "all")
+    assert "missing: " in text
+    assert "no failures" in text
+    lines = (tmp_path / "all.jsonl").read_text().splitlines()[1:]
+    timed = {case["operation"] for case in map(json.loads, lines) if case["seconds"]}
+    assert {"forward", "pooling", "set_diag", "batched_index", "tiny_calls", "knn", "hgt"} <= timed
+    assert (tmp_path / "all.png").stat().st_size > 0
+
+
+@pytest.mark.parametrize("culprit", ["fastsparse", "embedding_bag"])
+def test_a_planted_wrong_result_is_refused(culprit, tmp_path, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(REPOSITORY)
+    registry = importlib.import_module("benchmarks.operations.registry")
+    honest = registry.OPERATIONS["unprepared"]
+
+    def one_element_off(graph, width):
+        out = honest.contenders[culprit](graph, width)()
+        out[7, 1] += 0.01
+        return lambda: out
+
+    planted = dataclasses.replace(
+        honest, contenders={**honest.contenders, culprit: one_element_off}
+    )
+    monkeypatch.setitem(registry.OPERATIONS, "unprepared", planted)
+    options = f"operators unprepared --graphs small --widths 3 4 --rounds 1 --output {tmp_path}/out"
+    monkeypatch.setattr(sys, "argv", ["benchmarks", *options.split()])
+    with pytest.raises(SystemExit, match="a result was wrong"):
+        importlib.import_module("benchmarks.__main__").main()
+    cases = list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines()[1:]))
+    assert [(case["wrong"], culprit in case["seconds"]) for case in cases] == [
+        ([culprit], False)
+    ] * 2
+    assert "no wrong results" not in capsys.readouterr().out
+
+
+def test_public_sources_become_graph_files(tmp_path):
+    (tmp_path / "ogbl_ddi/raw").mkdir(parents=True)
+    (tmp_path / "ogbl_ddi/raw/edge.csv.gz").write_bytes(gzip.compress(b"2,0\n1,1\n0,2\n0,1\n"))
+    assert "cora: left out" in benchmark("graph-files", tmp_path, tmp_path)
+    with np.load(tmp_path / "ogbl_ddi.npz") as file:
+        assert file["edge_index"].tolist() == [[0, 0, 1, 2], [1, 2, 0, 0]]
+        assert file["shape"].tolist() == [3, 3]

@@ -11,12 +11,13 @@ template <class P>
 struct PackedSum {
   using Scalar = Sum<typename P::Element>;
   using Values = typename P::Values;
-  static constexpr int kMostPacks = 8;
   static constexpr bool kIsSum = true;
 
   Values sum{};
 
-  FS_INLINE void add(Values x, Values weight, int64_t /*tag*/) { sum += x * weight; }
+  FS_INLINE void add(Values x, Values weight, int64_t /*tag*/) {
+    sum = P::multiply_add(x, weight, sum);
+  }
   FS_INLINE void merge(const PackedSum& other) { sum += other.sum; }
   FS_INLINE typename P::Integers unresolved() const { return typename P::Integers{}; }
 

@@ -51,6 +51,24 @@ struct Pack {
 
   FS_INLINE static Values all(Acc value) { return value - Values{}; }
 
+  // Whether a compiler fuses `a * b + c` depends on the loop around it, and two loops must agree.
+  FS_INLINE static Values multiply_add(Values a, Values b, Values c) {
+#ifdef __AVX512F__
+    if constexpr (sizeof(Values) == 64 && sizeof(Acc) == 4) return _mm512_fmadd_ps(a, b, c);
+    if constexpr (sizeof(Values) == 64 && sizeof(Acc) == 8) return _mm512_fmadd_pd(a, b, c);
+#endif
+#ifdef __AVX2__
+    if constexpr (sizeof(Values) == 32 && sizeof(Acc) == 4) return _mm256_fmadd_ps(a, b, c);
+    if constexpr (sizeof(Values) == 32 && sizeof(Acc) == 8) return _mm256_fmadd_pd(a, b, c);
+    if constexpr (sizeof(Values) == 16 && sizeof(Acc) == 4) return _mm_fmadd_ps(a, b, c);
+    if constexpr (sizeof(Values) == 16 && sizeof(Acc) == 8) return _mm_fmadd_pd(a, b, c);
+#elif defined(__aarch64__)
+    if constexpr (sizeof(Acc) == 4) return vfmaq_f32(c, a, b);
+    if constexpr (sizeof(Acc) == 8) return vfmaq_f64(c, a, b);
+#endif
+    return a * b + c;
+  }
+
   FS_INLINE static Integers lane_numbers() {
     Integers numbers{};
     for (int lane = 0; lane < kLanes; ++lane) numbers[lane] = lane;

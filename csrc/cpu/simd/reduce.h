@@ -2,11 +2,11 @@
 #pragma once
 
 #include "cpu/simd/accumulators.h"
+#include "cpu/simd/tiles.h"
 #include "cpu/window.h"
 
 namespace fastsparse::cpu::FS_ISA {
 
-// kPacks packs from feature `first` on. The last one starts `last` features in, and may overlap.
 template <class P, class Packed, int kPacks, class Index>
 class Tile {
  public:
@@ -29,12 +29,13 @@ class Tile {
     T* out = output() + window_.output_offset + first_;
     const int64_t out_stride = window_.output.values.row_stride;
     const int32_t* const last_bound = window_.bounds + window_.num_rows;
+    const int64_t shortest = shortest_interleaved<P>(window_.width);
     int64_t entry = window_.bounds[0];
     for (const int32_t* bound = window_.bounds; bound != last_bound; out += out_stride) {
       const int64_t end = *++bound;
       const int64_t count = end - entry;
       Packed packs[kPacks];
-      if (count >= kLongRow) [[unlikely]]
+      if (count >= shortest) [[unlikely]]
         entry = add_interleaved<kLevel>(packs, entry, end);
       for (; entry < end; ++entry) {
         if (!is_valid(entry)) [[unlikely]]
@@ -74,9 +75,6 @@ class Tile {
   using T = typename P::Element;
   static constexpr int64_t kBytes = kPacks * P::kSize * sizeof(T);
 
-  // From this length on, `add_interleaved` repays the branches that it adds.
-  static constexpr int64_t kLongRow = kPacks == 1 ? 24 : 160;
-
   // What becomes of a row's packs. A plain sum is written without a further look at the window.
   enum class Ending : uint8_t { kStore, kStream, kFinish };
 
@@ -98,7 +96,7 @@ class Tile {
   FS_INLINE bool is_valid(int64_t entry) const { return in_range(col_[entry], num_cols_); }
 
   FS_INLINE int64_t offset_of(int pack) const {
-    return pack == kPacks - 1 && kPacks > 1 ? last_ : int64_t{pack} * P::kSize;
+    return TileShape<P, kPacks>{first_, last_}.offset_of(pack);
   }
 
   template <Prefetch kLevel>
@@ -132,7 +130,6 @@ class Tile {
       packs[pack].add(P::load(source + offset_of(pack)), weight, tag);
   }
 
-  // A narrow tile would wait on the latency of each addition, so long rows keep four sums going.
   // Returns the first entry that is left.
   template <Prefetch kLevel>
   FS_INLINE int64_t add_interleaved(Packed (&packs)[kPacks], int64_t entry, int64_t end) const {
@@ -202,50 +199,25 @@ template <class P, class Packed, int kPacks, class Index>
   return tile.template reduce_rows<Prefetch::kToL2>();
 }
 
-template <class P, class Packed, int kPacks>
-FS_INLINE bool reduce_tile_by_index(const ReduceWindow& window, int64_t first, int64_t last) {
+template <class Packed, class P, int kPacks>
+FS_INLINE bool reduce_tile_by_index(const ReduceWindow& window, TileShape<P, kPacks> shape) {
   if constexpr (Packed::kIsSum) {
-    if (!window.col.is_64_bit) return reduce_tile<P, Packed, kPacks, int32_t>(window, first, last);
-  }
-  return reduce_tile<P, Packed, kPacks, int64_t>(window, first, last);
-}
-
-template <class P, class Packed, int kPacks>
-FS_INLINE bool reduce_tile_of(int64_t num_packs, const ReduceWindow& window, int64_t first,
-                              int64_t last) {
-  if constexpr (kPacks > 1) {
-    if (num_packs < kPacks) {
-      return reduce_tile_of<P, Packed, kPacks - 1>(num_packs, window, first, last);
+    if (!window.col.is_64_bit) {
+      return reduce_tile<P, Packed, kPacks, int32_t>(window, shape.first, shape.last);
     }
   }
-  return reduce_tile_by_index<P, Packed, kPacks>(window, first, last);
+  return reduce_tile<P, Packed, kPacks, int64_t>(window, shape.first, shape.last);
 }
 
 template <class T, template <class> class Packed>
 bool reduce_window(const ReduceWindow& window) {
   return visit_widest_pack<T>(window.width, [&]<class P>() {
-    // A narrower pack is only chosen for rows that two of them cover.
-    constexpr int kMostPacks =
-        P::kSize == kFullPack<T> ? Packed<P>::kMostPacks : lesser(P::kSize, 2);
-    const int64_t num_packs = ceil_div(window.width, P::kSize);
-    int64_t pack = 0;
-    // With 32 registers, a wide row is fetched in longer bursts, which memory serves faster.
-    if constexpr (Packed<P>::kIsSum && sizeof(typename P::Values) == 64) {
-      for (; (pack + 16) * P::kSize <= window.width; pack += 16) {
-        if (!reduce_tile_by_index<P, Packed<P>, 16>(window, pack * P::kSize, 15 * P::kSize))
-          return false;
-      }
-      if (pack == num_packs) return true;
+    const auto reduce = [&](auto shape) { return reduce_tile_by_index<Packed<P>>(window, shape); };
+    if constexpr (Packed<P>::kIsSum) {
+      return for_each_tile_of_sum<P>(window.width, reduce);
+    } else {
+      return for_each_tile<P, Packed<P>::kMostPacks>(0, window.width, reduce);
     }
-    const int64_t per_tile = ceil_div(num_packs - pack, ceil_div(num_packs - pack, kMostPacks));
-    for (; pack < num_packs; pack += per_tile) {
-      const int64_t count = lesser(per_tile, num_packs - pack);
-      const int64_t last = lesser((pack + count - 1) * P::kSize, window.width - P::kSize);
-      const int64_t first = lesser(pack * P::kSize, last);
-      if (!reduce_tile_of<P, Packed<P>, kMostPacks>(count, window, first, last - first))
-        return false;
-    }
-    return true;
   });
 }
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._compat.torch_private import bare
+from .._compat.torch_private import bare, call_below_autograd
 from .derivatives import (
     Arguments,
     Gradients,
@@ -18,10 +19,14 @@ from .derivatives import (
     total,
 )
 from .library import fake, python_operator
+from .prepared import spmm_prepared
 from .shapes import averaged, node_axis, resized
-from .transposes import Cache, transpose_of
+from .transposes import Cache, TransposeCache, transpose_of
 
-_spmm_reordered = bare(torch.ops.fastsparse._spmm_reordered.default)
+_UNPREPARED = {
+    False: bare(torch.ops.fastsparse.spmm_sum.default),
+    True: bare(torch.ops.fastsparse.spmm_mean.default),
+}
 
 
 def has_heads(value: Tensor | None) -> bool:
@@ -41,6 +46,15 @@ def batch_of_x(operator: Any, args: list[Any], batched: list[int]) -> Any:
     # A batch of vectors is a matrix.
     output = operator(rowptr, col, value, x.t(), *rest)
     return output.t() if isinstance(output, Tensor) else tuple(part.t() for part in output)
+
+
+def _cached_kernel(
+    mean: bool, rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, cache: TransposeCache
+) -> Tensor:
+    form = cache.form_for(rowptr, col, x) if x.is_cpu and not has_heads(value) else None
+    if form is None:
+        return call_below_autograd(_UNPREPARED[mean], (rowptr, col, value, x))
+    return spmm_prepared(form, rowptr, col, None, value, x, mean)
 
 
 class _Product:
@@ -77,7 +91,7 @@ class _Sum(_Product):
         )
 
 
-@differentiable("spmm_sum", ["value", "x"], _Sum(), batch_of_x)
+@differentiable("spmm_sum", ["value", "x"], _Sum(), batch_of_x, partial(_cached_kernel, False))
 def spmm_sum(
     rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, cache: Cache = None
 ) -> Tensor:
@@ -99,7 +113,7 @@ class _Mean(_Product):
         )
 
 
-@differentiable("spmm_mean", ["value", "x"], _Mean(), batch_of_x)
+@differentiable("spmm_mean", ["value", "x"], _Mean(), batch_of_x, partial(_cached_kernel, True))
 def spmm_mean(
     rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, cache: Cache = None
 ) -> Tensor:
@@ -126,8 +140,9 @@ def _transposed_kernel(
             f"fastsparse::spmm_transposed: x has {num_rows} rows, "
             f"but the matrix has {rowptr.numel() - 1}"
         )
-    transpose = transpose_of(rowptr, col, num_cols, cache)
-    return _spmm_reordered(*transpose.with_values(value), x)
+    # Compiled code cannot pass on the user's wish, so it prepares nothing.
+    wish = cache.wish if isinstance(cache, TransposeCache) else False
+    return transpose_of(rowptr, col, num_cols, cache).multiply(value, x, wish)
 
 
 class _Transposed(_Product):

@@ -13,11 +13,15 @@ from torch import Tensor
 
 from .._compat.modes import has_storage, is_capturing
 from .._compat.streams import Handover
-from .._compat.torch_private import version_of
+from .._compat.torch_private import bare, version_of
 from .by_contents import ByContents, same_indices, sketch
+from .prepared import Reuse, can_prepare, prepare, spmm_prepared
 from .reordered_values import ReorderedValues
 
 _INT32_MAX = 2**31 - 1
+# A prepared product permutes fewer values in less time than it takes to recognise them.
+_MOST_PERMUTED_BY_A_FORM = 1 << 17
+_spmm_reordered = bare(torch.ops.fastsparse._spmm_reordered.default)
 
 
 class TransposedIndices(NamedTuple):
@@ -38,17 +42,32 @@ class Transpose:
                 rowptr, col if fits_int32 else col.long(), num_cols, fits_int32
             )
         )
+        self.reuse = Reuse()
         self._values: ReorderedValues | None = None
         self._source: tuple[Tensor, Tensor] | None = None
         self._handover: Handover | None = None
 
-    def with_values(self, value: Tensor | None) -> tuple[Tensor | None, ...]:
-        """colptr, row, order and the values, without the order if it has been applied to them."""
+    def multiply(self, value: Tensor | None, x: Tensor, wish: bool | None) -> Tensor:
+        """`value` is in the order of the source. Nothing is recorded for autograd."""
+        colptr, row, _ = self.indices
+        order: Tensor | None = self.indices.order
+        form = self.reuse.form
+        if value is not None and value.ndim == 2:
+            form = None
+        elif form is None or wish is False:
+            form = self.reuse.form_for(colptr, row, x, wish)
         if value is not None and self._values is not None:
-            reordered = self._values.of(value)
-            if reordered is not None:
-                return self.indices.colptr, self.indices.row, None, reordered
-        return *self.indices, value
+            if form is None or value.numel() >= _MOST_PERMUTED_BY_A_FORM:
+                reordered = self._values.of(value)
+                if reordered is not None:
+                    order, value = None, reordered
+        if form is None:
+            return _spmm_reordered(colptr, row, order, value, x)
+        return spmm_prepared(form, colptr, row, order, value, x, False)
+
+    def is_same_as(self, rowptr: Tensor, col: Tensor) -> bool:
+        """On a CPU. True of its own source if that is symmetric."""
+        return same_indices(rowptr, self.indices.colptr) and same_indices(col, self.indices.row)
 
     def prepare_for_reuse(self) -> None:
         """Called by whoever keeps it, on the stream that has computed it."""
@@ -66,7 +85,7 @@ class Transpose:
 
     def copy_source(self, rowptr: Tensor, col: Tensor) -> None:
         colptr, row, _ = self.indices
-        if col.is_cpu and same_indices(rowptr, colptr) and same_indices(col, row):
+        if col.is_cpu and self.is_same_as(rowptr, col):
             self._source = colptr, row  # a symmetric pattern is its own copy
         else:
             dtype = row.dtype if colptr.numel() <= _INT32_MAX else torch.int64
@@ -98,10 +117,16 @@ def _find_by_contents(
 
 
 class TransposeCache:
-    """A pattern's transpose, computed when first needed. Eager autograd nodes hold on to it."""
+    """A pattern's transpose and prepared form, each computed when it is first worth it.
 
-    def __init__(self, token: Tensor) -> None:
+    Eager autograd nodes hold on to it. `wish` says when to prepare, as for a Reuse.
+    """
+
+    def __init__(self, token: Tensor, wish: bool | None = None) -> None:
         self.token = token
+        self.wish = wish
+        self._reuse = Reuse()
+        self._reuse_versions = (0, 0)
         self._transpose: Transpose | None = None
         self._versions = (0, 0)
         # A CUDA graph keeps the addresses it has read, so it may only use what the user has asked
@@ -124,7 +149,49 @@ class TransposeCache:
             transpose = Transpose(rowptr, col, num_cols)
             transpose.prepare_for_reuse()
         self._transpose, self._versions = transpose, versions
+        self._share_form(rowptr, col)
         return transpose
+
+    def current_form(self, rowptr: Tensor, col: Tensor) -> Tensor | None:
+        """The form, if there is one and the indices have not been edited since."""
+        form = self._reuse.form
+        if form is None or (version_of(rowptr), version_of(col)) != self._reuse_versions:
+            return None
+        return form
+
+    def form_for(self, rowptr: Tensor, col: Tensor, x: Tensor) -> Tensor | None:
+        """Counts a product with `x`, and prepares the pattern once that is due."""
+        # Nothing tells of an edit of an inference tensor, so only the user can vouch for one.
+        if self.wish is None and (col.is_inference() or rowptr.is_inference()):
+            return None
+        self._follow_edits(rowptr, col)
+        had_form = self._reuse.form is not None
+        form = self._reuse.form_for(rowptr, col, x, self.wish)
+        if not had_form and form is not None:
+            self._share_form(rowptr, col)
+        return form
+
+    def set_wish(self, wish: bool, rowptr: Tensor, col: Tensor, num_cols: int) -> None:
+        self.wish = wish
+        self._follow_edits(rowptr, col)
+        if not wish:
+            self._reuse = Reuse()
+            if self._transpose is not None:
+                self._transpose.reuse = Reuse()
+        elif self._reuse.form is None and can_prepare(rowptr, col, num_cols):
+            self._reuse.form = prepare(rowptr, col, num_cols)
+            self._share_form(rowptr, col)
+
+    def _follow_edits(self, rowptr: Tensor, col: Tensor) -> None:
+        versions = version_of(rowptr), version_of(col)
+        if versions != self._reuse_versions:
+            self._reuse, self._reuse_versions = Reuse(), versions
+
+    def _share_form(self, rowptr: Tensor, col: Tensor) -> None:
+        """A symmetric pattern needs one form for both directions."""
+        form, transpose = self.current_form(rowptr, col), self._transpose
+        if form is not None and transpose is not None and transpose.is_same_as(rowptr, col):
+            transpose.reuse.form = form
 
     def pin(self, rowptr: Tensor, col: Tensor, num_cols: int) -> None:
         """Fills the cache now, and lets captured calls read it."""

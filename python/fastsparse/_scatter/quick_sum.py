@@ -8,11 +8,14 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
+from .._compat.torch_private import bare, call_below_autograd, is_unwrapped
+from .._ops.derivatives import is_plain_tensor
 from .._ops.gather import scatter_sum
 
 # Up to this many elements, one call of our operator costs more than all of torch's serial sum.
 _FEW = 4096
 _DTYPES = torch.float32, torch.float64
+_NATIVE_SUM = bare(torch.ops.fastsparse.scatter_sum.default)
 
 
 def quick_sum(src: Any, index: Any, dim: Any, size: Any) -> Tensor | None:
@@ -28,12 +31,14 @@ def quick_sum(src: Any, index: Any, dim: Any, size: Any) -> Tensor | None:
         return None
     if index.numel() != (count if rank == 1 else src.size(0)):
         return None
-    if count <= _FEW and 0 < size <= _FEW and src.is_cpu:
-        try:
+    try:
+        if count <= _FEW and 0 < size <= _FEW and src.is_cpu:
             if rank == 1:
                 return src.new_zeros(size).scatter_add_(0, index, src)
             slots = index.unsqueeze(1).expand_as(src)
             return src.new_zeros(size, src.size(1)).scatter_add_(0, slots, src)
-        except RuntimeError:
-            pass  # on a CPU torch checks each index, and our operator will name the bad one
+        if src.is_cpu and not src.requires_grad and is_plain_tensor(src) and is_unwrapped(src):
+            return call_below_autograd(_NATIVE_SUM, (src, 0, size, index))
+    except (IndexError, ValueError, RuntimeError):
+        pass  # on a CPU both check each index, and the call below raises the error with its type
     return scatter_sum(src, 0, size, index, None, None)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+from torch.jit import is_scripting
 
 from .._arguments import require_tensor
 from .._ops.spmm import spmm_mean, spmm_sum, spmm_transposed
@@ -40,6 +42,11 @@ def extremum(matrix: Matrix, x: Tensor, largest: bool) -> tuple[Tensor, Tensor]:
 
 
 def spmm(matrix: Matrix, x: Tensor, reduce: str) -> Tensor:
+    if not is_scripting():
+        if not is_dynamo_compiling() and (reduce == "sum" or reduce == "add"):
+            out = matrix.pattern.quick_product(matrix.value, x)
+            if out is not None:
+                return out
     value, x = _operands(matrix, x)
     pattern = matrix.pattern
     if reduce == "sum" or reduce == "add":

@@ -1,1 +1,0 @@
-"""The GPU benchmark; docs/cuda.md describes it."""

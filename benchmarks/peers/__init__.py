@@ -1,0 +1,1 @@
+"""Bindings of the sparse libraries that PyTorch does not expose."""

@@ -1,0 +1,39 @@
+"""Compares PyG programs with and without accelerate_pyg() in one process."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from torch import Tensor
+
+import fastsparse
+
+from ..harness import timing
+from ..harness.operation import OURS
+
+# Returns the results and the gradients.
+Step = Callable[[], Sequence[Tensor]]
+
+
+def switch_to(contender: str) -> None:
+    fastsparse.accelerate_pyg(contender.startswith(OURS))
+
+
+def require_agreement(case: str, ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> None:
+    """A gradient that is zero in theory, as that of a key's bias, is all rounding error."""
+    floor = 1e-5 * max(each.norm() for each in theirs)
+    for actual, expected in zip(ours, theirs, strict=True):
+        if not (actual - expected).norm() <= 1e-3 * expected.norm() + floor:
+            raise SystemExit(f"{case}: the results disagree")
+
+
+def median_seconds(
+    steps: Mapping[str, Step], seconds_per_turn: float, rounds: int = 3
+) -> dict[str, float]:
+    def turn(contender: str) -> timing.Turn:
+        def take(seconds: float) -> list[float]:
+            switch_to(contender)
+            # Switching off has made us forget the graph. PyG has nothing to win back.
+            return timing.time_calls(steps[contender], seconds, 3 if contender == OURS else 0.25)
+
+        return take
+
+    return timing.median_seconds({name: turn(name) for name in steps}, seconds_per_turn, rounds)

@@ -1,0 +1,134 @@
+"""Times CPU training steps of three-layer PyG models that get a new graph at every step.
+
+So nothing outlives a step: sorting and transposing are part of our time. Batches are made
+beforehand.
+"""
+
+import argparse
+import copy
+import itertools
+from collections.abc import Callable
+from statistics import geometric_mean
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import Linear, Module, ReLU, Sequential
+from torch_geometric import nn
+from torch_geometric.data import Batch, Data
+from torch_geometric.loader import NeighborLoader
+
+from ..harness import graphs
+from ..harness.operation import OURS
+from ..harness.options import add_graphs
+from . import pyg
+
+WIDTH, HEADS, CLASSES, BOND_TYPES, BATCHES = 64, 4, 10, 4, 4
+
+
+def mlp() -> Module:
+    return Sequential(Linear(WIDTH, WIDTH), ReLU(), Linear(WIDTH, WIDTH))
+
+
+LAYERS: dict[str, Callable[[], Module]] = {
+    "GCN": lambda: nn.GCNConv(WIDTH, WIDTH),
+    "SAGE": lambda: nn.SAGEConv(WIDTH, WIDTH),
+    "GIN": lambda: nn.GINConv(mlp()),
+    "GINE": lambda: nn.GINEConv(mlp()),
+    "GAT": lambda: nn.GATConv(WIDTH, WIDTH // HEADS, HEADS),
+    "GATv2": lambda: nn.GATv2Conv(WIDTH, WIDTH // HEADS, HEADS),
+    "Transformer": lambda: nn.TransformerConv(WIDTH, WIDTH // HEADS, HEADS),
+}
+
+
+class Model(Module):
+    """Classifies whole graphs, or the seeds of a sample."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.layers = torch.nn.ModuleList(LAYERS[name]() for _ in range(3))
+        self.bonds = torch.nn.Embedding(BOND_TYPES, WIDTH) if name == "GINE" else None
+        self.head = Linear(WIDTH, CLASSES)
+
+    def forward(self, data: Data) -> Tensor:
+        x, edge_index = data.x, data.edge_index.clone()  # a tensor that we have not seen
+        per_edge = [] if self.bonds is None else [self.bonds(data.bond)]
+        for layer in self.layers:
+            x = layer(x, edge_index, *per_edge).relu()
+        if data.batch is None:
+            return self.head(x[: data.batch_size])
+        return self.head(nn.global_mean_pool(x, data.batch.clone()))
+
+
+def molecules(batch_size: int) -> list[Data]:
+    """Trees of 10 to 40 atoms with two rings each: the sizes and degrees of drug-like molecules."""
+    random = np.random.default_rng(0)
+
+    def molecule() -> Data:
+        atoms = np.arange(1, size := int(random.integers(10, 41)))
+        parents = np.maximum(atoms - random.integers(1, 4, size - 1), 0)
+        rings = random.integers(size - 5, size=2)
+        bonds = torch.from_numpy(np.block([[atoms, rings], [parents, rings + 5]]))
+        edge_index = torch.stack([bonds, bonds.flip(0)], 2).flatten(1)
+        return Data(torch.randn(size, WIDTH), edge_index, bond=edge_index.sum(0) % BOND_TYPES)
+
+    return [Batch.from_data_list([molecule() for _ in range(batch_size)]) for _ in range(BATCHES)]
+
+
+def neighbourhoods(graph: graphs.Graph, batch_size: int) -> list[Data]:
+    edge_index = torch.stack([graph.col, graph.row])
+    x = graphs.features(max(graph.sizes), WIDTH)
+    data = Data(x, edge_index, bond=edge_index.sum(0) % BOND_TYPES)
+    loader = NeighborLoader(data, [15, 10, 5], batch_size=batch_size, shuffle=True)
+    return list(itertools.islice(loader, BATCHES))
+
+
+def training_step(model: Module, batches: list[Data]) -> pyg.Step:
+    """One pass over the batches. The rate is zero, so that all contenders keep the same weights."""
+    model = copy.deepcopy(model)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0)
+
+    def step() -> list[Tensor]:
+        for data in batches:
+            optimizer.zero_grad()
+            out = model(data)
+            torch.nn.functional.cross_entropy(out, torch.arange(len(out)) % CLASSES).backward()
+            optimizer.step()
+        return [out.detach(), *(p.grad for p in model.parameters() if p.grad is not None)]
+
+    return step
+
+
+def measure(case: str, name: str, batches: list[Data]) -> float:
+    model = Model(name)
+    steps = {contender: training_step(model, batches) for contender in (OURS, "PyG")}
+    results = []
+    for contender, step in steps.items():
+        pyg.switch_to(contender)
+        results.append(step())
+    pyg.require_agreement(f"{name} on {case}", *results)
+    seconds = pyg.median_seconds(steps, 0.05, 15 if batches[0].num_nodes < 5000 else 3)
+    return seconds["PyG"] / seconds[OURS]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_graphs(parser, ["arxiv_size"])
+    parser.add_argument("--models", nargs="+", choices=list(LAYERS), default=list(LAYERS))
+    parser.add_argument("--molecules", nargs="*", type=int, default=[32, 128, 512], help="a batch")
+    parser.add_argument("--seeds", type=int, default=512, help="nodes to sample around")
+
+
+def run(options: argparse.Namespace) -> None:
+    torch.manual_seed(0)
+    cases = {f"{size} molecules": molecules(size) for size in options.molecules}
+    for graph in map(graphs.load, graphs.sources(options.graphs)):
+        cases[f"{graph.name} samples"] = neighbourhoods(graph, options.seeds)
+
+    print(f"{'batches':24}{'nodes':>7}{'edges':>8}", *(f"{name:>11}" for name in options.models))
+    everything = []
+    for case, batches in cases.items():
+        speedups = [measure(case, name, batches) for name in options.models]
+        sizes = f"{batches[0].num_nodes:7}{batches[0].num_edges:8}"
+        print(f"{case:24}{sizes}", *(f"{each:10.2f}x" for each in speedups), flush=True)
+        everything += speedups
+    print(f"geometric mean {geometric_mean(everything):.2f}x, least {min(everything):.2f}x")

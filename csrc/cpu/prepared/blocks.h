@@ -1,0 +1,23 @@
+// Cuts the columns of a panel into blocks, where its segments share enough of them.
+#pragma once
+
+#include <vector>
+
+#include "core/views.h"
+#include "cpu/prepared/format.h"
+
+namespace fastsparse::cpu::prepared {
+
+// The blocks of one panel. Their offsets count from the start of these arrays.
+struct Blocks {
+  std::vector<Block> blocks;
+  std::vector<uint32_t> columns;
+  std::vector<Run> runs;
+  std::vector<uint8_t> slots;
+};
+
+// Empty unless blocks will pay. `ranks` is a workspace, which is empty or zero and is left so.
+Blocks cut_into_blocks(const Csr& csr, std::span<const Segment> segments,
+                       std::vector<uint32_t>& ranks);
+
+}  // namespace fastsparse::cpu::prepared

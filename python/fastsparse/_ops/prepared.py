@@ -1,0 +1,54 @@
+"""The prepared form of a pattern on a CPU, built once products have come often enough to repay it.
+
+The form is a tensor that no user sees, and an ordinary argument of its operator. It holds no
+values, and a product has the same bits with it as without.
+"""
+
+from __future__ import annotations
+
+import os
+
+import torch
+from torch import Tensor
+
+from .._compat.torch_private import bare
+from .library import LIBRARY
+
+# Preparing costs up to about this many products.
+_USES_THAT_REPAY = 16
+_LARGEST_SIZE = 2**30 - 1
+_DTYPES = torch.float32, torch.float64
+_IS_AUTOMATIC = os.environ.get("FASTSPARSE_PREPARE") != "0"
+
+# It is only called where autograd has nothing to record.
+LIBRARY.impl("_spmm_prepared", torch.library.fallthrough_kernel, "Autograd")
+spmm_prepared = bare(torch.ops.fastsparse._spmm_prepared.default)
+
+
+def can_prepare(rowptr: Tensor, col: Tensor, num_cols: int) -> bool:
+    return col.is_cpu and max(rowptr.numel(), col.numel(), num_cols) <= _LARGEST_SIZE
+
+
+def prepare(rowptr: Tensor, col: Tensor, num_cols: int) -> Tensor:
+    return torch.ops.fastsparse._prepare.default(rowptr, col, num_cols)
+
+
+class Reuse:
+    """Counts the products with one pattern, and keeps its form.
+
+    `wish` is the user's: True to prepare at once, False never to, and None to go by the count.
+    """
+
+    def __init__(self) -> None:
+        self.form: Tensor | None = None
+        self._uses = 0
+
+    def form_for(self, rowptr: Tensor, col: Tensor, x: Tensor, wish: bool | None) -> Tensor | None:
+        """For a product with `x`, whose shape has been checked."""
+        if self.form is None and wish is not False and x.dtype in _DTYPES:
+            self._uses += 1
+            if wish or (_IS_AUTOMATIC and self._uses > _USES_THAT_REPAY):
+                num_cols = x.size(0 if x.dim() == 1 else -2)
+                if x.is_cpu and can_prepare(rowptr, col, num_cols):
+                    self.form = prepare(rowptr, col, num_cols)
+        return None if wish is False else self.form
