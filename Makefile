@@ -18,7 +18,7 @@ export CMAKE_GENERATOR ?= Ninja
 # uv installs no bytecode, and compiling torch on every import takes seconds.
 unexport PYTHONDONTWRITEBYTECODE
 endif
-export PYTHONPATH := $(CURDIR)/python:$(CURDIR)/python/aliases
+export PYTHONPATH := $(CURDIR)/python:$(CURDIR)/python/aliases$(if $(PYTHONPATH),:$(PYTHONPATH))
 
 # Makes make look programs up in the PATH above.
 SHELL := /usr/bin/env bash

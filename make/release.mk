@@ -3,7 +3,7 @@
 TORCH_oldest := torch==2.10.0
 TORCH_newest := torch
 PORTABILITY_TESTS ?= tests/install/test_import.py $(patsubst %,tests/python/test_%.py, \
-	diagonal eager lines matrix_operators operators saved_programs segment sparse_tensor spmm \
+	diagonal eager lines matrix_operators operators prepared saved_programs segment sparse_tensor spmm \
 	torch_private trace transpose_cache)
 
 # The libraries that `make` built, unchanged, on another release of torch.

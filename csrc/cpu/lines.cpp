@@ -192,10 +192,28 @@ void find_extrema(Context& context, const Lines& lines, const T* from, T* to, in
       });
 }
 
+// A float would stop growing in a long group. Such groups are few, so a wider copy costs little.
+void sum_in_double(Context& context, const Lines& lines, const float* from, float* to,
+                   bool accumulates) {
+  int64_t count = lines.num_groups;
+  for (const Axis& axis : lines.others) count *= axis.extent;
+  auto* sums = context.scratch().allocate<double>(count);
+  walk_all(
+      context, lines, [=](const Bundle& bundle) { fill_groups(bundle, sums, 0.0); },
+      [=](int64_t member, int64_t group, int64_t) { sums[group] += from[member]; });
+  for (int64_t i = 0; i < count; ++i)
+    to[i] = static_cast<float>(sums[i] + (accumulates ? to[i] : 0));
+}
+
 }  // namespace
 
 void sum_lines(Context& context, const Lines& lines, const void* members, void* groups,
                bool accumulates) {
+  constexpr int64_t kLongGroup = 256;
+  if (lines.dtype == DType::kFloat32 && lines.along.extent / kLongGroup > lines.num_groups) {
+    return sum_in_double(context, lines, static_cast<const float*>(members),
+                         static_cast<float*>(groups), accumulates);
+  }
   if (accumulates) check_index(context, lines);
   visit_line_dtype(lines.dtype, [&]<class T>() {
     const auto* from = static_cast<const T*>(members);

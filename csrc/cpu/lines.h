@@ -27,8 +27,8 @@ struct Lines {
   std::vector<Axis> others;
 };
 
-// groups[index[p]] += members[p]. If it `accumulates`, a bad index leaves `groups` as it was.
-// Otherwise `groups` arrives uninitialised.
+// groups[index[p]] += members[p], where `groups` is contiguous. If it `accumulates`, a bad index
+// leaves `groups` as it was. Otherwise `groups` arrives uninitialised.
 void sum_lines(Context& context, const Lines& lines, const void* members, void* groups,
                bool accumulates);
 

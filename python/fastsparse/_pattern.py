@@ -12,6 +12,7 @@ from torch.jit import is_scripting
 
 from ._compat.modes import can_keep, is_capturing, is_eager, lasting
 from ._compat.streams import Handover
+from ._compat.torch_private import version_of
 from ._compat.torchscript import OptionalIndices, python_only
 from ._errors import with_typed_errors
 from ._ops.gather import scatter_sum
@@ -40,7 +41,7 @@ class Pattern:
     _transpose_cache = None
     _handover = None  # of the arrays that were computed on a GPU when first asked for
     _is_filled = False
-    _wish_to_prepare = None
+    wish_to_prepare = None
 
     def __init__(
         self,
@@ -133,19 +134,31 @@ class Pattern:
         """What an operator needs in order to reuse the transpose."""
         if not is_scripting():
             if not is_dynamo_compiling():
-                return self._transpose_cache or self._own_cache()
+                return self._own_cache()
         return self.token
 
     @python_only
     def _own_cache(self) -> TransposeCache:
-        if self._transpose_cache is None:
-            self._transpose_cache = TransposeCache(self.token, self._wish_to_prepare)
-        return self._transpose_cache
+        cache, versions = self._transpose_cache, self.versions()
+        if cache is None:
+            cache = self._transpose_cache = TransposeCache(
+                self.token, versions, self.wish_to_prepare
+            )
+        elif cache.versions != versions:
+            cache = self._transpose_cache = cache.successor(versions)
+        return cache
+
+    @python_only
+    def versions(self) -> tuple[int, int]:
+        rowptr = self.known_rowptr
+        return 0 if rowptr is None else version_of(rowptr), version_of(self.col)
 
     @python_only
     def quick_product(self, value: Tensor | None, x: Tensor) -> Tensor | None:
         cache, rowptr = self._transpose_cache, self.known_rowptr
-        if cache is None or rowptr is None:
+        if cache is None or rowptr is None or cache.reuse.form is None:
+            return None
+        if cache.versions != self.versions():
             return None
         return quick_product(cache, rowptr, self.col, self.sizes[1], value, x)
 
@@ -153,7 +166,7 @@ class Pattern:
     @with_typed_errors
     def prepare(self, wish: bool) -> None:
         if can_keep(self.col):
-            self._wish_to_prepare = wish
+            self.wish_to_prepare = wish
             self._own_cache().set_wish(wish, self.rowptr(), self.col, self.sizes[1])
 
     def transposed(self) -> tuple[Tensor, Tensor, Tensor]:

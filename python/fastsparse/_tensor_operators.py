@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 from torch import Tensor
-from torch.compiler import is_dynamo_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 
 from ._compat.torch_private import break_graph, call_without_torch_function
 from ._sparse import arithmetic, elementwise, matmul
@@ -24,6 +24,32 @@ _CANNOT_COMPILE = (
 def _is_arithmetic(function: Callable[..., Any]) -> bool:
     name = getattr(function, "__name__", "").strip("_")
     return name in _ARITHMETIC or (name[:1] in ("r", "i") and name[1:] in _ARITHMETIC)
+
+
+def _name_the_methods(
+    cls: type,
+    function: Callable[..., Any],
+    types: Any,
+    args: Sequence[Any] = (),
+    kwargs: Any = None,
+) -> Any:
+    """Changes nothing but the reason that Dynamo gives for not compiling an operator.
+
+    Dynamo passes `A @ x` and `x @ A` alike, so neither can be served here.
+    """
+    if is_dynamo_compiling() and _is_arithmetic(function):
+        break_graph(_CANNOT_COMPILE)
+        raise TypeError(_CANNOT_COMPILE)
+    return call_without_torch_function(function, args, kwargs or {})
+
+
+class _WhileCompiling(classmethod):  # type: ignore[type-arg]
+    """At other times a `__torch_function__` would make torch take a matrix for a tensor."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is not None and not is_compiling():
+            raise AttributeError("__torch_function__")
+        return super().__get__(instance, owner)
 
 
 class Operators:
@@ -75,15 +101,4 @@ class Operators:
     def __truediv__(self: Any, other: Tensor | float) -> SparseTensor:
         return self._of(arithmetic.divide(self.storage._matrix, other))
 
-    @classmethod
-    def __torch_function__(
-        cls, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
-    ) -> Any:
-        """Changes nothing but the reason that Dynamo gives for not compiling an operator.
-
-        Dynamo passes `A @ x` and `x @ A` alike, so neither can be served here.
-        """
-        if is_dynamo_compiling() and _is_arithmetic(function):
-            break_graph(_CANNOT_COMPILE)
-            raise TypeError(_CANNOT_COMPILE)
-        return call_without_torch_function(function, args, kwargs or {})
+    __torch_function__ = _WhileCompiling(_name_the_methods)

@@ -61,6 +61,7 @@ class SparseModule(torch.nn.Module):
         else:
             self.register_buffer("value", value)
         self._pattern: Pattern | None = None
+        self._versions = 0, 0
         self.register_load_state_dict_post_hook(_forget_derived)
 
     def forward(self) -> SparseTensor:
@@ -76,7 +77,12 @@ class SparseModule(torch.nn.Module):
     def _kept_pattern(self) -> Pattern:
         kept = self._pattern
         if kept is None or kept.col is not self.col or kept.known_rowptr is not self.rowptr:
+            wish = None if kept is None else kept.wish_to_prepare
             kept = self._pattern = Pattern(None, self.rowptr, self.col, self.sizes, self._token)
+            kept.wish_to_prepare = wish
+        elif kept.versions() != self._versions:
+            kept.forget()
+        self._versions = kept.versions()
         return kept
 
     def extra_repr(self) -> str:

@@ -77,6 +77,15 @@ def test_product_operators():
     assert ops.cuda_version() == torch.ops.torch_scatter.cuda_version() != 0
 
 
+@pytest.mark.parametrize("reduce", ["sum", "mean", "min", "max"])
+def test_product_operators_cast_values_to_a_half_operand(reduce, device):
+    matrix, x = random_entries().sparse(device, torch.float32), torch.randn(5, 2).half().to(device)
+    caches = [None] * {"sum": 2, "mean": 3}.get(reduce, 0)
+    operator = getattr(torch.ops.torch_sparse, f"spmm_{reduce}")
+    out = operator(None, *matrix.csr(), *caches, x) if caches else operator(*matrix.csr(), x)[0]
+    assert torch.equal(out, matrix.matmul(x, reduce))
+
+
 def test_a_product_operator_transposes_each_pattern_once():
     x, shared_order = torch.randn(5, 1, requires_grad=True), torch.arange(16)
     for matrix in (random_entries().sparse(has_value=False) for _ in range(2)):

@@ -131,3 +131,18 @@ def test_complex_and_empty_sources(device):
 def test_a_small_sum_names_a_bad_index(shape, bad):
     with pytest.raises(fastsparse.IndexRangeError, match=rf"index\[4\] is {bad}, outside"):
         fastsparse.scatter_sum(torch.ones(shape), torch.tensor([0, 1, 2, 0, bad]), 0, dim_size=3)
+
+
+def test_a_long_group_keeps_its_digits():
+    src, index = torch.full((2, 500_000), 0.1), torch.zeros(500_000, dtype=torch.int64)
+    assert_matches(fastsparse.scatter_mean(src, index), torch.full((2, 1), 0.1), rtol=1e-6, atol=0)
+
+
+def test_out_may_share_memory_with_src_and_stays_if_autograd_objects():
+    numbers = torch.arange(1.0, 5).numpy()
+    src, out = torch.from_numpy(numbers), torch.from_numpy(numbers)
+    assert fastsparse.scatter_sum(src, torch.tensor([1, 2, 3, 0]), 0, out).tolist() == [5, 3, 5, 7]
+    part = torch.zeros(2, 9).unbind()[0]
+    with pytest.raises(RuntimeError, match="view"):
+        fastsparse.scatter_sum(torch.ones(2, requires_grad=True), torch.tensor([1, 0]), 0, part)
+    assert not part.any()

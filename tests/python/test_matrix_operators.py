@@ -81,3 +81,9 @@ def test_numpy_indices(dtype):
     )
     assert matrix.masked_select(1, np.arange(5) < 2) == expected[:, :2]
     assert_matches(fastsparse.spmm(index, value, 5, 5, torch.eye(5)), entries.dense())
+
+
+def test_torch_does_not_take_a_matrix_for_a_tensor():
+    matrix, x = random_entries().sparse(), torch.randn(5, 2).double().requires_grad_()
+    assert not torch.overrides.is_tensor_like(matrix)
+    assert torch.autograd.gradcheck(lambda a, x: a @ x, (matrix, x))

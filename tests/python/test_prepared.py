@@ -128,3 +128,27 @@ def test_transforms_copies_and_other_dtypes(device):
     assert_matches(matrix @ x.half(), expected, atol=0.02, rtol=0.02)
     with pytest.raises(ValueError, match="must have size 5"):
         matrix @ x[:4]
+
+
+@pytest.mark.parametrize("product", [lambda a, x: a @ x, lambda a, x: x.t() @ a])
+def test_hooks_that_copy_saved_tensors_hide_no_edit(product):
+    matrix, x = (
+        random_entries(5, 5).sparse().prepare_(),
+        torch.randn(5, 2).double().requires_grad_(),
+    )
+    for _ in range(2):
+        with torch.autograd.graph.saved_tensors_hooks(torch.clone, lambda copy: copy):
+            out = product(matrix, x)
+        expected = product(Entries(*matrix.coo(), (5, 5)).dense(), x)
+        assert_matches(*(torch.autograd.grad(y.square().sum(), x)[0] for y in (out, expected)))
+        matrix.storage.col().copy_(4 - matrix.storage.col())
+
+
+def test_columns_that_are_overwritten_unseen_are_not_read_from_the_form():
+    matrix, x = (
+        random_entries(40, 5, 300)._replace(sizes=(40, 10)).sparse(),
+        torch.randn(10, 2).double(),
+    )
+    matrix = matrix[1:].prepare_()
+    matrix.storage.col().numpy()[:] += 5
+    assert_matches(matrix @ x, Entries(*matrix.coo(), (39, 10)).dense() @ x)

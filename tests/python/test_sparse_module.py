@@ -30,7 +30,7 @@ def test_it_follows_casts_and_moves(device):
 
 @pytest.mark.parametrize("has_value", [True, False])
 def test_values_train_and_the_pattern_is_transposed_once(has_value):
-    matrix = random_entries().sparse(has_value=has_value)
+    matrix = random_entries(nnz=19).sparse(has_value=has_value)
     layer, x = Layer(matrix, trainable=True), torch.randn(5, 2, requires_grad=True)
     before, optimizer = layer.adj.value.detach().clone(), torch.optim.SGD(layer.parameters(), 1)
     with counting_transposes() as count:
@@ -91,3 +91,11 @@ def test_a_functional_call_uses_the_indices_that_it_is_given():
     layer(x).sum().backward()
     out = torch.func.functional_call(layer, Layer(entries.sparse()).state_dict(), x)
     assert_matches(torch.autograd.grad(out.sum(), x)[0][:, 0], entries.dense().sum(0))
+
+
+def test_buffers_may_be_overwritten():
+    module, other = (SparseModule(random_entries().sparse()) for _ in range(2))
+    module().fill_cache_()
+    for ours, theirs in zip(module.buffers(), other.buffers(), strict=True):
+        ours.copy_(theirs)
+    torch.testing.assert_close((module().coo(), module().csc()), (other().coo(), other().csc()))

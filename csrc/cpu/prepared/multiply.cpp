@@ -149,6 +149,24 @@ class Product {
   std::byte* workspaces_ = nullptr;
 };
 
+// Indices that were overwritten behind torch's back have kept their version. A sample shows that.
+bool seems_current(const Form& form, const Csr& csr) {
+  constexpr size_t kSamples = 12;
+  for (size_t number = 0; number < form.panels.size();
+       number += 1 + form.panels.size() / kSamples) {
+    const Panel& panel = form.panels[number];
+    const Segment& segment = form.segments[panel.first_segment];
+    if (!panel.holds_parts &&
+        csr.rowptr[segment.target + 1] != segment.first_entry + segment.length)
+      return false;
+    for (uint32_t entry = 0; entry < lesser(segment.length, 4U); ++entry) {
+      if (csr.col[segment.first_entry + entry] != form.columns[panel.first_column + entry])
+        return false;
+    }
+  }
+  return true;
+}
+
 bool has_kernel(const GatherReduce& problem) {
   return (problem.dtype == DType::kFloat32 || problem.dtype == DType::kFloat64) &&
          problem.weights.slice_stride == 0 && problem.weights.entry_stride == 1 &&
@@ -162,7 +180,8 @@ void multiply(Context& context, const Form& form, const GatherReduce& problem) {
   const bool is_too_coarse =
       std::ssize(form.panels) <
       lesser<int64_t>(context.num_threads(), form.num_entries / Context::kGrain);
-  if (!has_kernel(problem) || is_too_coarse) return run(context, problem);
+  if (!has_kernel(problem) || is_too_coarse || !seems_current(form, problem.csr))
+    return run(context, problem);
   const auto multiply_whole_rows = [&](const GatherReduce& tile) {
     if (tile.dtype == DType::kFloat32) return Product<float>(context, form, tile).run();
     Product<double>(context, form, tile).run();

@@ -124,6 +124,8 @@ def call_below_autograd(function: Callable[..., Any], args: tuple[Any, ...]) -> 
     # Inference mode skips autograd too, but only a copy of its results can be used in training.
     with torch.inference_mode():
         output = function(*args)
+    if output is None:
+        return None
     return output.clone() if isinstance(output, Tensor) else tuple(map(torch.clone, output))
 
 

@@ -12,6 +12,15 @@ from .._ops.spmm_extremum import spmm_max, spmm_min
 from . import samplers
 
 
+def _like(mat: Tensor, value: Tensor | None) -> Tensor | None:
+    """Under autocast, PyG passes float32 values beside a half `mat`."""
+    return value.to(mat.dtype) if value is not None and mat.is_floating_point() else value
+
+
+def _extremum(operator: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda rowptr, col, value, mat: operator(rowptr, col, _like(mat, value), mat)
+
+
 def _spmm_sum(
     row: Tensor | None,
     rowptr: Tensor,
@@ -22,7 +31,7 @@ def _spmm_sum(
     mat: Tensor,
 ) -> Tensor:
     # Callers keep `csr2csc` as long as the matrix, so it can stand for the lifetime of the pattern.
-    return spmm_sum(rowptr, col, value, mat, csr2csc)
+    return spmm_sum(rowptr, col, _like(mat, value), mat, csr2csc)
 
 
 def _spmm_mean(
@@ -35,7 +44,7 @@ def _spmm_mean(
     csr2csc: Tensor | None,
     mat: Tensor,
 ) -> Tensor:
-    return spmm_mean(rowptr, col, value, mat, csr2csc)
+    return spmm_mean(rowptr, col, _like(mat, value), mat, csr2csc)
 
 
 def _non_diag_mask(row: Tensor, col: Tensor, num_rows: int, num_cols: int, k: int) -> Tensor:
@@ -65,8 +74,8 @@ KERNELS: dict[str, Callable[..., Any]] = {
     f"spmm_sum(Tensor? row, {_MATRIX}, {_TRANSPOSE}, Tensor mat) -> Tensor": _spmm_sum,
     f"spmm_mean(Tensor? row, {_MATRIX}, Tensor? rowcount, {_TRANSPOSE}, Tensor mat)"
     " -> Tensor": _spmm_mean,
-    f"spmm_min({_MATRIX}, Tensor mat) -> {_results(2)}": spmm_min,
-    f"spmm_max({_MATRIX}, Tensor mat) -> {_results(2)}": spmm_max,
+    f"spmm_min({_MATRIX}, Tensor mat) -> {_results(2)}": _extremum(spmm_min),
+    f"spmm_max({_MATRIX}, Tensor mat) -> {_results(2)}": _extremum(spmm_max),
     "ind2ptr(Tensor ind, SymInt M) -> Tensor": ind2ptr,
     "ptr2ind(Tensor ptr, SymInt E) -> Tensor": ptr2ind,
     "non_diag_mask(Tensor row, Tensor col, int M, int N, int k) -> Tensor": _non_diag_mask,

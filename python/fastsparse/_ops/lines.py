@@ -7,12 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._compat.torch_private import in_forward_ad, is_unwrapped
+from .._compat.torch_private import bare, call_below_autograd, in_forward_ad, is_unwrapped
 from .._errors import with_typed_errors
 from .derivatives import Arguments, Gradients, differentiable, is_plain_call, primals, save
 from .gather import fake_resized
 from .library import fake
 from .scatter_extremum import ExtremumDerivatives, fake_extremum
+
+_add = bare(torch.ops.fastsparse._lines_add_.default)
 
 
 def _batch_of_src(operator: Any, args: list[Any], batched: list[int]) -> Any:
@@ -58,10 +60,11 @@ fake("_lines_sum", "_lines_gather")(fake_resized)
 fake("_lines_extremum")(fake_extremum)
 
 
-class _AddInPlace(torch.autograd.Function):
+class _RecordAddition(torch.autograd.Function):
+    """Comes before the addition, so that `out` is still untouched if autograd objects."""
+
     @staticmethod
     def forward(ctx: Any, out: Tensor, src: Tensor, dim: int, index: Tensor) -> Tensor:
-        torch.ops.fastsparse._lines_add_.default(out, src, dim, index)
         ctx.mark_dirty(out)
         ctx.save_for_backward(index)
         ctx.dim, ctx.length = dim, src.size(dim)
@@ -72,8 +75,13 @@ class _AddInPlace(torch.autograd.Function):
         return grad, lines_gather(grad, ctx.dim, ctx.length, *ctx.saved_tensors), None, None
 
 
+def _share_memory(a: Tensor, b: Tensor) -> bool:
+    first, second = sorted((t.untyped_storage() for t in (a, b)), key=torch.UntypedStorage.data_ptr)
+    return first.data_ptr() + first.nbytes() > second.data_ptr()
+
+
 def can_add_in_place(out: Tensor, src: Tensor, index: Tensor) -> bool:
-    """Only in plain eager mode, and where autograd cannot object once `out` has been written."""
+    """Only in plain eager mode."""
     return (
         is_plain_call((out, src, index))
         and not in_forward_ad()
@@ -85,10 +93,13 @@ def can_add_in_place(out: Tensor, src: Tensor, index: Tensor) -> bool:
         and out.is_contiguous()
         and not out.requires_grad
         and out.is_inference() == torch.is_inference_mode_enabled()
-        and out.untyped_storage() is not src.untyped_storage()
+        and not _share_memory(out, src)
+        and not index.is_inference()
     )
 
 
 @with_typed_errors
 def lines_add_(out: Tensor, src: Tensor, dim: int, index: Tensor) -> Tensor:
-    return _AddInPlace.apply(out, src, dim, index)
+    _RecordAddition.apply(out, src, dim, index)
+    call_below_autograd(_add, (out, src, dim, index))
+    return out

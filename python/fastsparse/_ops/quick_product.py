@@ -48,7 +48,7 @@ def quick_product(
     cache: TransposeCache, rowptr: Tensor, col: Tensor, num_cols: int, value: Tensor | None, x: Any
 ) -> Tensor | None:
     """None unless the pattern is prepared and the call is of the commonest kind."""
-    form = cache.current_form(rowptr, col)
+    form = cache.reuse.form
     if form is None or not (
         is_plain_tensor(x) and x.is_cpu and x.ndim == 2 and x.shape[0] == num_cols
     ):

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .._compat.modes import has_storage, is_capturing
 from .._compat.streams import Handover
-from .._compat.torch_private import bare, version_of
+from .._compat.torch_private import bare
 from .by_contents import ByContents, same_indices, sketch
 from .prepared import Reuse, can_prepare, prepare, spmm_prepared
 from .reordered_values import ReorderedValues
@@ -119,23 +119,27 @@ def _find_by_contents(
 class TransposeCache:
     """A pattern's transpose and prepared form, each computed when it is first worth it.
 
-    Eager autograd nodes hold on to it. `wish` says when to prepare, as for a Reuse.
+    Eager autograd nodes hold on to it. It stands for one state of the indices, which have these
+    `versions`; an edit gives the pattern a new cache. `wish` says when to prepare, as for a Reuse.
     """
 
-    def __init__(self, token: Tensor, wish: bool | None = None) -> None:
+    def __init__(self, token: Tensor, versions: tuple[int, int], wish: bool | None) -> None:
         self.token = token
+        self.versions = versions
         self.wish = wish
-        self._reuse = Reuse()
-        self._reuse_versions = (0, 0)
+        self.reuse = Reuse()
         self._transpose: Transpose | None = None
-        self._versions = (0, 0)
         # A CUDA graph keeps the addresses it has read, so it may only use what the user has asked
-        # to keep, and that lives as long as this cache.
+        # to keep, and that lives as long as this cache and its successors.
         self._pinned: Transpose | None = None
 
+    def successor(self, versions: tuple[int, int]) -> "TransposeCache":
+        cache = TransposeCache(self.token, versions, self.wish)
+        cache._pinned = self._pinned
+        return cache
+
     def get(self, rowptr: Tensor, col: Tensor, num_cols: int) -> Transpose:
-        versions = version_of(rowptr), version_of(col)
-        transpose = self._transpose if versions == self._versions else None
+        transpose = self._transpose
         if is_capturing(col):
             if transpose is not None and transpose is self._pinned:
                 return transpose
@@ -148,48 +152,33 @@ class TransposeCache:
         else:
             transpose = Transpose(rowptr, col, num_cols)
             transpose.prepare_for_reuse()
-        self._transpose, self._versions = transpose, versions
+        self._transpose = transpose
         self._share_form(rowptr, col)
         return transpose
 
-    def current_form(self, rowptr: Tensor, col: Tensor) -> Tensor | None:
-        """The form, if there is one and the indices have not been edited since."""
-        form = self._reuse.form
-        if form is None or (version_of(rowptr), version_of(col)) != self._reuse_versions:
-            return None
-        return form
-
     def form_for(self, rowptr: Tensor, col: Tensor, x: Tensor) -> Tensor | None:
         """Counts a product with `x`, and prepares the pattern once that is due."""
-        # Nothing tells of an edit of an inference tensor, so only the user can vouch for one.
-        if self.wish is None and (col.is_inference() or rowptr.is_inference()):
-            return None
-        self._follow_edits(rowptr, col)
-        had_form = self._reuse.form is not None
-        form = self._reuse.form_for(rowptr, col, x, self.wish)
-        if not had_form and form is not None:
-            self._share_form(rowptr, col)
-        return form
+        if self.reuse.form is None:
+            # Nothing tells of an edit of an inference tensor, so only the user can vouch for one.
+            if self.wish is None and (col.is_inference() or rowptr.is_inference()):
+                return None
+            if self.reuse.form_for(rowptr, col, x, self.wish) is not None:
+                self._share_form(rowptr, col)
+        return self.reuse.form
 
     def set_wish(self, wish: bool, rowptr: Tensor, col: Tensor, num_cols: int) -> None:
         self.wish = wish
-        self._follow_edits(rowptr, col)
         if not wish:
-            self._reuse = Reuse()
+            self.reuse = Reuse()
             if self._transpose is not None:
                 self._transpose.reuse = Reuse()
-        elif self._reuse.form is None and can_prepare(rowptr, col, num_cols):
-            self._reuse.form = prepare(rowptr, col, num_cols)
+        elif self.reuse.form is None and can_prepare(rowptr, col, num_cols):
+            self.reuse.form = prepare(rowptr, col, num_cols)
             self._share_form(rowptr, col)
-
-    def _follow_edits(self, rowptr: Tensor, col: Tensor) -> None:
-        versions = version_of(rowptr), version_of(col)
-        if versions != self._reuse_versions:
-            self._reuse, self._reuse_versions = Reuse(), versions
 
     def _share_form(self, rowptr: Tensor, col: Tensor) -> None:
         """A symmetric pattern needs one form for both directions."""
-        form, transpose = self.current_form(rowptr, col), self._transpose
+        form, transpose = self.reuse.form, self._transpose
         if form is not None and transpose is not None and transpose.is_same_as(rowptr, col):
             transpose.reuse.form = form
 

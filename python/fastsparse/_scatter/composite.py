@@ -19,7 +19,8 @@ def _is_negligible(eps: float) -> bool:
 
 def _shift_by_eps(grouping: Grouping, src: Tensor, eps: float) -> Tensor:
     """log(s + eps) - log(s), where s is a group's sum of exp(x - max)."""
-    return (eps * grouping.extremum(True, grouping.reduce("softmax", src))[0]).log1p()
+    largest_share = grouping.extremum(True, grouping.reduce("softmax", src))[0]
+    return (eps * largest_share).log1p().to(src.dtype)  # CUDA's autocast widens log1p
 
 
 def scatter_softmax(
