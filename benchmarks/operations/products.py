@@ -80,7 +80,8 @@ def by_cusparse(algorithm: str, graph: Graph) -> Product:
 
 
 def by_graphblas(into_zeros: bool, graph: Graph, width: int) -> Call:
-    require(graph.col.is_cpu)
+    # A new result is built in a sparse form, at several times the memory.
+    require(graph.col.is_cpu and (into_zeros or graph.sizes[0] * width <= 1 << 26))
     return graphblas.product(torch_csr(graph), operands(graph, width)[0], into_zeros)
 
 

@@ -156,11 +156,12 @@ class Pattern:
     @python_only
     def quick_product(self, value: Tensor | None, x: Tensor) -> Tensor | None:
         cache, rowptr = self._transpose_cache, self.known_rowptr
-        if cache is None or rowptr is None or cache.reuse.form is None:
+        form = None if cache is None else cache.reuse.form
+        if cache is None or form is None or rowptr is None:
             return None
-        if cache.versions != self.versions():
+        if cache.versions != (version_of(rowptr), version_of(self.col)):
             return None
-        return quick_product(cache, rowptr, self.col, self.sizes[1], value, x)
+        return quick_product(cache, form, rowptr, self.col, value, x)
 
     @python_only
     @with_typed_errors

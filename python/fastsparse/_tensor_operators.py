@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 from torch import Tensor
-from torch.compiler import is_compiling, is_dynamo_compiling
+from torch.compiler import is_dynamo_compiling
 
-from ._compat.torch_private import break_graph, call_without_torch_function
+from ._compat.torch_private import break_graph, call_without_torch_function, compile_context
 from ._sparse import arithmetic, elementwise, matmul
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class _WhileCompiling(classmethod):  # type: ignore[type-arg]
     """At other times a `__torch_function__` would make torch take a matrix for a tensor."""
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
-        if instance is not None and not is_compiling():
+        if instance is not None and compile_context() is None:
             raise AttributeError("__torch_function__")
         return super().__get__(instance, owner)
 

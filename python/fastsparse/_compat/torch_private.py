@@ -21,7 +21,8 @@ NAMES = {
     "_C._dispatch_tls_local_include_set": "quick calls, and keeping derived indices",
     "_C._autograd._get_current_graph_task_keep_graph": "freeing a transpose after its last use",
     "_C._functorch.get_interpreter_stack": "saving no more than gradients need in torch.func",
-    "_C.DisableTorchFunctionSubclass": "matrices as arguments of scripted functions",
+    "_C.DisableTorchFunctionSubclass": "matrices as arguments of torch's functions while compiling",
+    "_guards.CompileContext.try_get": "naming the method to use in place of an operator",
     "_C._has_storage": "quick calls",
     "autograd.forward_ad._current_level": "quick calls",
     "Tensor._version": "noticing edits of indices without clear_cache_()",
@@ -60,6 +61,8 @@ in_func_transform = _FOUND["_C._are_functorch_transforms_active"] or (lambda: Tr
 is_unwrapped = _FOUND["_C._has_storage"] or (lambda _: False)
 keeps_graph = _FOUND["_C._autograd._get_current_graph_task_keep_graph"] or (lambda: True)
 has_hooks_for_every_module = _FOUND["nn.modules.module._has_any_global_hook"] or (lambda: True)
+# Not None while Dynamo looks at a function. PyTorch 2.10 has no public way to tell.
+compile_context = _FOUND["_guards.CompileContext.try_get"] or (lambda: None)
 script_overload = _FOUND["jit._overload"]
 script_drop = _FOUND["_jit_internal._drop"]
 pytree = _FOUND["utils._pytree"]

@@ -45,26 +45,22 @@ class _Sum(torch.autograd.Function):
 
 
 def quick_product(
-    cache: TransposeCache, rowptr: Tensor, col: Tensor, num_cols: int, value: Tensor | None, x: Any
+    cache: TransposeCache, form: Tensor, rowptr: Tensor, col: Tensor, value: Tensor | None, x: Any
 ) -> Tensor | None:
-    """None unless the pattern is prepared and the call is of the commonest kind."""
-    form = cache.reuse.form
-    if form is None or not (
-        is_plain_tensor(x) and x.is_cpu and x.ndim == 2 and x.shape[0] == num_cols
-    ):
+    """None unless the call is of the commonest kind. The operator checks shapes and devices."""
+    if not is_plain_tensor(x):
         return None
-    if value is not None:
-        if type(value) is not Tensor or value.dtype is not x.dtype or value.ndim != 1:
-            return None
-        if value.requires_grad or not is_unwrapped(value):
-            return None
+    if value is not None and (type(value) is not Tensor or value.dtype is not x.dtype):
+        return None
     try:
         if is_grad_enabled():
             if not is_unwrapped(x):
                 return None
+            if value is not None and (value.requires_grad or not is_unwrapped(value)):
+                return None
             if x.requires_grad:
-                return _Sum.apply(x, (form, rowptr, col, value, cache))
+                is_matrix = x.ndim == 2
+                return _Sum.apply(x, (form, rowptr, col, value, cache)) if is_matrix else None
         return spmm_prepared(form, rowptr, col, None, value, x, False)
-    except Exception as error:
-        raise_if_tagged(error)
-        raise
+    except (IndexError, ValueError, RuntimeError):
+        return None  # the general path meets the same error, and words it
