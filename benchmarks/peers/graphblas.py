@@ -17,12 +17,16 @@ def product(csr: Tensor, x: Tensor, into_zeros: bool) -> Call:
     left = graphblas.Matrix.from_csr(*arrays, ncols=csr.size(1))
     right = graphblas.Matrix.ss.import_fullr(x.detach().numpy())
 
+    # One matrix holds every result: a discarded one keeps its memory until Python collects cycles.
+    out = graphblas.Matrix(np.float32, csr.size(0), x.size(1))
+
     def multiply() -> Any:
-        if not into_zeros:
-            return left.mxm(right).new().wait()
-        zeros = np.zeros((csr.size(0), x.size(1)), np.float32)
-        out = graphblas.Matrix.ss.import_fullr(zeros, take_ownership=True)
-        out(graphblas.binary.plus) << left.mxm(right)
+        out.clear()
+        if into_zeros:
+            out.ss.pack_fullr(np.zeros(out.shape, np.float32), take_ownership=True)
+            out(graphblas.binary.plus) << left.mxm(right)
+        else:
+            out << left.mxm(right)
         return out.wait()
 
     return multiply

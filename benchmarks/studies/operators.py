@@ -1,6 +1,7 @@
 """Times single operations beside their peers on either device, and checks every result first."""
 
 import dataclasses
+import gc
 import json
 import os
 import platform
@@ -94,6 +95,7 @@ def run(options: Namespace) -> None:
                 results.append(result)
                 print(json.dumps(dataclasses.asdict(result)), file=file, flush=True)
             fastsparse.check_errors()
+            gc.collect()  # some peers' operands are in reference cycles
     peer.close()
 
     print(report.tables(results))
