@@ -33,10 +33,16 @@ void join_parts(const Form& form, const GatherReduce& problem, int64_t slice, st
   }
 }
 
+int64_t footprint(const Form& form, int64_t row_bytes) {
+  return (form.num_cols + form.num_rows) * row_bytes;
+}
+
 Reach reach_of(const Form& form, int64_t row_bytes) {
-  if (form.num_cols * row_bytes <= kPrivateCacheBytes / 2) return Reach::kCore;
-  const bool fits = (form.num_cols + form.num_rows) * row_bytes <= int64_t{10} << 20;
-  return fits ? Reach::kSharedCache : Reach::kMemory;
+  if (footprint(form, row_bytes) > int64_t{10} << 20) return Reach::kMemory;
+  // Rows of one line take so few instructions that the processor runs far enough ahead by itself.
+  const bool is_near =
+      row_bytes <= kCacheLine || form.num_cols * row_bytes <= kPrivateCacheBytes / 2;
+  return is_near ? Reach::kCore : Reach::kSharedCache;
 }
 
 // Writes the weights of the entries [begin, end) to their places in `ordered`.
@@ -108,6 +114,7 @@ class Product {
 
   void run_task(int64_t slice, int64_t task, int worker) const {
     const DenseOutput& out = problem_.output.values;
+    const int64_t row_bytes = problem_.width * int64_t{sizeof(T)};
     PanelProduct rows{
         .form = &form_,
         .weights = weights_,
@@ -115,7 +122,8 @@ class Product {
         .x = static_cast<const T*>(problem_.x.data) + problem_.x.offset(slice, 0),
         .x_stride = problem_.x.row_stride,
         .width = problem_.width,
-        .reach = reach_of(form_, problem_.width * int64_t{sizeof(T)}),
+        .reach = reach_of(form_, row_bytes),
+        .prefetching = prefetching_for(footprint(form_, row_bytes)),
         .out = static_cast<T*>(out.data) + out.offset(slice, 0),
         .out_stride = out.row_stride,
         .divides = is_mean(problem_.output.reduction),

@@ -1,6 +1,7 @@
 // The interface of the inner loops over a prepared pattern.
 #pragma once
 
+#include "cpu/prefetch.h"
 #include "cpu/prepared/format.h"
 
 namespace fastsparse::cpu::prepared {
@@ -18,6 +19,7 @@ struct PanelProduct {
   int64_t x_stride = 0;
   int64_t width = 0;
   Reach reach = Reach::kCore;
+  Prefetching prefetching;  // from memory
   void* out = nullptr;
   int64_t out_stride = 0;
   bool divides = false;  // by the length of the segment

@@ -1,7 +1,6 @@
 // Sums over the panels of a prepared pattern. Nothing is checked here: the form is our own.
 #include "cpu/prepared/panel_product.h"
 
-#include "cpu/prefetch.h"
 #include "cpu/simd/tiles.h"
 
 namespace fastsparse::cpu::FS_ISA {
@@ -66,7 +65,7 @@ FS_INLINE void prefetch_tile(const void* row, bool straddles_lines, int64_t last
   if (straddles_lines) prefetch<kLevel>(row, (last + P::kSize - 1) * int64_t{sizeof(T)});
 }
 
-template <Reach kReach, class P, int kPacks>
+template <Reach kReach, Prefetch kLevel, class P, int kPacks>
 class SegmentSums {
  public:
   FS_INLINE SegmentSums(const PanelProduct& product, TileShape<P, kPacks> shape)
@@ -74,6 +73,7 @@ class SegmentSums {
         shape_(shape),
         x_(static_cast<const T*>(product.x) + shape.first),
         x_stride_(product.x_stride),
+        distance_(product.prefetching.distance(kBytes, prepared::kPadding)),
         straddles_lines_((reinterpret_cast<uintptr_t>(x_) | x_stride_ * sizeof(T)) %
                              lesser(kBytes, kCacheLine) !=
                          0) {}
@@ -91,7 +91,7 @@ class SegmentSums {
     for (const Segment* end = segment + product_.panel.num_segments; segment != end; ++segment) {
       const int64_t length = segment->length;
       const T* own = weights + (segment->first_entry & entry_mask);
-      if constexpr (!kIsPlain) prefetch_for(segment[4], columns, length);
+      if constexpr (!kIsPlain) prefetch_for(segment[4], columns);
       Sums<P, kPacks> sums;
       int64_t entry = 0;
       if (kPacks <= 2 && length >= shortest) [[unlikely]]
@@ -114,10 +114,8 @@ class SegmentSums {
       FS_UNROLL
       for (int64_t byte = 0; byte < kBytes; byte += 2 * kCacheLine) prefetch(ahead, byte);
     } else if constexpr (kReach == Reach::kMemory) {
-      // L2 tracks more misses than L1 does.
-      constexpr int64_t kDistance = lesser(256 / ceil_div(kBytes, kCacheLine), prepared::kPadding);
-      prefetch_tile<Prefetch::kToL2, P, kPacks>(
-          unchecked_address(x_, column[kDistance] * x_stride_), straddles_lines_, shape_.last);
+      prefetch_tile<kLevel, P, kPacks>(unchecked_address(x_, column[distance_] * x_stride_),
+                                       straddles_lines_, shape_.last);
     }
     sums.add(static_cast<const T*>(unchecked_address(x_, *column * x_stride_)), shape_, weight);
   }
@@ -139,29 +137,32 @@ class SegmentSums {
     return entry;
   }
 
-  // The processor's own prefetcher falls behind on these, or cannot follow a clustered order.
-  FS_INLINE void prefetch_for(const Segment& later, const uint32_t* columns, int64_t length) const {
+  // The processor's own prefetcher falls behind on these, or cannot follow a clustered order. A
+  // loop over their lines would be mispredicted once for each row.
+  FS_INLINE void prefetch_for(const Segment& later, const uint32_t* columns) const {
     const T* weights =
         static_cast<const T*>(product_.weights) + (later.first_entry & product_.entry_mask);
-    for (int64_t byte = 0; byte <= later.length * int64_t{sizeof(T)}; byte += kCacheLine)
-      prefetch(weights, byte);
-    for (int64_t byte = 0; byte <= length * 4; byte += kCacheLine) prefetch(columns, 1024 + byte);
+    prefetch(weights);
+    prefetch(unchecked_address(weights, later.length / 2));
+    prefetch(unchecked_address(weights, later.length));
+    prefetch(columns, 1024);
     if (product_.streams) return;
     const int64_t row = later.target * product_.out_stride + shape_.first;
     prefetch_tile<Prefetch::kToL1, P, kPacks>(unchecked_address(static_cast<T*>(product_.out), row),
-                                              false, 0);
+                                              true, shape_.last);
   }
 
   const PanelProduct& product_;
   TileShape<P, kPacks> shape_;
   const T* x_;
   int64_t x_stride_;
+  int64_t distance_;
   bool straddles_lines_;
 };
 
-template <Reach kReach, class P, int kPacks>
+template <Reach kReach, Prefetch kLevel = Prefetch::kToL1, class P, int kPacks>
 [[gnu::noinline]] void sum_segments(const PanelProduct& product, TileShape<P, kPacks> shape) {
-  const SegmentSums<kReach, P, kPacks> sums(product, shape);
+  const SegmentSums<kReach, kLevel, P, kPacks> sums(product, shape);
   if constexpr (kReach != Reach::kMemory) {
     if (!(product.form->is_clustered || product.divides || product.streams))
       return sums.template run<true>();
@@ -229,7 +230,9 @@ FS_INLINE void sum_tile(const PanelProduct& product, TileShape<P, kPacks> shape)
   if (product.reach == Reach::kCore) return sum_segments<Reach::kCore>(product, shape);
   if (product.reach == Reach::kSharedCache)
     return sum_segments<Reach::kSharedCache>(product, shape);
-  sum_segments<Reach::kMemory>(product, shape);
+  if (product.prefetching.level == Prefetch::kToL1)
+    return sum_segments<Reach::kMemory>(product, shape);
+  sum_segments<Reach::kMemory, Prefetch::kToL2>(product, shape);
 }
 
 template <class T>
