@@ -155,7 +155,8 @@ def _pyg_neighbors(kind: str) -> Callable[[str, Graph], Prepared]:
     def prepare(name: str, graph: Graph) -> Prepared:
         sample, seeds = _pyg_sampler(name).neighbor_sample, _batches(graph, 1024)
         # With these times, rows that are sorted by column are sorted by time.
-        middle = {"disjoint": True, "seed_time": torch.full([1024], graph.sizes[0] // 2)}
+        seed_time = torch.full([min(1024, graph.sizes[0])], graph.sizes[0] // 2)
+        middle = {"disjoint": True, "seed_time": seed_time}
         by_kind: dict[str, dict[str, Any]] = {
             "plain": {},
             "disjoint": {"disjoint": True},

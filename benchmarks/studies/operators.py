@@ -8,7 +8,7 @@ import platform
 import sys
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections import defaultdict
 from pathlib import Path
 
 import torch
@@ -57,19 +57,22 @@ def chosen(names: list[str]) -> list[Operation]:
     return [each for name in names or GROUPS for each in GROUPS.get(name) or [OPERATIONS[name]]]
 
 
-def cases(options: Namespace, setting: Setting) -> Iterator[tuple[Operation, str, int]]:
+def cases(options: Namespace, setting: Setting) -> list[tuple[Operation, str, int]]:
+    """Graph by graph, so that a run that is cut short has still met every operation."""
     sources = graphs.sources(options.graphs or graphs.DEFAULTS[setting.device.type])
+    by_turn: dict[int, list[tuple[Operation, str, int]]] = defaultdict(list)
     for operation in chosen(options.names):
         if setting.device.type in operation.devices:
             has_widths = len(operation.widths) > 1 and options.widths
-            for source in operation.subjects or sources:
-                for width in options.widths if has_widths else operation.widths:
-                    yield operation, source, width
+            for turn, source in enumerate(operation.subjects or sources):
+                widths = options.widths if has_widths else operation.widths
+                by_turn[turn] += [(operation, source, width) for width in widths]
+    return [case for each in by_turn.values() for case in each]
 
 
 def run(options: Namespace) -> None:
     setting = setting_of(options)
-    listed, deadline = list(cases(options, setting)), time.monotonic() + 60 * options.minutes
+    listed, deadline = cases(options, setting), time.monotonic() + 60 * options.minutes
     peer = Peer(options.peer_python)
     is_gpu = setting.device.type == "cuda"
     heading = {
