@@ -4,6 +4,7 @@
 #include <mutex>
 #include <stdexcept>
 #include <string>
+#include <thread>
 
 #include "cuda/status.h"
 
@@ -36,10 +37,14 @@ Context::Device& current_device(int index) {
   return devices.try_emplace(index, index).first->second;
 }
 
-bool is_capturing(cudaStream_t stream) {
+cudaStreamCaptureStatus capture_status(cudaStream_t stream) {
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
   check(cudaStreamIsCapturing(stream, &status), "query the stream");
-  return status != cudaStreamCaptureStatusNone;
+  return status;
+}
+
+bool is_capturing(cudaStream_t stream) {
+  return capture_status(stream) != cudaStreamCaptureStatusNone;
 }
 
 }  // namespace
@@ -74,6 +79,16 @@ void Context::finish() const {
   device_.faults.raise_fault();
 }
 
+void Context::require_working() const {
+  const cudaStreamCaptureStatus capture = capture_status(stream_);
+  if (capture == cudaStreamCaptureStatusInvalidated) {
+    check(cudaErrorStreamCaptureInvalidated, "allocate memory");
+  }
+  if (capture == cudaStreamCaptureStatusActive) return;  // a query would end the capture
+  const cudaError_t status = cudaStreamQuery(stream_);
+  if (status != cudaErrorNotReady) check(status, "allocate memory after an earlier error");
+}
+
 int64_t Context::read(const int64_t* number) const {
   if (is_capturing(stream_)) {
     throw std::runtime_error(std::string("fastsparse: ") + operator_name_ +
@@ -98,6 +113,16 @@ std::vector<int> used_devices() {
 void finish_device(int device) {
   FaultChannel& faults = current_device(device).faults;
   check(cudaDeviceSynchronize(), "finish the device's work");
+  faults.raise_fault();
+}
+
+void finish_stream_by(std::chrono::steady_clock::time_point deadline, int device,
+                      cudaStream_t stream) {
+  FaultChannel& faults = current_device(device).faults;
+  while (cudaStreamQuery(stream) == cudaErrorNotReady &&
+         std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
   faults.raise_fault();
 }
 

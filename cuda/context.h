@@ -2,6 +2,7 @@
 
 #include <cuda_runtime.h>
 
+#include <chrono>
 #include <cstdint>
 #include <vector>
 
@@ -33,6 +34,9 @@ class Context {
   // Waits for the stream and throws its fault. During graph capture nothing has run to wait for.
   void finish() const;
 
+  // Throws if an earlier error has ended the device's context or the stream's capture.
+  void require_working() const;
+
   // Finishes, and returns a number from device memory.
   int64_t read(const int64_t* number) const;
 
@@ -51,5 +55,9 @@ std::vector<int> used_devices();
 
 // Waits for every stream of `device`, which must be current, and throws its fault.
 void finish_device(int device);
+
+// The same for one stream, which gets until `deadline` and may have failed.
+void finish_stream_by(std::chrono::steady_clock::time_point deadline, int device,
+                      cudaStream_t stream);
 
 }  // namespace fastsparse::cuda

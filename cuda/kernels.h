@@ -16,6 +16,8 @@ void run(Context& context, const AttentionGradient& problem);
 void run(Context& context, const DropoutFactors& problem);
 void run(Context& context, const EntryProduct& problem);
 void run(Context& context, const MessageWinners& problem);
+void run(Context& context, const WinnerGradientOfX& problem);
+void run(Context& context, const WinnerGradientOfValues& problem);
 void run(Context& context, const IndexSort& problem);
 void run(Context& context, const Transpose& problem);
 void run(Context& context, const CompressIndex& problem);

@@ -40,7 +40,14 @@ void launch_reduce(Context& context, const GatherReduce& problem, const ReducePl
   join({.stride = int64_t{1} << plan.log_prejoin_length});
 }
 
-// Every tile reads all the weights, so their random order is undone once, ahead of the tiles.
+// Every tile reads all the weights. In a random order that is cheap only while they stay in L2.
+bool repays_ordering(const Context& context, const GatherReduce& problem, const ReducePlan& plan) {
+  if (problem.weights.data == nullptr || !problem.weights.index.present()) return false;
+  const int64_t bytes =
+      problem.csr.num_entries * problem.weights.entry_stride * element_bytes(problem.dtype);
+  return plan.num_tiles > 2 && 4 * bytes > context.l2_bytes();
+}
+
 Weights in_entry_order(Context& context, const GatherReduce& problem) {
   const Weights& weights = problem.weights;
   const int64_t count = problem.csr.num_entries;
@@ -66,13 +73,11 @@ Weights in_entry_order(Context& context, const GatherReduce& problem) {
 
 void run(Context& context, const GatherReduce& problem) {
   if (problem.csr.num_rows == 0 || problem.num_slices == 0 || problem.width == 0) return;
-  GatherReduce ordered = problem;
-  if (problem.weights.data != nullptr && problem.weights.index.present()) {
-    ordered.weights = in_entry_order(context, problem);
-  }
   visit_reducer(problem.dtype, problem.output.reduction, [&]<class Reducer>() {
     constexpr int kWidestPack = widest_pack<Reducer>();
-    const ReducePlan plan = plan_reduce(context, ordered, kWidestPack);
+    const ReducePlan plan = plan_reduce(context, problem, kWidestPack);
+    GatherReduce ordered = problem;
+    if (repays_ordering(context, problem, plan)) ordered.weights = in_entry_order(context, problem);
     if (plan.pack_size == 1) {
       launch_reduce<Reducer, 1>(context, ordered, plan);
     } else {

@@ -6,8 +6,7 @@
 #pragma once
 
 #include "cuda/faults.cuh"
-#include "cuda/reduce_plan.cuh"
-#include "cuda/row_state.cuh"
+#include "cuda/reduce_entries.cuh"
 #include "cuda/search.cuh"
 
 namespace fastsparse::cuda {
@@ -18,100 +17,6 @@ struct Slots {
   int64_t* rows;  // the long row that the slot holds a sound piece of, or kNoIndex
   State* states;  // one per lane of a group
 };
-
-// Where a tile starts in a row.
-struct TilePlace {
-  int64_t slice;
-  int64_t feature;
-};
-
-template <int kPack>
-FS_DEVICE TilePlace tile_place(const ReducePlan& plan, int64_t tile) {
-  const auto [slice, tile_in_slice] = plan.tiles_per_slice.divide(tile);
-  return {slice, (tile_in_slice << plan.group.log_size) * kPack};
-}
-
-// An entry, ready for the lanes that will gather it. One that is absent is a tile of zeros with
-// weight zero, so that no load needs a branch and a sum needs no test at all.
-template <class T>
-struct StagedEntry {
-  const T* tile = zero_tile<T>();  // of its row of x
-  Accumulator<T> weight = 0;
-};
-
-// Reads the entries of one tile. A bad column is only noted; its report would crowd the loop.
-template <class T>
-class EntryReader {
- public:
-  FS_DEVICE EntryReader(const GatherReduce& problem, const ReducePlan& plan, TilePlace place)
-      : problem_(problem),
-        row_stride_(plan.x.row_stride),
-        x_(static_cast<const T*>(plan.x.data) + plan.x.offset(place.slice, 0) + place.feature),
-        weights_(static_cast<const T*>(problem.weights.data) +
-                 place.slice * problem.weights.slice_stride) {}
-
-  FS_DEVICE StagedEntry<T> read(int64_t entry) {
-    const Csr& csr = problem_.csr;
-    T weight = narrow<T>(1);
-    if (problem_.weights.data != nullptr) {
-      weight = load_streaming(weights_ + entry * problem_.weights.entry_stride);
-    }
-    const int64_t column = csr.col.present() ? load_streaming(csr.col, entry) : entry;
-    const bool is_valid = in_range(column, csr.num_cols);
-    met_fault_ |= !is_valid;
-    return {is_valid ? x_ + column * row_stride_ : zero_tile<T>(), widen(weight)};
-  }
-
-  FS_DEVICE bool met_fault() const { return met_fault_; }
-
- private:
-  const GatherReduce& problem_;
-  int64_t row_stride_;
-  const T* x_;
-  const T* weights_;
-  bool met_fault_ = false;
-};
-
-// Takes `count` entries from `begin` into `state`, and returns whether a column was bad. The team
-// reads one entry per lane; each group then gathers its share of those rows, kBatch at a time.
-template <int kBatch, class Reducer, int kPack>
-FS_DEVICE bool reduce_entries(const GatherReduce& problem, const ReducePlan& plan, Team team,
-                              TilePlace place, int64_t begin, int count,
-                              RowState<Reducer, kPack>& state) {
-  using T = typename Reducer::Element;
-  const int num_groups = team.size() >> plan.group.log_size;
-  const int group = team.rank() >> plan.group.log_size;
-  // Lanes past the end of the row repeat the tile's first pack.
-  const unsigned own_feature = plan.group.rank() * kPack;
-  const unsigned feature =
-      kept_in_register(place.feature + own_feature < problem.width ? own_feature : 0);
-
-  EntryReader<T> reader(problem, plan, place);
-  for (int done = 0; any_in_warp(done < count); done += team.size()) {
-    StagedEntry<T> staged;
-    if (done + team.rank() < count) staged = reader.read(begin + done + team.rank());
-    const int num_staged = lesser(count - done, team.size());
-    int first = group;
-#pragma unroll 1
-    do {
-      Pack<T, kPack> rows[kBatch];
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        rows[i] = load_pack<kPack>(team.from(first + i * num_groups, staged.tile) + feature);
-      }
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        const int source = first + i * num_groups;
-        const auto weight = team.from(source, staged.weight);
-        if (std::is_same_v<Reducer, Sum<T>> || source < num_staged) {
-          state.add(rows[i], weight, begin + done + source);
-        }
-      }
-      first += kBatch * num_groups;
-    } while (any_in_warp(first < num_staged));
-  }
-  return team.any(reader.met_fault());
-}
 
 // Called by the lanes of one group.
 template <class Reducer, int kPack>
@@ -162,16 +67,12 @@ __global__ void __launch_bounds__(kMostReduceWarps* kWarpSize, kResidentBlocks<R
   const TilePlace place = tile_place<kPack>(plan, tile);
   const auto count = static_cast<int>(entries.size());
   auto state = RowState<Reducer, kPack>::empty();
-  // A group's share of a round is as many entries as it has lanes.
-  const bool is_faulty =
-      plan.group.size() >= kLoadsInFlight
-          ? reduce_entries<kLoadsInFlight>(problem, plan, team, place, entries.begin, count, state)
-          : reduce_entries<1>(problem, plan, team, place, entries.begin, count, state);
+  const bool is_faulty = reduce_entries(problem, plan, team, place, entries.begin, count, state);
   state.merge_groups(plan.group, team);
   if (is_faulty) [[unlikely]] {
 #pragma unroll 1
     for (int i = team.rank(); i < count; i += team.size()) {
-      checked_index(csr.col, entries.begin + i, csr.num_cols, faults);
+      report_entry(problem, entries.begin + i, faults);
     }
   }
 

@@ -53,15 +53,18 @@ void plan_features(Context& context, const GatherReduce& problem, int widest_pac
   plan.num_tiles = problem.num_slices * tiles_per_slice;
 }
 
-void plan_entries(const Tuning& tuning, const Csr& csr, ReducePlan& plan) {
+void plan_entries(const Tuning& tuning, const GatherReduce& problem, ReducePlan& plan) {
+  const Csr& csr = problem.csr;
   const int64_t mean_length = csr.num_entries / csr.num_rows;
   const int log_groups = floor_log2(mean_length / tuning.entries_per_group);
   plan.team = {lesser(plan.group.log_size + log_groups, kLogWarpSize)};
 
   const int groups = plan.team.size() / plan.group.size();
-  const int entries_per_step = groups * (plan.group.size() >= kLoadsInFlight ? kLoadsInFlight : 1);
-  plan.long_rows = {csr.num_entries, tuning.piece_steps * entries_per_step,
+  plan.long_rows = {csr.num_entries, tuning.piece_steps * groups * kLoadsInFlight,
                     ceil_div(tuning.most_slots, plan.num_tiles)};
+  if (in_range(problem.longest_row, plan.long_rows.piece_length() + 1)) {
+    plan.long_rows = LongRows::uncut(csr.num_entries);  // which leaves nothing to join
+  }
   const int64_t num_slots = plan.long_rows.num_slots();
 
   // One warp joins all the slots of a row. A launch to shorten that chain pays when the rows are
@@ -84,7 +87,7 @@ bool runs_tile_after_tile(const GatherReduce& problem) {
 ReducePlan plan_reduce(Context& context, const GatherReduce& problem, int widest_pack) {
   ReducePlan plan;
   plan_features(context, problem, widest_pack, plan);
-  plan_entries(context.tuning(), problem.csr, plan);
+  plan_entries(context.tuning(), problem, plan);
   const int64_t row_jobs = ceil_div(problem.csr.num_rows, plan.team.per_warp());
   const int64_t num_slots = plan.long_rows.num_slots();
   plan.reduce_order = {plan.num_tiles, num_slots + row_jobs, runs_tile_after_tile(problem)};

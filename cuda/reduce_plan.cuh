@@ -1,5 +1,6 @@
 // How a gather-reduce is shared out. The plan follows from shapes, alignment and the size of L2
-// alone, so it needs no look at the device and its results repeat to the bit.
+// alone, so it needs no look at the device and its results repeat to the bit. A caller who knows
+// that no row is long saves the slots, and gets the same bits.
 //
 //   tile    the features of one slice that a group covers; each tile is a pass over the entries
 //   group   the lanes that read one row of x together, one pack each

@@ -5,7 +5,7 @@
 #include "cuda/kernels.h"
 #include "cuda/pack.cuh"
 #include "cuda/pad_rows.h"
-#include "cuda/warp.cuh"
+#include "cuda/search.cuh"
 
 namespace fastsparse::cuda {
 namespace {
@@ -16,7 +16,7 @@ constexpr int kEntriesInFlight = 4;
 constexpr int64_t kGroupBytes = 128;
 
 struct SddmmPlan {
-  IndexArray rows;  // of every entry
+  int64_t num_warps = 0;
   Team group;
   int64_t num_outputs = 1;  // per entry
   Divisor outputs;
@@ -84,19 +84,33 @@ FS_DEVICE Accumulator<T> product_of(const Sddmm& problem, const SddmmPlan& plan,
   return product;
 }
 
+// The row of each lane's entry, which is one of the 32 from `first` on.
+FS_DEVICE int64_t row_of_lane(const Csr& csr, int64_t first, int64_t entry) {
+  const int64_t first_row = warp_row_of_entry(csr, first);
+  // Only empty rows can put it further on.
+  int64_t end = lesser(first_row + kWarpSize, csr.num_rows);
+  if (csr.rowptr[end] <= entry) end = csr.num_rows;
+  return lower_bound(csr.rowptr, first_row + 1, end, entry + 1) - 1;
+}
+
 template <class T, int kPack>
 __global__ void __launch_bounds__(kWarpsPerBlock* kWarpSize, 5)
     sddmm_kernel(Sddmm problem, SddmmPlan plan, FaultSink faults) {
   const Csr& csr = problem.csr;
-  const auto [chunk, output] = plan.outputs.divide(warp_index());
-  if (chunk * kWarpSize >= csr.num_entries) return;
+  const int64_t warp = warp_index();
+  check_pointers(csr, thread_index(), faults);
+  if (warp >= plan.num_warps) return;
+  const auto [chunk, output] = plan.outputs.divide(warp);
   // Spare lanes repeat the last entry and a bad column reads row 0, so that no load has a branch.
   const int64_t position = chunk * kWarpSize + lane_index();
   const int64_t entry = lesser(position, csr.num_entries - 1);
   const int64_t column = csr.col.present() ? load_streaming(csr.col, entry) : entry;
   const bool is_valid = in_range(column, csr.num_cols);
+  const int64_t row = row_of_lane(csr, chunk * kWarpSize, entry);
+  const Span span = quickly_checked_span(csr, row, faults);
+  const bool is_in_row = span.begin <= entry && entry < span.end;
   const Operands<T> own{
-      static_cast<const T*>(problem.a.data) + problem.a.offset(output, plan.rows[entry]),
+      static_cast<const T*>(problem.a.data) + problem.a.offset(output, row),
       static_cast<const T*>(problem.b.data) + problem.b.offset(output, is_valid ? column : 0)};
 
   const Accumulator<T> product = plan.group.size() >= kEntriesInFlight
@@ -105,7 +119,7 @@ __global__ void __launch_bounds__(kWarpsPerBlock* kWarpSize, 5)
   if (position != entry) return;
   if (!is_valid) checked_index(csr.col, entry, csr.num_cols, faults);
   static_cast<T*>(problem.out)[entry * plan.num_outputs + output] =
-      is_valid ? narrow<T>(product) : faulty_value<T>();
+      is_valid && is_in_row ? narrow<T>(product) : faulty_value<T>();
 }
 
 // Returns whether both operands can be read in 16-byte packs, after padding them if that pays.
@@ -130,15 +144,16 @@ bool prepare_packs(Context& context, Sddmm& problem) {
 }
 
 template <class T, int kPack>
-void launch_sddmm(Context& context, const Sddmm& problem, const IndexArray& rows) {
+void launch_sddmm(Context& context, const Sddmm& problem) {
   const int64_t most_lanes = lesser<int64_t>(kGroupBytes / (kPack * sizeof(T)), kWarpSize);
   const int64_t num_outputs = problem.sum_slices ? 1 : problem.num_slices;
-  const SddmmPlan plan{.rows = rows,
+  const SddmmPlan plan{.num_warps = ceil_div(problem.csr.num_entries, kWarpSize) * num_outputs,
                        .group = {ceil_log2(lesser(ceil_div(problem.width, kPack), most_lanes))},
                        .num_outputs = num_outputs,
                        .outputs = Divisor(num_outputs),
                        .slices_per_output = problem.sum_slices ? problem.num_slices : 1};
-  const int64_t num_warps = ceil_div(problem.csr.num_entries, kWarpSize) * num_outputs;
+  // A thread also checks one row's pointers.
+  const int64_t num_warps = greater(plan.num_warps, ceil_div(problem.csr.rowptr.size, kWarpSize));
   launch(context, sddmm_kernel<T, kPack>, warps(num_warps, kWarpsPerBlock), problem, plan,
          context.faults());
 }
@@ -146,17 +161,14 @@ void launch_sddmm(Context& context, const Sddmm& problem, const IndexArray& rows
 }  // namespace
 
 void run(Context& context, const Sddmm& problem) {
-  const Csr& csr = problem.csr;
-  const IndexOutput rows = context.scratch().allocate_indices(csr.num_entries, csr.num_rows);
-  run(context, ExpandPointers{csr, rows});
   Sddmm prepared = problem;
-  if (csr.num_cols == 0) prepared.width = 0;  // b has no row 0, and every entry is faulty
+  if (problem.csr.num_cols == 0) prepared.width = 0;  // b has no row 0, and every entry is faulty
   const bool uses_packs = prepare_packs(context, prepared);
   visit_floating(problem.dtype, [&]<class T>() {
     if (uses_packs) {
-      launch_sddmm<T, kFullPack<T>>(context, prepared, rows.as_input("row"));
+      launch_sddmm<T, kFullPack<T>>(context, prepared);
     } else {
-      launch_sddmm<T, 1>(context, prepared, rows.as_input("row"));
+      launch_sddmm<T, 1>(context, prepared);
     }
   });
 }

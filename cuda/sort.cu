@@ -1,4 +1,5 @@
 // The stable sort of bounded keys, and the problems that start with one.
+#include "cuda/atomic_scatter.h"
 #include "cuda/coordinates.cuh"
 #include "cuda/device_wide.h"
 #include "cuda/faults.cuh"
@@ -99,6 +100,7 @@ void run(Context& context, const Transpose& problem) {
 }
 
 void run(Context& context, const Scatter& problem) {
+  if (scatter_by_atomics(context, problem)) return;
   const Sorted sorted = sort(context, problem.index, problem.num_groups);
   const IndexOutput pointers =
       context.scratch().allocate_indices(problem.num_groups + 1, problem.index.size);

@@ -5,7 +5,7 @@
 namespace fastsparse::cuda {
 
 // The constants behind the launch plans. Any positive values give right results, though not the
-// same rounding. `make bench-gpu` can sweep them.
+// same rounding. `python -m benchmarks tuning` sweeps them.
 struct Tuning {
   int64_t l2_percent = 60;        // the share of L2 that one feature tile of x may fill
   int64_t narrowest_tile = 128;   // in bytes; narrower tiles reread the indices too often
@@ -14,6 +14,9 @@ struct Tuning {
   int64_t piece_steps = 32;       // the most batches of loads that a team makes for one row
   int64_t most_slots = 1 << 19;   // of all tiles together; bounds the scratch memory of long rows
   int64_t warps_per_block = 4;    // of the gather-reduce kernels; at most 4
+  // A scatter takes atomics in place of a sort up to either of these.
+  int64_t narrow_scatter = 8;       // features
+  int64_t small_scatter = 1 << 20;  // elements of the source, and of the result
 };
 
 }  // namespace fastsparse::cuda

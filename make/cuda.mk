@@ -11,7 +11,7 @@ test-cuda-library: build test-env
 # Python is not built with AddressSanitizer, so the runtime has to be loaded ahead of it.
 SIMULATED = FASTSPARSE_OPERATOR_LIBRARY=$(abspath $(BUILD_DIR))/tests/sim/libfastsparse_sim.so \
 	LD_PRELOAD="$(foreach name,libasan.so libstdc++.so,$(shell $(CXX) -print-file-name=$(name)))" \
-	ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0
+	ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:allocator_may_return_null=1
 
 # -k picks the tests that take a device.
 test-cuda-sim: build test-env

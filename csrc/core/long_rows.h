@@ -24,6 +24,11 @@ class LongRows {
     if (num_entries > piece_length()) num_slots_ = slot_from(num_entries);
   }
 
+  // Cuts only the rows that a kernel could not count.
+  static LongRows uncut(int64_t num_entries) {
+    return {num_entries, int64_t{1} << kLogLongestPiece, 1};
+  }
+
   FS_INLINE int64_t piece_length() const { return int64_t{1} << log_piece_length_; }
   FS_INLINE int64_t num_slots() const { return num_slots_; }
   FS_INLINE bool is_long(Span row) const { return row.size() > piece_length(); }

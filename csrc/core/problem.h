@@ -22,15 +22,15 @@
 #include "core/problems/softmax.h"
 #include "core/problems/sort.h"
 #include "core/problems/walk.h"
+#include "core/problems/winner_gradients.h"
 
 namespace fastsparse {
 
-using Problem =
-    std::variant<GatherReduce, Scatter, Sddmm, Gather, SoftmaxStep, IndexSort, Transpose,
-                 CompressIndex, ExpandPointers, InspectPattern, FlattenIndex, CountDiagonalEdit,
-                 ApplyDiagonalEdit, GetDiagonal, RandomWalk, Attention, AttentionGradient,
-                 DropoutFactors, EntryProduct, MessageWinners, PrefixSum, InspectPoints,
-                 NeighborSearch, InvertCells, CountImages, ListImages, ResolveImages,
-                 FarthestPoints, GridCells, Matching, SampleEntries>;
+using Problem = std::variant<
+    GatherReduce, Scatter, Sddmm, Gather, SoftmaxStep, IndexSort, Transpose, CompressIndex,
+    ExpandPointers, InspectPattern, FlattenIndex, CountDiagonalEdit, ApplyDiagonalEdit, GetDiagonal,
+    RandomWalk, Attention, AttentionGradient, DropoutFactors, EntryProduct, MessageWinners,
+    PrefixSum, InspectPoints, NeighborSearch, InvertCells, CountImages, ListImages, ResolveImages,
+    FarthestPoints, GridCells, Matching, SampleEntries, WinnerGradientOfX, WinnerGradientOfValues>;
 
 }  // namespace fastsparse

@@ -21,6 +21,9 @@ class Backend {
   // Waits for the work so far, throws its faults, and returns a number from device memory.
   virtual int64_t read(const int64_t* number) = 0;
 
+  // Throws if the device can take no work, which fails an allocation just as a full memory does.
+  virtual void require_working() = 0;
+
   // Sees each allocation before it is first written.
   virtual void on_allocation(void* data, int64_t bytes) = 0;
 };

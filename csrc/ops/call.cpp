@@ -165,6 +165,7 @@ Tensor Call::empty(const Shape& shape, ScalarType type) {
   if (aoti_torch_empty_strided(std::ssize(shape), shape.data(), strides.data(),
                                to<int32_t>(from(type)), device_type_, device_index_,
                                &handle) != AOTI_TORCH_SUCCESS) {
+    backend_->require_working();
     reject("out of memory on " + device_text(device_type_, device_index_) + " for a " +
                to_text(type) + " tensor of shape " + to_text(shape),
            ErrorKind::kMemory);

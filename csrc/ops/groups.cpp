@@ -27,7 +27,8 @@ const IndexArray& Groups::index() {
   return index_;
 }
 
-ReduceResult Groups::reduce(Reduction reduction, const Tensor& src, const Layout& layout) {
+ReduceResult Groups::reduce(Reduction reduction, const Tensor& src, const Layout& layout,
+                            bool may_vary) {
   const DType dtype =
       needs_floating_type(reduction) ? call_.floating_dtype(src, "src") : call_.dtype(src, "src");
   ReduceResult result(call_, reduction, layout.with_rows(size_), src.scalar_type(),
@@ -38,7 +39,8 @@ ReduceResult Groups::reduce(Reduction reduction, const Tensor& src, const Layout
                         .x = dense_input(call_, src, "src", layout),
                         .num_slices = layout.num_slices,
                         .width = layout.width,
-                        .output = result.output};
+                        .output = result.output,
+                        .may_vary = may_vary};
   if (runs_.rowptr.present()) {
     call_.run(scatter.over(runs_));
   } else {

@@ -27,7 +27,9 @@ class Groups {
   // The group of each position, expanded from the pointers if need be.
   const IndexArray& index();
 
-  ReduceResult reduce(Reduction reduction, const Tensor& src, const Layout& layout);
+  // `may_vary` is as in Scatter.
+  ReduceResult reduce(Reduction reduction, const Tensor& src, const Layout& layout,
+                      bool may_vary = false);
 
  private:
   Call& call_;

@@ -8,15 +8,22 @@ namespace {
 using Optional = const OptionalTensor&;
 
 ReduceResult scatter(const char* name, Reduction reduction, const Tensor& src, int64_t dim,
-                     int64_t size, Optional index, Optional ptr, Optional order) {
+                     int64_t size, Optional index, Optional ptr, Optional order,
+                     bool may_vary = false) {
   Call call(name, src, "src");
   const Layout layout = Layout::around(call, src, "src", dim);
-  return Groups(call, layout.num_rows, size, index, ptr, order).reduce(reduction, src, layout);
+  return Groups(call, layout.num_rows, size, index, ptr, order)
+      .reduce(reduction, src, layout, may_vary);
 }
 
 Tensor scatter_sum(const Tensor& src, int64_t dim, int64_t size, Optional index, Optional ptr,
                    Optional order) {
   return scatter("scatter_sum", Reduction::kSum, src, dim, size, index, ptr, order).values;
+}
+
+Tensor scatter_sum_in_any_order(const Tensor& src, int64_t dim, int64_t size, Optional index,
+                                Optional ptr, Optional order) {
+  return scatter("scatter_sum", Reduction::kSum, src, dim, size, index, ptr, order, true).values;
 }
 
 Tensor scatter_mul(const Tensor& src, int64_t dim, int64_t size, Optional index, Optional ptr,
@@ -51,6 +58,7 @@ constexpr const char* kExtremumSignature = "(" FS_GROUP_ARGUMENTS ") -> (Tensor,
 
 const Operators kOperators{
     define<&scatter_sum>("scatter_sum", kPlainSignature),
+    define<&scatter_sum_in_any_order>("_scatter_sum_in_any_order", kPlainSignature),
     define<&scatter_mul>("scatter_mul", kPlainSignature),
     define<&scatter_mean>("scatter_mean", "(" FS_GROUP_ARGUMENTS ", bool floor=False) -> Tensor"),
     define<&scatter_std>("scatter_std", "(" FS_GROUP_ARGUMENTS ", bool unbiased=True) -> Tensor"),

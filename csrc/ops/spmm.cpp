@@ -8,6 +8,7 @@ namespace {
 struct Options {
   OptionalTensor value_order;
   bool writes_arg = false;
+  int64_t longest_row = -1;
 };
 
 ReduceResult spmm(const char* name, Reduction reduction, const Tensor& rowptr, const Tensor& col,
@@ -15,6 +16,7 @@ ReduceResult spmm(const char* name, Reduction reduction, const Tensor& rowptr, c
   Call call(name, x, "x");
   SpmmOperands operands(call, rowptr, col, options.value_order, value, x);
   ReduceResult result = operands.allocate(reduction, options.writes_arg);
+  operands.problem.longest_row = options.longest_row;
   call.run(operands.problem);
   return result;
 }
@@ -30,12 +32,14 @@ Tensor spmm_mean(const Tensor& rowptr, const Tensor& col, const OptionalTensor& 
 }
 
 std::tuple<Tensor, Tensor> spmm_min(const Tensor& rowptr, const Tensor& col,
-                                    const OptionalTensor& value, const Tensor& x) {
+                                    const OptionalTensor& value, const Tensor& x,
+                                    const OptionalTensor& /*cache*/) {
   return spmm("spmm_min", Reduction::kMin, rowptr, col, value, x, {.writes_arg = true}).with_arg();
 }
 
 std::tuple<Tensor, Tensor> spmm_max(const Tensor& rowptr, const Tensor& col,
-                                    const OptionalTensor& value, const Tensor& x) {
+                                    const OptionalTensor& value, const Tensor& x,
+                                    const OptionalTensor& /*cache*/) {
   return spmm("spmm_max", Reduction::kMax, rowptr, col, value, x, {.writes_arg = true}).with_arg();
 }
 
@@ -50,6 +54,15 @@ Tensor spmm_extreme_values(const Tensor& rowptr, const Tensor& col, const Option
 Tensor spmm_reordered(const Tensor& colptr, const Tensor& row, const OptionalTensor& order,
                       const OptionalTensor& value, const Tensor& x) {
   return spmm("spmm_transposed", Reduction::kSum, colptr, row, value, x, {.value_order = order})
+      .values;
+}
+
+// A sum or mean whose caller knows the longest row. With an order it is `spmm_reordered`.
+Tensor spmm_measured(const Tensor& rowptr, const Tensor& col, const OptionalTensor& order,
+                     const OptionalTensor& value, const Tensor& x, bool mean, int64_t longest_row) {
+  const char* name = mean ? "spmm_mean" : "spmm_sum";
+  return spmm(order ? "spmm_transposed" : name, mean ? Reduction::kMean : Reduction::kSum, rowptr,
+              col, value, x, {.value_order = order, .longest_row = longest_row})
       .values;
 }
 
@@ -86,7 +99,7 @@ Tensor spmm_unsorted(const Tensor& row, const Tensor& col, const Tensor& value, 
 constexpr const char* kLinearSignature =
     "(Tensor rowptr, Tensor col, Tensor? value, Tensor x, Tensor? cache=None) -> Tensor";
 constexpr const char* kExtremumSignature =
-    "(Tensor rowptr, Tensor col, Tensor? value, Tensor x) -> (Tensor, Tensor)";
+    "(Tensor rowptr, Tensor col, Tensor? value, Tensor x, Tensor? cache=None) -> (Tensor, Tensor)";
 
 const Operators kOperators{
     define<&spmm_sum>("spmm_sum", kLinearSignature),
@@ -96,6 +109,10 @@ const Operators kOperators{
     define<&spmm_extreme_values>(
         "_spmm_extreme_values",
         "(Tensor rowptr, Tensor col, Tensor? value, Tensor x, bool largest) -> Tensor"),
+    define<&spmm_measured>(
+        "_spmm_measured",
+        "(Tensor rowptr, Tensor col, Tensor? order, Tensor? value, Tensor x, bool mean, "
+        "int longest_row) -> Tensor"),
     define<&spmm_unsorted>(
         "_spmm_unsorted",
         "(Tensor row, Tensor col, Tensor value, Tensor x, SymInt num_rows) -> Tensor"),

@@ -3,10 +3,14 @@
 import atexit
 import os
 import sys
+import time
 
 import torch
 
 from ._errors import with_typed_errors
+
+# A kernel may never end: a collective waits for ever for a rank that has died.
+_SECONDS_AT_EXIT = 2
 
 
 @with_typed_errors
@@ -23,9 +27,14 @@ def check_errors() -> None:
 def _report_at_exit(owner: int) -> None:
     if os.getpid() != owner:  # CUDA does not survive a fork
         return
+    if not hasattr(torch.ops.fastsparse, "_check_errors_within"):
+        return
+    deadline = time.monotonic() + _SECONDS_AT_EXIT
     while True:
         try:
-            check_errors()
+            with_typed_errors(torch.ops.fastsparse._check_errors_within)(
+                deadline - time.monotonic()
+            )
             return
         except (IndexError, ValueError) as error:
             print(f"Unreported error on a GPU: {error}", file=sys.stderr)

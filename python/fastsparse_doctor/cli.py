@@ -16,6 +16,11 @@ def main() -> int:
     )
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument(
+        "--thorough",
+        action="store_true",
+        help="also run every operator and gradient on each GPU, and compare with the CPU",
+    )
+    parser.add_argument(
         "--timeout",
         type=_seconds,
         default=120,
@@ -24,7 +29,7 @@ def main() -> int:
     )
     args = parser.parse_args()
 
-    report = examine(args.timeout, _show_progress)
+    report = examine(args.timeout, args.thorough, _show_progress)
     _show_progress("")
     print(json.dumps(dataclasses.asdict(report), indent=2) if args.json else render(report))
     return 1 if report.findings else 0

@@ -13,7 +13,7 @@ from .packages import EXTENSIONS, has_stand_in, is_alias, locate
 from .report import Facts, Finding, Report
 
 
-def examine(timeout: float, progress: Callable[[str], None]) -> Report:
+def examine(timeout: float, thorough: bool, progress: Callable[[str], None]) -> Report:
     report = Report(
         python={"version": platform.python_version(), "executable": sys.executable},
         stamp=_read_stamp(),
@@ -43,6 +43,9 @@ def examine(timeout: float, progress: Callable[[str], None]) -> Report:
         for device in ["cpu", *(f"cuda:{index}" for index in range(torch.value["gpu_count"]))]:
             passed = passes(diagnose_self_test(device, probe("self_test", device)))
             report.self_tests[device] = "ok" if passed else "problem"
+            if passed and thorough:
+                passed = passes(diagnose_self_test(device, probe("thorough_test", device)))
+                report.self_tests[f"{device}, thorough"] = "ok" if passed else "problem"
 
     for name in EXTENSIONS:
         folder = locate(name)

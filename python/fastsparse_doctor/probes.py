@@ -1,4 +1,4 @@
-"""The script that each child process runs. Only this file imports torch or loads the driver."""
+"""The script that each child process runs. The parent never imports torch or loads the driver."""
 
 import ctypes
 import faulthandler
@@ -79,6 +79,12 @@ def self_test(device: str) -> None:
     ):
         if not torch.allclose(actual.cpu().double(), expected, atol=1e-5):
             raise ArithmeticError(f"the {name} differs from the dense result")
+
+
+def thorough_test(device: str) -> None:
+    from fastsparse_doctor.thorough import compare_with_cpu
+
+    compare_with_cpu(device)
 
 
 def _record_load_errors() -> list[list[str]]:

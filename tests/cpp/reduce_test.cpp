@@ -178,6 +178,7 @@ TEST_P(ReduceTest, HubRows) {
   check_spmm(pattern, {.dtype = DType::kBFloat16, .width = 32, .reordered = true});
   check_spmm(pattern, {.reduction = Reduction::kMin, .dtype = DType::kInt32, .width = 2});
   check_spmm(pattern, {.width = 1, .weighted = false});
+  check_spmm(pattern, {.width = 2, .reordered = true});
 }
 
 TEST_P(ReduceTest, ExtremaWithoutTheirTags) {
@@ -241,6 +242,32 @@ TEST_P(ReduceTest, InfinitiesAndNanAreOrdinaryCandidates) {
   }
 }
 
+TEST_P(ReduceTest, ScatterOfInfinitiesNanAndZerosOfEitherSign) {
+  const Numbers specials{NAN, -INFINITY, INFINITY, -0.0, 0.0, -2, 2};
+  Indices index;
+  Numbers x;
+  for (const double first : specials) {
+    for (const double second : specials) {
+      index.insert(index.begin(), 2, std::ssize(index) / 2);
+      x.insert(x.begin(), {first, second});
+    }
+  }
+  for (const DType dtype : kFloatingTypes) {
+    for (const Reduction reduction :
+         {Reduction::kSum, Reduction::kMean, Reduction::kMin, Reduction::kMax}) {
+      check_scatter(index, 50, {.reduction = reduction, .dtype = dtype, .x = x});
+    }
+  }
+}
+
+TEST_P(ReduceTest, ScatterOfEveryType) {
+  const Indices index = random_indices(60, 9);
+  for (const Reduction reduction : kAnyTypeReductions) {
+    for (const DType dtype : kIntegerTypes) check_scatter(index, 10, {reduction, dtype, 3, 2});
+    for (const DType dtype : kFloatingTypes) check_scatter(index, 10, {reduction, dtype, 3, 2});
+  }
+}
+
 TEST_P(ReduceTest, ScatterOfShuffledAndSortedIndices) {
   for (const int64_t num_groups : {3, 500}) {
     Indices index = random_indices(1500, num_groups);
@@ -276,6 +303,16 @@ TEST_P(ReduceTest, ReportsBadColumns) {
                                                          std::to_string(bad) +
                                                          ", outside the valid range [0, 300]");
     }
+  }
+}
+
+TEST_P(ReduceTest, ReportsABadOrderOfTheWeights) {
+  for (const int64_t width : {1, 5}) {
+    GatherReduce problem = sum_over(upload(random_pattern({1, 2}, 3)));
+    problem.width = width;
+    problem.weights = {.data = upload(DType::kFloat32, {1, 2, 3}).data,
+                       .index = upload({0, 3, 1}, "order")};
+    EXPECT_THAT(fault_of(problem), StartsWith("order[1] is 3"));
   }
 }
 

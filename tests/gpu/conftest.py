@@ -11,6 +11,7 @@ import fastsparse
 GPUS = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
 NO_GPU = [pytest.param("no GPU", marks=pytest.mark.skip(reason="needs a GPU"))]
 SIMULATED = [pytest.param("cpu", id="simulated")]
+NO_SIMULATION = [pytest.param(None, marks=pytest.mark.skip(reason="needs the simulation"))]
 
 
 @pytest.fixture(params=SIMULATED if "FASTSPARSE_OPERATOR_LIBRARY" in os.environ else GPUS or NO_GPU)
@@ -27,6 +28,24 @@ def hardware(request):
     torch.manual_seed(0)
     yield torch.device(request.param)
     fastsparse.check_errors()
+
+
+@pytest.fixture(params=SIMULATED if "FASTSPARSE_OPERATOR_LIBRARY" in os.environ else NO_SIMULATION)
+def simulator():
+    """The operators that look into the simulated GPU."""
+    torch.manual_seed(0)
+    yield torch.ops.simulator
+    torch.ops.simulator.set_trouble(0)
+
+
+@pytest.fixture(params=["atomics", "sort"])
+def either_scatter(request, gpu):
+    """Scatters as small as a test's would never sort, once they have two features."""
+    limits = ["narrow_scatter", "small_scatter"] if request.param == "sort" else []
+    defaults = {name: torch.ops.fastsparse._tune(name, 1) for name in limits}
+    yield
+    for name, value in defaults.items():
+        torch.ops.fastsparse._tune(name, value)
 
 
 @pytest.fixture

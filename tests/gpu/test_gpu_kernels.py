@@ -1,11 +1,16 @@
 """Every kernel on hubs, empty rows and odd widths. compute-sanitizer runs these too."""
 
+import contextlib
+
 import pytest
 import torch
+from pretend_gpu import pretend_gpu
 from torch.testing import assert_close
 
 import fastsparse
 from fastsparse import SparseTensor
+from fastsparse_doctor.programs import PROGRAMS
+from fastsparse_doctor.thorough import disagreements
 
 NUM_ROWS, NUM_COLS = 90, 70
 DTYPES = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
@@ -31,7 +36,7 @@ def assert_rounds_to(actual, expected):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.parametrize("width", [1, 8, 47, 136])
+@pytest.mark.parametrize("width", [1, 2, 8, 47, 136])
 def test_spmm_and_both_gradients(gpu, dtype, width):
     row = skewed_rows()
     col = torch.randint(NUM_COLS, row.shape)
@@ -54,9 +59,65 @@ def test_spmm_and_both_gradients(gpu, dtype, width):
     assert_rounds_to(value_grad, (grad[row] * x[col]).sum(1))
 
 
+@pytest.mark.parametrize("width", [1, 8, 64])
+@pytest.mark.parametrize("longest_row", [0, 1100])
+def test_a_product_is_right_whatever_it_is_told_of_its_rows(gpu, width, longest_row):
+    row = skewed_rows()
+    col, x = torch.randint(NUM_COLS, row.shape), small_integers(NUM_COLS, width)
+    rowptr = torch.searchsorted(row, torch.arange(NUM_ROWS + 1))
+    operands = rowptr.to(gpu), col.to(gpu), None, None, x.to(gpu, torch.float32)
+    out = torch.ops.fastsparse._spmm_measured(*operands, False, longest_row)
+    assert_rounds_to(out, x.new_zeros(NUM_ROWS, width).index_add(0, row, x[col]))
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("width", [1, 40])
+def test_both_gradients_of_a_maximum(gpu, dtype, width):
+    col = skewed_rows()
+    row, order = torch.randint(NUM_COLS, col.shape).sort()
+    col, rowptr = col[order], torch.searchsorted(row, torch.arange(NUM_COLS + 1))
+    value, x = small_integers(len(col)), small_integers(NUM_ROWS, width)
+    grad = small_integers(NUM_COLS, width)
+    operators, pattern = torch.ops.fastsparse, (rowptr.to(gpu), col.to(gpu))
+    inputs = leaf(value, gpu, dtype), leaf(x, gpu, dtype)
+    out, arg = operators.spmm_max(*pattern, *inputs)
+    with contextlib.nullcontext() if gpu.type == "cuda" else pretend_gpu():
+        actual = torch.autograd.grad(out, inputs, grad.to(gpu, dtype))
+    terms = value.requires_grad_()[:, None] * x.requires_grad_()[col]
+    expected = torch.autograd.grad(terms.gather(0, arg.cpu()), (value, x), grad)
+    for each, wanted in zip(actual, expected, strict=True):
+        assert_rounds_to(each, wanted)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_sums_in_any_order(gpu, dtype):
+    index = skewed_rows().flip(0)
+    src = small_integers(2, len(index), 5)
+    out = torch.ops.fastsparse._scatter_sum_in_any_order(
+        src.to(gpu, dtype), 1, NUM_ROWS, index.to(gpu)
+    )
+    assert_rounds_to(out, src.new_zeros(2, NUM_ROWS, 5).index_add(1, index, src))
+
+
+def test_narrow_sums_are_accurate_at_every_scale(gpu):
+    """Each group has a scale of its own, from the subnormal numbers to the largest."""
+    index = torch.randint(54, (3000,))
+    src = (torch.randn(3000).double() * 2.0 ** (5 * index - 145)).float()
+    sums, bounds = (
+        torch.zeros(54).double().index_add(0, index, each.double()) for each in (src, src.abs())
+    )
+    actual = torch.ops.fastsparse.scatter_sum(src.to(gpu), 0, 54, index.to(gpu)).cpu()
+    assert ((actual - sums).abs() <= sums.abs() * 2**-24 + bounds * 2**-45).all()
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_doctors_programs(hardware, name):
+    assert list(disagreements(name, str(hardware))) == []
+
+
 @pytest.mark.parametrize("reduce", ["sum", "mean", "min", "max"])
 @pytest.mark.parametrize("width", [1, 12, 33])
-def test_scatter_of_misaligned_rows(gpu, reduce, width):
+def test_scatter_of_misaligned_rows(gpu, either_scatter, reduce, width):
     index = skewed_rows()
     index = index[torch.randperm(len(index))]
     src = small_integers(len(index), width + 1)
@@ -96,7 +157,7 @@ def test_diagonal_edits_and_transpose(gpu):
     assert_rounds_to(adj.fill_diag(7).to_dense(), dense.clone().fill_diagonal_(7))
 
 
-def test_repeats_to_the_bit(gpu):
+def test_repeats_to_the_bit(gpu, either_scatter):
     index = skewed_rows().flip(0).to(gpu)
     src = torch.randn(len(index), 20, device=gpu)
     first = fastsparse.scatter_sum(src, index, 0, None, NUM_ROWS)

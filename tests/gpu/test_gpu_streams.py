@@ -127,6 +127,43 @@ def test_training_with_inductors_cuda_graphs(hardware):
         assert torch.equal(grad.cpu(), layer.dense.cpu().T @ layer.x.cpu())
 
 
+def test_two_matrices_of_one_size_share_inductors_cuda_graphs(hardware):
+    """A replay reads both through the same buffers."""
+    first = Layer(hardware)
+    dense = [first.dense, first.dense[torch.randperm(SIZE, device=hardware)]]
+    matrices = [SparseTensor.from_dense(each) for each in dense]
+    torch.compiler.reset()
+    product = torch.compile(SparseTensor.spmm, mode="reduce-overhead")
+    for turn in range(8):
+        x, expected = first.x.clone().requires_grad_(), dense[turn % 2].cpu()
+        out = product(matrices[turn % 2], x)
+        assert torch.equal(out.cpu(), expected @ first.x.cpu())
+        (grad,) = torch.autograd.grad(out, x, first.x)
+        assert torch.equal(grad.cpu(), expected.T @ first.x.cpu())
+
+
+def test_a_sharded_product_on_one_nccl_rank(gpu, fresh_process, tmp_path):
+    """The simulation runs the same script on Gloo."""
+    script = f"""
+        import os
+        import torch.distributed as dist
+        from fastsparse.distributed import ShardedSparseTensor
+        os.environ.update(NCCL_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo")
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
+        backend = "nccl" if device.type == "cuda" else "gloo"
+        dist.init_process_group(backend, "{tmp_path.as_uri()}/store", world_size=1, rank=0)
+        dense = torch.randint(-2, 3, (30, 30), device=device).double()
+        edge_index, value = dense.nonzero().T, dense[dense != 0]
+        adj = ShardedSparseTensor.from_edge_index(edge_index, value, sparse_sizes=(30, 30))
+        x = torch.randn(30, 8, dtype=torch.float64, device=device, requires_grad=True)
+        results = [(out, *torch.autograd.grad(out, x, x)) for out in (adj @ x, dense @ x)]
+        torch.testing.assert_close(*results)
+        dist.destroy_process_group()
+    """
+    fresh_process(gpu, script)
+
+
 def test_arguments_on_the_cpu_and_a_gpu(hardware):
     with pytest.raises(ValueError, match="on the CPU and others on a GPU"):
         fastsparse.scatter_sum(torch.ones(2), torch.tensor([0, 1], device=hardware), dim_size=2)

@@ -72,10 +72,11 @@ def light_site(tmp_path):
 
 
 def test_healthy_environment(tmp_path):
-    result = run_python(tmp_path, "-m", "fastsparse_doctor")
+    result = run_python(tmp_path, "-m", "fastsparse_doctor", "--thorough")
     assert result.returncode == 0, result.stdout
     rows = [line.split() for line in result.stdout.splitlines()]
     assert ["cpu", "ok"] in rows
+    assert ["cpu,", "thorough", "ok"] in rows
     assert any(row[:1] == ["PyTorch"] and row[-1] == torch.__version__ for row in rows)
     assert result.stdout.endswith("No problems found.\n")
 

@@ -1,6 +1,7 @@
 """PyG from PyPI, on the alias packages."""
 
 import copy
+import os
 
 import pytest
 import torch
@@ -67,8 +68,10 @@ def train(model, graph, edges):
 
 @pytest.mark.parametrize("mode", ["plain", "accelerated", "compiled"])
 @pytest.mark.parametrize("name", LAYERS)
-def test_training_on_adj_t_matches_edge_index(name, mode, graph, request):
-    model = Model(name)
+def test_training_on_adj_t_matches_edge_index(name, mode, graph, request, device):
+    if mode == "compiled" and "FASTSPARSE_OPERATOR_LIBRARY" in os.environ:
+        pytest.skip("compiling under AddressSanitizer takes minutes, and runs the same kernels")
+    model, graph = Model(name).to(device), graph.to(device)
     expected = train(copy.deepcopy(model), graph, graph.edge_index)
     if mode != "plain":
         request.getfixturevalue("accelerated")
@@ -89,8 +92,8 @@ def test_compiling_needs_no_opt_in_if_the_graph_may_break(graph):
 
 @pytest.mark.parametrize("mode", ["plain", "accelerated"])
 @pytest.mark.parametrize("name", ["gcn", "sage"])
-def test_scripted_layers(name, mode, graph, request):
-    layer = LAYERS[name]()
+def test_scripted_layers(name, mode, graph, request, device):
+    layer, graph = LAYERS[name]().to(device), graph.to(device)
     expected = layer(graph.x, graph.edge_index)
     if mode == "accelerated":
         request.getfixturevalue("accelerated")
@@ -156,15 +159,39 @@ def test_a_traced_softmax_takes_other_sizes(accelerated):
     assert traced(torch.randn(3), torch.arange(3)).tolist() == [1, 1, 1]
 
 
-def test_batching_and_edge_index_products(graph):
-    data = pyg.transforms.ToSparseTensor()(graph)
+def test_batching(graph, device):
+    data = pyg.transforms.ToSparseTensor()(graph.to(device))
     batch = pyg.data.Batch.from_data_list([data, data])
     dense = data.adj_t.to_dense()
     assert torch.equal(batch.adj_t.to_dense(), torch.block_diag(dense, dense))
     assert batch[1].adj_t == data.adj_t
-    edges = pyg.EdgeIndex(graph.edge_index, sparse_size=(NODES, NODES), sort_order="row")
-    weight = torch.ones(graph.num_edges, requires_grad=True)
-    torch.testing.assert_close(edges.matmul(graph.x, weight), dense.t() @ graph.x)
+
+
+def assert_same_as_on_the_cpu(function, graph, device):
+    """There PyG uses torch's own operators for most reductions. On CUDA it calls the aliases."""
+    weight, results = torch.rand(graph.num_edges).double() + 0.5, []
+    for place in "cpu", device:
+        inputs = [each.to(place, torch.float64).requires_grad_() for each in (graph.x, weight)]
+        out = function(graph.edge_index.to(place), *inputs)
+        results.append([out, *torch.autograd.grad(out.square().sum(), inputs)])
+    torch.testing.assert_close(*results, check_device=False)
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "min", "max"])
+def test_edge_index_products(reduce, graph, device):
+    def scattered(edge_index, x, weight):
+        return pyg.utils.scatter(
+            weight[:, None] * x[edge_index[1]], edge_index[0], 0, NODES, reduce
+        )
+
+    def product(edge_index, x, weight):
+        edges = pyg.EdgeIndex(edge_index, sparse_size=(NODES, NODES), sort_order="row")
+        out = edges.matmul(x, weight, reduce=reduce)
+        torch.testing.assert_close(out, scattered(edge_index, x, weight))
+        return out
+
+    for function in scattered, product:
+        assert_same_as_on_the_cpu(function, graph, device)
 
 
 def cluster_loader(graph):

@@ -37,13 +37,13 @@ class FaultTest : public SimulatedTest {
 };
 
 TEST_P(FaultTest, FirstFaultWaitsForTheNextCallOnItsDevice) {
-  const int64_t waits = sim::num_synchronisations();
+  const int64_t waits = sim::costs().waits;
   raise_pending(gpu);
   gpu.queue(compress({0, 7}));
   gpu.queue(compress({0, 9}));
   SimulatedDevice other(1);
   raise_pending(other);
-  EXPECT_EQ(sim::num_synchronisations(), waits);
+  EXPECT_EQ(sim::costs().waits, waits);
 
   EXPECT_THAT([&] { raise_pending(gpu); },
               ThrowsMessage<std::out_of_range>(HasSubstr("fastsparse::test: index[1] is 7")));

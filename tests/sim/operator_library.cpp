@@ -14,7 +14,25 @@ constexpr int32_t kDevice = 2;
 
 std::array<sim::Stream, sim::kNumDevices> streams{{{0}, {1}, {2}, {3}}};
 
+std::tuple<int64_t, int64_t, int64_t> costs() {
+  return {sim::costs().launches, sim::costs().allocated_bytes, sim::costs().waits};
+}
+
+void set_trouble(int64_t trouble) {
+  streams.at(kDevice).trouble = static_cast<sim::Trouble>(trouble);
+}
+
 }  // namespace
+
+STABLE_TORCH_LIBRARY(simulator, library) {
+  library.def("costs() -> (int, int, int)");
+  library.def("set_trouble(int trouble) -> ()");
+}
+
+STABLE_TORCH_LIBRARY_IMPL(simulator, CompositeExplicitAutograd, library) {
+  library.impl("costs", TORCH_BOX(&costs));
+  library.impl("set_trouble", TORCH_BOX(&set_trouble));
+}
 
 struct CUDAGuardOpaque {
   int previous_device;
@@ -58,6 +76,7 @@ AOTITorchError __wrap_aoti_torch_empty_strided(int64_t rank, const int64_t* size
   int64_t bytes = 0;
   aoti_torch_get_data_ptr(*tensor, &data);
   aoti_torch_get_storage_size(*tensor, &bytes);
+  sim::costs().allocated_bytes += bytes;
   if (bytes > 0) std::memset(data, sim::kJunk, bytes);
   return AOTI_TORCH_SUCCESS;
 }

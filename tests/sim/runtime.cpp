@@ -25,7 +25,6 @@ struct Allocation {
 std::recursive_mutex mutex;
 auto& allocations = *new std::map<const char*, Allocation>;  // outlives the leak check
 std::map<std::pair<const void*, int>, void*> symbols;
-int64_t synchronisations = 0;
 
 thread_local int current_device = 0;
 thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
@@ -80,6 +79,7 @@ void* allocate(int device, int64_t bytes) {
                                     : mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (data == MAP_FAILED) throw std::bad_alloc();
+  costs().allocated_bytes += bytes;
   allocations[static_cast<char*>(data)] = {device, bytes};
   return data;
 }
@@ -94,12 +94,15 @@ void release(void* data) {
   }
 }
 
-int64_t num_synchronisations() {
-  return synchronisations;
+Costs& costs() {
+  static Costs costs;
+  return costs;
 }
 
-cudaError_t submit(cudaStream_t stream, const std::vector<const void*>& words, Work work) {
+cudaError_t submit(cudaStream_t stream, const std::vector<const void*>& words, Work work,
+                   int launches) {
   return attempt([&] {
+    costs().launches += launches;
     check_stream(stream);
     std::ranges::for_each(words, check_pointer);
     if (stream->is_capturing) {
@@ -139,7 +142,9 @@ cudaError_t cudaGetLastError() {
   return cudaSuccess;
 }
 
-const char* cudaGetErrorString(cudaError_t /*error*/) {
+const char* cudaGetErrorString(cudaError_t error) {
+  if (error == cudaErrorIllegalAddress) return "an illegal memory access";
+  if (error == cudaErrorStreamCaptureInvalidated) return "an earlier error during capture";
   return sim::last_error.c_str();
 }
 
@@ -154,14 +159,23 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr /*attribute*/, int
 }
 
 cudaError_t cudaDeviceSynchronize() {
-  return sim::attempt([] { ++sim::synchronisations; });
+  return sim::attempt([] { ++sim::costs().waits; });
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return sim::attempt([&] {
     sim::check_stream(stream);
     if (stream->is_capturing) throw sim::Misuse("a capturing stream cannot be waited for");
-    ++sim::synchronisations;
+    ++sim::costs().waits;
+  });
+}
+
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  if (stream->trouble == sim::Trouble::kNeverFinishes) return cudaErrorNotReady;
+  if (stream->trouble == sim::Trouble::kIllegalAddress) return cudaErrorIllegalAddress;
+  return sim::attempt([&] {
+    sim::check_stream(stream);
+    if (stream->is_capturing) throw sim::Misuse("a capturing stream cannot be queried");
   });
 }
 
@@ -169,6 +183,9 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* 
   return sim::attempt([&] {
     sim::check_stream(stream);
     *status = stream->is_capturing ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+    if (stream->trouble == sim::Trouble::kCaptureInvalidated) {
+      *status = cudaStreamCaptureStatusInvalidated;
+    }
   });
 }
 

@@ -49,7 +49,8 @@ TEST_P(ScheduleTest, AnyTuningGivesTheSameSums) {
     lengths.back() = one_of({0, 128, 129, 600});
     const Pattern pattern = random_pattern(lengths, one_of({1, 13, 50}));
     const int64_t width = one_of({1, 2, 4, 7, 12, 33, 64, 100, 132});
-    const GatherReduce problem = spmm(pattern, width);
+    GatherReduce problem = spmm(pattern, width);
+    problem.longest_row = one_of({-1, 0, lengths.back()});
     run(problem);
     ASSERT_TRUE(matches(values_of(problem), sums(pattern, width), 0)) << "round " << round;
   }

@@ -25,8 +25,8 @@ std::vector<std::string> test_device_names() {
   return {"forward", "backward_cramped"};
 }
 
-// Both are GPU 2, while GPU 0 is current. A cramped one pads, tiles and joins in two steps even on
-// the small inputs of the tests.
+// Both are GPU 2, while GPU 0 is current. A cramped one sorts, pads, tiles and joins in two steps
+// even on the small inputs of the tests.
 std::unique_ptr<TestDevice> open_test_device(const std::string& name) {
   auto device = std::make_unique<SimulatedDevice>(2);
   if (name == "backward_cramped") {
@@ -37,7 +37,9 @@ std::unique_ptr<TestDevice> open_test_device(const std::string& name) {
                       .entries_per_group = 1,
                       .piece_steps = 2,
                       .most_slots = 256,
-                      .warps_per_block = 1};
+                      .warps_per_block = 1,
+                      .narrow_scatter = 0,
+                      .small_scatter = 0};
   }
   return device;
 }

@@ -34,14 +34,24 @@ inline constexpr int64_t kMappedBytes = int64_t{1} << 26;
 void* allocate(int device, int64_t bytes);
 void release(void* data);
 
+// What an earlier program has left of a stream.
+enum class Trouble : uint8_t { kNone, kNeverFinishes, kIllegalAddress, kCaptureInvalidated };
+
 struct Stream {
   int device = 0;
   bool is_capturing = false;
+  Trouble trouble = Trouble::kNone;
   std::vector<Work> captured{};  // the graph, for the test to replay
 };
 
-// Counts the calls that have made the host wait for a device.
-int64_t num_synchronisations();
+// What the process has asked of all devices so far.
+struct Costs {
+  int64_t launches = 0;  // kernels, fills and copies
+  int64_t allocated_bytes = 0;
+  int64_t waits = 0;  // of the host
+};
+
+Costs& costs();
 
 // One lane's part in a meeting.
 struct Meeting {

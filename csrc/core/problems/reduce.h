@@ -24,6 +24,8 @@ struct GatherReduce {
   int64_t width = 0;
   ReduceOutput output;
   bool tag_by_column = false;  // an argmin or argmax is a column, not an entry
+  // The most entries in any row, or negative if unknown. A wrong one costs only time.
+  int64_t longest_row = -1;
 };
 
 // output[s, r, :] = reduction over the positions p with index[p] == r of x[s, p, :], tagged by p.
@@ -35,6 +37,7 @@ struct Scatter {
   int64_t num_slices = 1;
   int64_t width = 0;
   ReduceOutput output;
+  bool may_vary = false;  // the rounding of a sum, from run to run
 
   // The groups as rows, once the index is sorted. `order` is absent if it was in order already.
   Csr groups(const IndexArray& pointers, const IndexArray& order) const {

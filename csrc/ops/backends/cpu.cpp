@@ -19,6 +19,8 @@ class CpuBackend final : public Backend {
 
   int64_t read(const int64_t* number) override { return *number; }
 
+  void require_working() override {}
+
   void on_allocation(void* data, int64_t bytes) override { cpu::advise_huge_pages(data, bytes); }
 
  private:

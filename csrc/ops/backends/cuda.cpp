@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstdlib>
 #include <mutex>
 #include <string_view>
@@ -65,6 +66,8 @@ class CudaBackend final : public Backend {
 
   int64_t read(const int64_t* number) override { return context_.read(number); }
 
+  void require_working() override { context_.require_working(); }
+
   void on_allocation(void* /*data*/, int64_t /*bytes*/) override {}
 
  private:
@@ -80,6 +83,16 @@ void check_errors() {
   }
 }
 
+// For the exit, where a device may never finish: a peer may have left a collective unmatched.
+void check_errors_within(double seconds) {
+  const auto deadline = std::chrono::steady_clock::now() +
+                        std::chrono::milliseconds(static_cast<int64_t>(1000 * seconds));
+  for (const int device : cuda::used_devices()) {
+    const DeviceGuard guard(device);
+    cuda::finish_stream_by(deadline, device, current_stream(device));
+  }
+}
+
 // Sets a member of cuda::Tuning for the whole process, and returns its previous value.
 int64_t tune(const std::string& name, int64_t value) {
   using Knob = std::pair<std::string_view, int64_t cuda::Tuning::*>;
@@ -89,7 +102,9 @@ int64_t tune(const std::string& name, int64_t value) {
                               Knob{"entries_per_group", &cuda::Tuning::entries_per_group},
                               Knob{"piece_steps", &cuda::Tuning::piece_steps},
                               Knob{"most_slots", &cuda::Tuning::most_slots},
-                              Knob{"warps_per_block", &cuda::Tuning::warps_per_block}};
+                              Knob{"warps_per_block", &cuda::Tuning::warps_per_block},
+                              Knob{"narrow_scatter", &cuda::Tuning::narrow_scatter},
+                              Knob{"small_scatter", &cuda::Tuning::small_scatter}};
   const auto* knob = std::ranges::find(kKnobs, name, &Knob::first);
   if (knob == kKnobs.end() || value < 1 || value > (1 << 20)) {
     raise(ErrorKind::kValue, "_tune",
@@ -112,11 +127,13 @@ std::unique_ptr<Backend> open_backend(const char* operator_name, int32_t device_
 
 STABLE_TORCH_LIBRARY_FRAGMENT(fastsparse, library) {
   library.def("_check_errors() -> ()");
+  library.def("_check_errors_within(float seconds) -> ()");
   library.def("_tune(str name, int value) -> int");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(fastsparse, CompositeExplicitAutograd, library) {
   library.impl("_check_errors", TORCH_BOX(&check_errors));
+  library.impl("_check_errors_within", TORCH_BOX(&check_errors_within));
   library.impl("_tune", TORCH_BOX(&tune));
 }
 

@@ -18,7 +18,7 @@ def _like(mat: Tensor, value: Tensor | None) -> Tensor | None:
 
 
 def _extremum(operator: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda rowptr, col, value, mat: operator(rowptr, col, _like(mat, value), mat)
+    return lambda rowptr, col, value, mat: operator(rowptr, col, _like(mat, value), mat, None)
 
 
 def _spmm_sum(

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .._compat.modes import is_eager
 from .derivatives import Arguments, Gradients, differentiable, primals, save
 from .library import fake
 from .shapes import resized
@@ -17,7 +19,7 @@ def batch_of_src(operator: Any, args: list[Any], batched: list[int]) -> Any:
     return operator(src, dim + 1 if dim >= 0 else dim, *rest) if batched == [0] else None
 
 
-@fake("gather", "scatter_sum")
+@fake("gather", "scatter_sum", "_scatter_sum_in_any_order")
 def fake_resized(src: Tensor, dim: int, size: int, *_: object, **__: object) -> Tensor:
     return src.new_empty(resized(src.shape, dim, size))
 
@@ -32,7 +34,7 @@ class _Linear:
 class _Gather(_Linear):
     def backward(self, ctx: Any, grad: Tensor) -> Gradients:
         if not grad.is_complex():
-            return (scatter_sum(grad, ctx.dim, ctx.src_size, *ctx.saved_tensors),)
+            return (sum_of_groups(grad, ctx.dim, ctx.src_size, *ctx.saved_tensors),)
         parts = torch.view_as_real(grad.resolve_conj())
         sums = scatter_sum(parts, ctx.dim % grad.dim(), ctx.src_size, *ctx.saved_tensors)
         return (torch.view_as_complex(sums),)
@@ -76,3 +78,26 @@ def scatter_sum(
     order: Tensor | None = None,
 ) -> Tensor:
     return torch.ops.fastsparse.scatter_sum(src, dim, size, index, ptr, order)
+
+
+@differentiable("_scatter_sum_in_any_order", ["src"], _Sum(), batch_of_src)
+def _sum_in_any_order(
+    src: Tensor,
+    dim: int,
+    size: int,
+    index: Tensor | None,
+    ptr: Tensor | None = None,
+    order: Tensor | None = None,
+) -> Tensor:
+    return torch.ops.fastsparse._scatter_sum_in_any_order(src, dim, size, index, ptr, order)
+
+
+def sum_of_groups(
+    src: Tensor, dim: int, size: int, index: Tensor | None, ptr: Tensor | None, order: Tensor | None
+) -> Tensor:
+    """`scatter_sum`, with float atomics if the user has opted in. A recorded program never has."""
+    if not torch.jit.is_scripting():
+        if src.is_cuda and is_eager() and os.environ.get("FASTSPARSE_FLOAT_ATOMICS") == "1":
+            if not torch.are_deterministic_algorithms_enabled():
+                return _sum_in_any_order(src, dim, size, index, ptr, order)
+    return scatter_sum(src, dim, size, index, ptr, order)

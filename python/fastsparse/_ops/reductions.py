@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from .gather import scatter_sum
+from .._compat.modes import is_recording
+from .gather import sum_of_groups
 from .scatter_extremum import scatter_max, scatter_min
 from .scatter_logsumexp import scatter_logsumexp
 from .scatter_mean import scatter_mean
 from .scatter_mul import scatter_mul
 from .scatter_std import scatter_std
 from .softmax import scatter_softmax
+from .sort import group_index
 
 
 def reduce_groups(
@@ -24,9 +26,13 @@ def reduce_groups(
 ) -> Tensor:
     """Every one that has a single result."""
     if reduce == "sum":
-        return scatter_sum(src, dim, size, index, ptr, order)
+        return sum_of_groups(src, dim, size, index, ptr, order)
     if reduce == "mean" or reduce == "floor_mean":
         return scatter_mean(src, dim, size, index, ptr, order, reduce == "floor_mean")
+    # On a GPU the others sort, and so would their gradients. This sort serves both.
+    if src.is_cuda and src.requires_grad and not is_recording():
+        if index is not None and ptr is None:
+            ptr, order = group_index(index, size)
     if reduce == "softmax" or reduce == "log_softmax":
         return scatter_softmax(src, dim, size, index, ptr, order, reduce == "log_softmax")
     if reduce == "mul":

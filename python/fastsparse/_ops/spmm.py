@@ -19,6 +19,7 @@ from .derivatives import (
     total,
 )
 from .library import fake, python_operator
+from .longest_row import spmm_measured
 from .prepared import spmm_prepared
 from .shapes import averaged, node_axis, resized
 from .transposes import Cache, TransposeCache, transpose_of
@@ -51,6 +52,8 @@ def batch_of_x(operator: Any, args: list[Any], batched: list[int]) -> Any:
 def _cached_kernel(
     mean: bool, rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, cache: TransposeCache
 ) -> Tensor:
+    if rowptr.is_cuda:
+        return spmm_measured(rowptr, col, None, value, x, mean, cache.longest_row(rowptr))
     form = cache.form_for(rowptr, col, x) if x.is_cpu and not has_heads(value) else None
     if form is None:
         return call_below_autograd(_UNPREPARED[mean], (rowptr, col, value, x))
@@ -182,9 +185,9 @@ def _fake_transposed(
     return empty_product(value, x, num_cols)
 
 
-@fake("_spmm_reordered")
+@fake("_spmm_reordered", "_spmm_measured")
 def _fake_reordered(
-    colptr: Tensor, row: Tensor, order: Tensor | None, value: Tensor | None, x: Tensor
+    colptr: Tensor, row: Tensor, order: Tensor | None, value: Tensor | None, x: Tensor, *_: int
 ) -> Tensor:
     return empty_product(value, x, colptr.numel() - 1)
 

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._compat.torch_private import call_below_autograd, is_unwrapped
+from .._compat.torch_private import call_below_autograd, in_func_transform, is_unwrapped
 from .derivatives import (
     Arguments,
     Gradients,
     differentiable,
     is_plain_call,
     is_recorded,
+    may_be_differentiated,
     needs_derivative,
     primals,
     save,
@@ -27,6 +28,8 @@ from .library import fake
 from .recording import calls_operators
 from .shapes import along, node_axis, resized, with_zero_row
 from .spmm import batch_of_x, empty_product
+from .transposes import Cache
+from .winner_gradients import gradient_of_values, gradient_of_x
 
 
 class _Argmax(NamedTuple):
@@ -75,25 +78,34 @@ def _sum_at(terms: Tensor, offsets: Tensor, shape: Sequence[int], axis: int) -> 
 
 class _Extremum:
     def setup_context(self, ctx: Any, inputs: Arguments, output: tuple[Tensor, Tensor]) -> None:
-        _, col, value, x = inputs
+        rowptr, col, value, x, ctx.cache = inputs
         needs = needs_derivative(ctx)
-        save(ctx, col, output[1], value if needs[3] else None, x if needs[2] else None)
+        save(ctx, rowptr, col, output[1], value if needs[3] else None, x if needs[2] else None)
         ctx.value_shape, ctx.x_shape = None if value is None else value.shape, x.shape
 
     def backward(self, ctx: Any, grad: Tensor) -> Gradients:
-        col, arg, value, x = ctx.saved_tensors
+        rowptr, col, arg, value, x = ctx.saved_tensors
         argmax = _Argmax(col, arg, ctx.value_shape, ctx.x_shape)
+        needs_value, needs_x = ctx.needs_input_grad[2:4]
         of_value = of_x = None
-        if ctx.needs_input_grad[2]:
+        # To scatter the elements of `grad`, a GPU would have to sort them all.
+        if grad.is_cuda and not (may_be_differentiated() or in_func_transform()):
+            if needs_value:
+                of_value = gradient_of_values(rowptr, col, arg, grad, x, argmax.heads)
+            if needs_x:
+                num_cols = ctx.x_shape[argmax.axis]
+                of_x = gradient_of_x(rowptr, col, value, arg, grad, num_cols, ctx.cache)
+            return None, None, of_value, of_x
+        if needs_value:
             of_value = _sum_at(grad * argmax.of_x(x), argmax.in_value(), ctx.value_shape, 0)
-        if ctx.needs_input_grad[3]:
+        if needs_x:
             of_x = _sum_at(argmax.weighted(grad, value), argmax.in_x(), ctx.x_shape, argmax.axis)
         return None, None, of_value, of_x
 
     def jvp(self, ctx: Any, *tangents: Tensor | None) -> Tensor:
-        col, arg, value, x = primals(ctx)
+        _, col, arg, value, x = primals(ctx)
         argmax = _Argmax(col, arg, ctx.value_shape, ctx.x_shape)
-        of_value, of_x = tangents[2:]
+        of_value, of_x = tangents[2:4]
         return total(
             None if of_value is None else argmax.weighted(argmax.of_x(x), of_value),
             None if of_x is None else argmax.weighted(argmax.of_x(of_x), value),
@@ -101,13 +113,17 @@ class _Extremum:
 
 
 @differentiable("spmm_min", ["value", "x"], _Extremum(), batch_of_x)
-def spmm_min(rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor) -> tuple[Tensor, Tensor]:
-    return torch.ops.fastsparse.spmm_min(rowptr, col, value, x)
+def spmm_min(
+    rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, cache: Cache = None
+) -> tuple[Tensor, Tensor]:
+    return torch.ops.fastsparse.spmm_min(rowptr, col, value, x, cache)
 
 
 @differentiable("spmm_max", ["value", "x"], _Extremum(), batch_of_x)
-def spmm_max(rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor) -> tuple[Tensor, Tensor]:
-    return torch.ops.fastsparse.spmm_max(rowptr, col, value, x)
+def spmm_max(
+    rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, cache: Cache = None
+) -> tuple[Tensor, Tensor]:
+    return torch.ops.fastsparse.spmm_max(rowptr, col, value, x, cache)
 
 
 def _are_unwrapped(value: Tensor | None, x: Tensor) -> bool:
@@ -116,14 +132,16 @@ def _are_unwrapped(value: Tensor | None, x: Tensor) -> bool:
 
 @calls_operators
 def spmm_extreme_values(
-    rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, largest: bool
+    rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, largest: bool, cache: Cache
 ) -> Tensor:
     """Does not write the argmax, which outweighs the result, unless a derivative needs it."""
     if not torch.jit.is_scripting():
         args = rowptr, col, value, x, largest
         if is_plain_call(args) and not is_recorded(value, x) and _are_unwrapped(value, x):
             return call_below_autograd(torch.ops.fastsparse._spmm_extreme_values.default, args)
-    return (spmm_max(rowptr, col, value, x) if largest else spmm_min(rowptr, col, value, x))[0]
+    if largest:
+        return spmm_max(rowptr, col, value, x, cache)[0]
+    return spmm_min(rowptr, col, value, x, cache)[0]
 
 
 @fake("_spmm_extreme_values")
@@ -132,6 +150,8 @@ def _fake_values(rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, *
 
 
 @fake("spmm_min", "spmm_max")
-def _fake(rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor) -> tuple[Tensor, Tensor]:
+def _fake(
+    rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, cache: Cache = None
+) -> tuple[Tensor, Tensor]:
     out = _fake_values(rowptr, col, value, x)
     return out, torch.empty_like(out, dtype=torch.int64)

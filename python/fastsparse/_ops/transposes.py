@@ -15,6 +15,7 @@ from .._compat.modes import has_storage, is_capturing
 from .._compat.streams import Handover
 from .._compat.torch_private import bare
 from .by_contents import ByContents, same_indices, sketch
+from .longest_row import UNKNOWN, LongestRow, spmm_measured
 from .prepared import Reuse, can_prepare, prepare, spmm_prepared
 from .reordered_values import ReorderedValues
 
@@ -43,6 +44,7 @@ class Transpose:
             )
         )
         self.reuse = Reuse()
+        self.longest_row = LongestRow()
         self._values: ReorderedValues | None = None
         self._source: tuple[Tensor, Tensor] | None = None
         self._handover: Handover | None = None
@@ -51,6 +53,9 @@ class Transpose:
         """`value` is in the order of the source. Nothing is recorded for autograd."""
         colptr, row, _ = self.indices
         order: Tensor | None = self.indices.order
+        if row.is_cuda:
+            longest = self.longest_row.for_product(colptr)
+            return spmm_measured(colptr, row, order, value, x, False, longest)
         form = self.reuse.form
         if value is not None and value.ndim == 2:
             form = None
@@ -128,6 +133,7 @@ class TransposeCache:
         self.versions = versions
         self.wish = wish
         self.reuse = Reuse()
+        self._longest_row = LongestRow()
         self._transpose: Transpose | None = None
         # A CUDA graph keeps the addresses it has read, so it may only use what the user has asked
         # to keep, and that lives as long as this cache and its successors.
@@ -155,6 +161,13 @@ class TransposeCache:
         self._transpose = transpose
         self._share_form(rowptr, col)
         return transpose
+
+    def longest_row(self, rowptr: Tensor) -> int:
+        """Counts a product on a GPU."""
+        is_pinned = self._pinned is not None and self._pinned is self._transpose
+        if not is_pinned and is_capturing(rowptr):
+            return UNKNOWN
+        return self._longest_row.for_product(rowptr)
 
     def form_for(self, rowptr: Tensor, col: Tensor, x: Tensor) -> Tensor | None:
         """Counts a product with `x`, and prepares the pattern once that is due."""
@@ -184,8 +197,12 @@ class TransposeCache:
 
     def pin(self, rowptr: Tensor, col: Tensor, num_cols: int) -> None:
         """Fills the cache now, and lets captured calls read it."""
-        self._pinned = self.get(rowptr, col, num_cols)
-        self._pinned.await_on_host()
+        transpose = self.get(rowptr, col, num_cols)
+        transpose.await_on_host()
+        if col.is_cuda:
+            self._longest_row.learn_now(rowptr)
+            transpose.longest_row.learn_now(transpose.indices.colptr)
+        self._pinned = transpose
 
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from torch.compiler import is_dynamo_compiling
 
 from .._compat.torch_private import bare, call_below_autograd, is_unwrapped
 from .._ops.derivatives import is_plain_tensor
-from .._ops.gather import scatter_sum
+from .._ops.gather import sum_of_groups
 
 # Up to this many elements, one call of our operator costs more than all of torch's serial sum.
 _FEW = 4096
@@ -41,4 +41,4 @@ def quick_sum(src: Any, index: Any, dim: Any, size: Any) -> Tensor | None:
             return call_below_autograd(_NATIVE_SUM, (src, 0, size, index))
     except (IndexError, ValueError, RuntimeError):
         pass  # on a CPU both check each index, and the call below raises the error with its type
-    return scatter_sum(src, 0, size, index, None, None)
+    return sum_of_groups(src, 0, size, index, None, None)

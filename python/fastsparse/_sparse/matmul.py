@@ -37,8 +37,10 @@ def _operands(matrix: Matrix, x: Tensor) -> tuple[Tensor | None, Tensor]:
 
 def extremum(matrix: Matrix, x: Tensor, largest: bool) -> tuple[Tensor, Tensor]:
     value, x = _operands(matrix, x)
-    rowptr, col = matrix.pattern.rowptr(), matrix.pattern.col
-    return spmm_max(rowptr, col, value, x) if largest else spmm_min(rowptr, col, value, x)
+    pattern = matrix.pattern
+    if largest:
+        return spmm_max(pattern.rowptr(), pattern.col, value, x, pattern.cache())
+    return spmm_min(pattern.rowptr(), pattern.col, value, x, pattern.cache())
 
 
 def spmm(matrix: Matrix, x: Tensor, reduce: str) -> Tensor:
@@ -54,7 +56,9 @@ def spmm(matrix: Matrix, x: Tensor, reduce: str) -> Tensor:
     if reduce == "mean":
         return spmm_mean(pattern.rowptr(), pattern.col, value, x, pattern.cache())
     if reduce == "min" or reduce == "max":
-        return spmm_extreme_values(pattern.rowptr(), pattern.col, value, x, reduce == "max")
+        return spmm_extreme_values(
+            pattern.rowptr(), pattern.col, value, x, reduce == "max", pattern.cache()
+        )
     raise ValueError(f"reduce is '{reduce}', but it must be 'sum', 'add', 'mean', 'min' or 'max'")
 
 

@@ -103,17 +103,32 @@ T atomicMax(T* target, std::type_identity_t<T> value) {
 }
 
 template <class T>
+T atomicAdd(T* target, std::type_identity_t<T> value) {
+  return std::exchange(*target, *target + value);
+}
+
+template <class T>
 T atomicOr(T* target, std::type_identity_t<T> value) {
   return std::exchange(*target, *target | value);
 }
 
 // The runtime.
 
-enum cudaError_t { cudaSuccess, cudaErrorUnknown };
+enum cudaError_t {
+  cudaSuccess,
+  cudaErrorNotReady,
+  cudaErrorIllegalAddress,
+  cudaErrorStreamCaptureInvalidated,
+  cudaErrorUnknown
+};
 enum cudaDeviceAttr { cudaDevAttrL2CacheSize };
 enum cudaMemcpyKind { cudaMemcpyDeviceToHost };
 enum cudaStreamCaptureMode { cudaStreamCaptureModeGlobal, cudaStreamCaptureModeRelaxed };
-enum cudaStreamCaptureStatus { cudaStreamCaptureStatusNone, cudaStreamCaptureStatusActive };
+enum cudaStreamCaptureStatus {
+  cudaStreamCaptureStatusNone,
+  cudaStreamCaptureStatusActive,
+  cudaStreamCaptureStatusInvalidated
+};
 inline constexpr unsigned cudaHostAllocPortable = 1;
 inline constexpr unsigned cudaHostAllocMapped = 2;
 
@@ -131,6 +146,7 @@ cudaError_t cudaGetDevice(int* device);
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
 cudaError_t cudaDeviceSynchronize();
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
+cudaError_t cudaStreamQuery(cudaStream_t stream);
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status);
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode);
 cudaError_t cudaHostAlloc(void** memory, size_t bytes, unsigned flags);
@@ -141,7 +157,8 @@ cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t bytes, cuda
 namespace sim {
 
 // Runs or captures `work`, after checking the stream and every pointer among `words`.
-cudaError_t submit(cudaStream_t stream, const std::vector<const void*>& words, Work work);
+cudaError_t submit(cudaStream_t stream, const std::vector<const void*>& words, Work work,
+                   int launches = 1);
 cudaError_t submit_kernel(const cudaLaunchConfig_t& config, const std::vector<const void*>& words,
                           Work thread);
 cudaError_t copy_of_symbol(void** address, const void* symbol, size_t bytes);

@@ -41,12 +41,13 @@ struct DeviceRadixSort {
         values.selector ^= 1;
       }
     };
+    // As for a large input: two fills and two kernels for the histogram, and one of each per pass.
+    const int passes = (end_bit - begin_bit + 7) / 8;
     const cudaError_t status =
         with_workspace(workspace, bytes, 1 + count / 16, stream,
                        {keys.Current(), keys.Alternate(), values.Current(), values.Alternate()},
-                       [=] { sort(keys, values); });
+                       4 + 2 * passes, [=] { sort(keys, values); });
     if (workspace != nullptr) {
-      const int passes = (end_bit - begin_bit + 7) / 8;
       keys.selector ^= passes % 2;
       values.selector ^= passes % 2;
     }

@@ -11,7 +11,7 @@ struct DeviceScan {
   template <class T>
   static cudaError_t ExclusiveSum(void* workspace, size_t& bytes, const T* in, T* out,
                                   int64_t count, cudaStream_t stream) {
-    return with_workspace(workspace, bytes, 1 + count / 64, stream, {in, out}, [=] {
+    return with_workspace(workspace, bytes, 1 + count / 64, stream, {in, out}, 2, [=] {
       const std::vector<T> numbers(in, in + count);
       std::exclusive_scan(numbers.begin(), numbers.end(), out, T{0});
     });

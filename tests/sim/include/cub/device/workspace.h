@@ -9,17 +9,20 @@ namespace simulated_cub {
 // CUB's protocol: a call without a workspace asks for its size. A real one uses all of it.
 inline cudaError_t with_workspace(void* workspace, size_t& bytes, size_t needed,
                                   cudaStream_t stream, std::vector<const void*> pointers,
-                                  const sim::Work& work) {
+                                  int launches, const sim::Work& work) {
   if (workspace == nullptr) {
     bytes = needed;
     return cudaSuccess;
   }
   if (bytes < needed) return cudaErrorUnknown;
   pointers.push_back(workspace);
-  return sim::submit(stream, pointers, [=] {
-    std::memset(workspace, sim::kJunk, needed);
-    work();
-  });
+  return sim::submit(
+      stream, pointers,
+      [=] {
+        std::memset(workspace, sim::kJunk, needed);
+        work();
+      },
+      launches);
 }
 
 }  // namespace simulated_cub

@@ -1,0 +1,212 @@
+"""Launches, scratch memory and waits, as the simulation counts them.
+
+A fill or a copy is a launch, and a sort of up to 8 bits takes 6, as in CUB on a large input.
+"""
+
+import contextlib
+import functools
+from typing import NamedTuple
+
+import pytest
+import torch
+from pretend_gpu import pretend_gpu
+from test_cuda_library import declared_cpu_only
+from torch.utils._pytree import tree_leaves
+
+import fastsparse
+from fastsparse import SparseTensor
+from fastsparse._native import native_operators
+from fastsparse_doctor.programs import PROGRAMS, Inputs
+
+NODES, DEGREE, L2_BYTES = 64, 6, 64 << 10
+WITHOUT_A_LAUNCH = "empty_strided", "as_strided", "view", "expand", "detach", "to"
+
+
+class Cost(NamedTuple):
+    launches: int
+    scratch: float
+    waits: int = 0
+
+
+# The most for any call by the doctor's programs. Scratch is a multiple of the bytes of the call's
+# arguments and results.
+BUDGETS = {
+    name: cost
+    for names, cost in [
+        ("sddmm ind2ptr ptr2ind _flatten_index get_diag _dropout_factors", Cost(1, 0)),
+        ("_random_walk _biased_walk", Cost(1, 0)),
+        ("_scatter_sum_in_any_order _winner_gradient_of_values", Cost(2, 0)),
+        ("_grid_cells _sample_entries", Cost(2, 0)),
+        # The second launch joins the pieces of long rows.
+        ("spmm_sum spmm_mean spmm_min spmm_max _spmm_extreme_values", Cost(2, 0.1)),
+        ("_spmm_measured _spmm_reordered _winner_gradient_of_x", Cost(2, 0.1)),
+        ("attention _entry_product_kernel _message_winners", Cost(2, 0.2)),
+        ("_attention_gradients", Cost(5, 0.2)),
+        ("gather", Cost(2, 0.5)),
+        ("scatter_sum scatter_mean", Cost(4, 1.5)),
+        ("scatter_min scatter_max", Cost(3, 0.1)),
+        # These are given the sort that their gradients will need too.
+        ("scatter_std scatter_mul", Cost(2, 0.1)),
+        ("scatter_logsumexp", Cost(3, 0.1)),
+        ("scatter_softmax", Cost(4, 0.3)),
+        ("_softmax_backward", Cost(5, 0.2)),
+        ("index_sort group_index", Cost(8, 1)),
+        ("csr2csc _spmm_unsorted", Cost(11, 1.3)),
+        ("sort_entries", Cost(19, 1.2)),
+        ("_inspect_pattern", Cost(3, 0.1, waits=1)),
+        ("remove_diag set_diag fill_diag _diag_destinations", Cost(6, 0.2, waits=1)),
+        ("_matching", Cost(17, 0.2, waits=1)),
+        ("_nearest", Cost(9, 1.2)),
+        ("_periodic_neighbors", Cost(17, 4, waits=2)),
+        # A tree takes a sort for each of its levels.
+        ("_neighbors", Cost(175, 4.5, waits=1)),
+        ("_farthest_points", Cost(162, 5)),
+    ]
+    for name in names.split()
+}
+
+
+def bytes_of(values):
+    return sum(each.nbytes for each in tree_leaves(values) if isinstance(each, torch.Tensor))
+
+
+class Call(NamedTuple):
+    name: str
+    cost: Cost  # with the scratch in bytes
+    operand_bytes: int
+
+
+@contextlib.contextmanager
+def native_calls(simulator):
+    """Yields a list that gains each call of a native operator."""
+    calls = []
+
+    def measured(name, *args):
+        before = simulator.costs()
+        operator = getattr(torch.ops.fastsparse, name).default
+        results = operator.redispatch(torch.DispatchKeySet(torch.DispatchKey.CPU), *args)
+        launches, allocated, waits = (b - a for a, b in zip(before, simulator.costs(), strict=True))
+        cost = Cost(launches, allocated - bytes_of(results), waits)
+        calls.append(Call(name, cost, bytes_of([args, results])))
+        return results
+
+    with torch.library._scoped_library("fastsparse", "IMPL") as library:
+        for name in native_operators():
+            library.impl(name, functools.partial(measured, name), "BackendSelect")
+        yield calls
+
+
+def cost_of(simulator, function):
+    """Of a call in which torch's own operators must move no data."""
+    activities = [torch.profiler.ProfilerActivity.CPU]
+    with native_calls(simulator) as calls, torch.profiler.profile(activities=activities) as profile:
+        function()
+    by_torch = {event.name for event in profile.events() if event.name.startswith("aten::")}
+    assert by_torch <= {f"aten::{name}" for name in WITHOUT_A_LAUNCH}
+    return Cost(*map(sum, zip(*(call.cost for call in calls), strict=True)))
+
+
+@pytest.fixture
+def pretend():
+    with pretend_gpu() as gpu:
+        yield gpu
+
+
+def test_every_operator_keeps_its_budget(simulator, pretend):
+    with native_calls(simulator) as calls:
+        for program in PROGRAMS.values():
+            inputs = Inputs(torch.device("cpu"), torch.float32)
+            results = [each for each in program.run(inputs) if each.requires_grad]
+            torch.autograd.backward(results, [torch.ones_like(each) for each in results])
+    spent = {}
+    for name, cost, operand_bytes in calls:
+        relative = cost._replace(scratch=cost.scratch / operand_bytes)
+        spent[name] = Cost(*map(max, relative, spent.get(name, relative)))
+    on_a_gpu = {
+        name for name in native_operators() if f"fastsparse::{name}" not in declared_cpu_only()
+    }
+    assert set(spent) == set(BUDGETS) == on_a_gpu
+    over = {
+        name: cost
+        for name, cost in spent.items()
+        if any(used > allowed for used, allowed in zip(cost, BUDGETS[name], strict=True))
+    }
+    assert over == {}
+
+
+def short_rows(value):
+    row, col = torch.randint(NODES, (2, NODES * DEGREE))
+    return SparseTensor(row=row, col=col, value=value, sparse_sizes=(NODES, NODES))
+
+
+@pytest.mark.parametrize("width", [1, 8, 47, 64, 256])
+@pytest.mark.parametrize("is_filled", [False, True], ids=["used", "filled"])
+def test_a_known_product_is_one_launch_in_each_direction(simulator, pretend, width, is_filled):
+    adj = short_rows(torch.randn(NODES * DEGREE))
+    x, grad = torch.randn(NODES, width, requires_grad=True), torch.randn(NODES, width)
+    first = adj @ x
+    first_grad = torch.autograd.grad(first, x, grad)[0]
+    if is_filled:
+        adj.fill_cache_()
+    else:
+        for _ in range(9):
+            torch.autograd.grad(adj @ x, x, grad)
+    outs = []
+    assert cost_of(simulator, lambda: outs.append(adj @ x)) == Cost(1, 0)
+    assert cost_of(simulator, lambda: outs.extend(torch.autograd.grad(outs[0], x, grad))) == Cost(
+        1, 0
+    )
+    assert all(map(torch.equal, outs, [first, first_grad]))
+
+
+@pytest.mark.parametrize(
+    ("reduce", "dtype", "launches"),
+    [
+        ("sum", torch.float32, 4),
+        ("sum", torch.bfloat16, 4),
+        ("mean", torch.float32, 4),
+        ("sum", torch.int64, 3),
+        ("max", torch.float32, 3),
+    ],
+)
+@pytest.mark.parametrize("width", [1, 8])
+def test_a_narrow_scatter_does_not_sort(simulator, pretend, reduce, dtype, launches, width):
+    src, index = torch.ones(500, width, dtype=dtype), torch.randint(NODES, (500,))
+    small = torch.ops.fastsparse._tune("small_scatter", 1)  # so that only the width counts
+    try:
+        cost = cost_of(simulator, lambda: fastsparse.scatter(src, index, 0, None, NODES, reduce))
+    finally:
+        torch.ops.fastsparse._tune("small_scatter", small)
+    assert (cost.launches, cost.waits) == (launches, 0)
+    assert cost.scratch <= NODES * (12 * width + 8)
+
+
+@pytest.mark.parametrize(("name", "launches"), [("softmax", 4), ("mean", 4)])
+def test_a_backward_pass_does_not_sort(simulator, pretend, name, launches):
+    src = torch.randn(500, 20, dtype=torch.float64, requires_grad=True)
+    out = getattr(fastsparse, f"scatter_{name}")(
+        src, torch.randint(NODES, (500,)), 0, dim_size=NODES
+    )
+    with native_calls(simulator) as calls:
+        out.backward(out)
+    assert sum(call.cost.launches for call in calls) <= launches
+
+
+@pytest.mark.parametrize("width", [1, 47])
+@pytest.mark.parametrize("reduce", ["min", "max"])
+def test_the_gradient_of_an_extremum_needs_less_scratch_than_its_size(
+    simulator, pretend, reduce, width
+):
+    """With a column that holds half of the entries, once the pattern has its transpose."""
+    row, col = torch.randint(NODES, (2, 6000))
+    col[::2] = 0
+    adj = SparseTensor(row=row, col=col, value=torch.randn(6000), sparse_sizes=(NODES, NODES))
+    x = torch.randn(NODES, width, requires_grad=True)
+    out = adj.fill_cache_().matmul(x, reduce)
+    cost = cost_of(simulator, lambda: torch.autograd.grad(out, x, out))
+    assert (cost.launches, cost.waits) == (2, 0)
+    assert cost.scratch <= max(x.nbytes, L2_BYTES // 32)
+
+    value = adj.storage.value().requires_grad_()
+    out = adj.matmul(x.detach(), reduce)
+    assert cost_of(simulator, lambda: torch.autograd.grad(out, value, out)) == Cost(2, 0)
