@@ -130,6 +130,10 @@ template <class Index, class Step>
   bundle.along = {along.extent, 1, along.members, 1};
   if (along.members != 1) return walk_bursts(bundle, index, step);
   bundle.along.members = 1;
+  if (const Axis lanes = bundle.lanes; lanes.extent == 2 && lanes.index == 0) {
+    bundle.lanes = {2, 0, lanes.members, lanes.groups};
+    return walk_bursts(bundle, index, step);
+  }
   if (bundle.lanes.extent != 1) return walk_bursts(bundle, index, step);
   bundle.lanes = {};
   return walk_bursts(bundle, index, step);
