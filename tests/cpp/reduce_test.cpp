@@ -243,7 +243,7 @@ TEST_P(ReduceTest, InfinitiesAndNanAreOrdinaryCandidates) {
 }
 
 TEST_P(ReduceTest, ScatterOfInfinitiesNanAndZerosOfEitherSign) {
-  const Numbers specials{NAN, -INFINITY, INFINITY, -0.0, 0.0, -2, 2};
+  const Numbers specials{NAN, -kInfinite<double>, kInfinite<double>, -0.0, 0.0, -2, 2};
   Indices index;
   Numbers x;
   for (const double first : specials) {

@@ -76,7 +76,7 @@ Plan plan_for(Context& context, const Csr& csr) {
   plan.is_clustered = cluster(context, csr, plan.segments);
   // Large panels share more columns, but every thread needs several.
   const auto most_work = clamped<int64_t>(
-      (csr.num_rows + csr.num_entries) / (12 * context.num_threads()), 256, 1 << 17);
+      (csr.num_rows + csr.num_entries) / (int64_t{12} * context.num_threads()), 256, 1 << 17);
   int64_t num_columns = 0;
   add_panels(plan, 0, false, most_work, num_columns);
   const int64_t num_whole = std::ssize(plan.segments);

@@ -157,7 +157,7 @@ class SegmentSums {
   const T* x_;
   int64_t x_stride_;
   int64_t distance_;
-  bool straddles_lines_;
+  bool straddles_lines_ = false;
 };
 
 template <Reach kReach, Prefetch kLevel = Prefetch::kToL1, class P, int kPacks>

@@ -37,8 +37,8 @@ Tensor spmm_prepared(const Tensor& blob, const Tensor& rowptr, const Tensor& col
                    form->num_entries == csr.num_entries,
                "the prepared form is not of a matrix with these sizes");
   const ReduceResult result = operands.allocate(mean ? Reduction::kMean : Reduction::kSum, false);
-  cpu::prepared::multiply(context, *form,
-                          operands.problem);  // NOLINT(bugprone-unchecked-optional-access)
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): required above
+  cpu::prepared::multiply(context, *form, operands.problem);
   return result.values;
 }
 
