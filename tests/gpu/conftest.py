@@ -5,6 +5,7 @@ import textwrap
 
 import pytest
 import torch
+from pretend_gpu import pretend  # noqa: F401 - a fixture
 
 import fastsparse
 

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import pytest
 import torch
-from pretend_gpu import pretend_gpu
 from test_cuda_library import declared_cpu_only
 from torch.utils._pytree import tree_leaves
 
@@ -104,12 +103,6 @@ def cost_of(simulator, function):
     by_torch = {event.name for event in profile.events() if event.name.startswith("aten::")}
     assert by_torch <= {f"aten::{name}" for name in WITHOUT_A_LAUNCH}
     return Cost(*map(sum, zip(*(call.cost for call in calls), strict=True)))
-
-
-@pytest.fixture
-def pretend():
-    with pretend_gpu() as gpu:
-        yield gpu
 
 
 def test_every_operator_keeps_its_budget(simulator, pretend):

@@ -1,5 +1,6 @@
 import pytest
 import torch
+from pretend_gpu import pretend  # noqa: F401 - a fixture
 
 import fastsparse
 

@@ -71,6 +71,12 @@ def pretend_gpu():
         yield gpu
 
 
+@pytest.fixture
+def pretend():
+    with pretend_gpu() as gpu:
+        yield gpu
+
+
 def _in_float32(method, tensor, *args, **kwargs):
     is_narrow = tensor.dtype in (torch.float16, torch.bfloat16)
     return method(tensor.float() if is_narrow else tensor, *args, **kwargs)

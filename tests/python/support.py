@@ -1,5 +1,6 @@
 """Inputs and dense references that the tests share."""
 
+import collections
 import contextlib
 import os
 import subprocess
@@ -90,6 +91,16 @@ def raises_fault(error, match):
     with pytest.raises(error, match=match):  # noqa: PT012
         yield
         fastsparse.check_errors()
+
+
+@contextlib.contextmanager
+def counting_calls():
+    """Yields a counter that holds, after the block, the calls of each operator."""
+    calls = collections.Counter()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        yield calls
+    names = (event.name.partition("::") for event in profile.events())
+    calls.update(name for namespace, _, name in names if namespace == "fastsparse")
 
 
 @contextlib.contextmanager

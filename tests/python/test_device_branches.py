@@ -1,31 +1,19 @@
 """The Python branches that only CUDA tensors take, against the stand-ins of pretend_gpu.py."""
 
-import collections
-import contextlib
-
 import pytest
 import torch
-from pretend_gpu import Stream, pretend_autocast, pretend_gpu
-from support import assert_matches, check_derivatives, random_entries, script, small_integers
+from pretend_gpu import Stream, pretend_autocast
+from support import (
+    assert_matches,
+    check_derivatives,
+    counting_calls,
+    random_entries,
+    script,
+    small_integers,
+)
 
 import fastsparse
 from fastsparse._ops.longest_row import UNKNOWN
-
-
-@pytest.fixture
-def pretend():
-    with pretend_gpu() as gpu:
-        yield gpu
-
-
-@contextlib.contextmanager
-def counting_calls():
-    """Yields a counter that holds, after the block, the calls of each operator."""
-    calls = collections.Counter()
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        yield calls
-    names = (event.name.partition("::") for event in profile.events())
-    calls.update(name for namespace, _, name in names if namespace == "fastsparse")
 
 
 class Layer:

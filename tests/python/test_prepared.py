@@ -1,23 +1,19 @@
 """A matrix that is used again gets a prepared form, and nothing but the speed shows it."""
 
-import contextlib
 import copy
-from collections import Counter
 
 import pytest
 import torch
-from support import Entries, assert_matches, check_derivatives, random_entries, run_python
+from support import (
+    Entries,
+    assert_matches,
+    check_derivatives,
+    counting_calls,
+    random_entries,
+    run_python,
+)
 
 from fastsparse import IndexRangeError, SparseTensor
-
-
-@contextlib.contextmanager
-def counting_calls():
-    """Yields a Counter, which is filled with our operators' names after the block."""
-    calls = Counter()
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        yield calls
-    calls.update(event.name.removeprefix("fastsparse::") for event in profile.events())
 
 
 def step(matrix, x, reduce="sum"):
