@@ -1,7 +1,7 @@
 """The length of a pattern's longest row on a GPU, which the host learns without waiting.
 
 A product that knows it has no long row launches no kernel to join their pieces, and has the same
-bits. A length that an unseen edit has made wrong costs time, but never a right result.
+bits. A length that an unseen edit has made wrong costs time, and changes only the rounding.
 """
 
 from __future__ import annotations
