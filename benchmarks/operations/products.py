@@ -92,7 +92,7 @@ def with_ready_transpose(build: Build, graph: Graph) -> Product:
     class Function(torch.autograd.Function):
         @staticmethod
         def forward(ctx: Any, x: Tensor) -> Tensor:
-            return product(x)
+            return product(x.detach())  # or embedding_bag would prepare for its own gradient
 
         @staticmethod
         def backward(ctx: Any, grad: Tensor) -> Tensor:
