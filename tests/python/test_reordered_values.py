@@ -80,6 +80,23 @@ def test_strided_views_of_one_tensor_stay_apart():
         check_steps(adj.set_value(values[:, column], "coo"))
 
 
+def test_two_steady_values_on_one_pattern_are_each_reordered_once(reorderings):
+    first = full_matrix()
+    second = first.set_value(first.storage._value * 2, "coo")
+    for adj in (first, second) * 4:
+        check_steps(adj, 1)
+    assert len(reorderings) == 2
+
+
+def test_equal_values_in_fresh_memory_hand_the_copy_on(reorderings):
+    adj = full_matrix()
+    for _ in range(9):
+        fresh = adj.set_value(adj.storage._value.clone(), "coo")
+        check_steps(fresh, 1)
+        adj = fresh
+    assert len(reorderings) == 1
+
+
 def test_the_copy_dies_with_the_values(reorderings):
     adj = full_matrix()
     check_steps(adj)

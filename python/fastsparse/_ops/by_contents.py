@@ -11,9 +11,12 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 import torch
 from torch import Tensor
 
+from .._compat.torch_private import bare
+
 _Entry = TypeVar("_Entry")
 
 _SAMPLES = 32
+_same_bits = bare(torch.ops.fastsparse._same_bits.default)
 
 
 def sketch(vector: Tensor) -> Hashable:
@@ -31,7 +34,7 @@ def same_indices(a: Tensor, b: Tensor) -> bool:
 
 def same_bits(a: Tensor, b: Tensor) -> bool:
     """For CPU tensors."""
-    return torch.ops.fastsparse._same_bits.default(a, b)
+    return _same_bits(a, b)
 
 
 class ByContents(Generic[_Entry]):
@@ -52,4 +55,8 @@ class ByContents(Generic[_Entry]):
         return self._by_sketch.get(key)
 
     def keep(self, key: Hashable, entry: _Entry, holder: Tensor) -> None:
-        self._by_sketch[key] = self._by_holder[holder.untyped_storage()] = entry
+        self._by_sketch[key] = entry
+        self.hold(entry, holder)
+
+    def hold(self, entry: _Entry, holder: Tensor) -> None:
+        self._by_holder[holder.untyped_storage()] = entry

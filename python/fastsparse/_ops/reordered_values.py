@@ -5,6 +5,8 @@ edit values in ways that no version counter sees, so what is kept serves only af
 source has been compared with the values, bit for bit. That is one sequential pass.
 """
 
+import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -34,12 +36,18 @@ class ReorderedValues:
     def __init__(self, order: Tensor) -> None:
         self._order = order
         self._seen: ByContents[_Seen] = ByContents()
+        self._latest: Callable[[], _Seen | None] = lambda: None
 
     def of(self, value: Tensor) -> Tensor | None:
         """`value[order]`, or None unless these values have come before and take no gradient."""
-        if value.numel() < _LEAST_ENTRIES or value.shape != self._order.shape:
-            return None
         if value.requires_grad or not value.is_cpu:
+            return None
+        # Most programs bring the same values at every step, and then need no search.
+        latest = self._latest()
+        if latest is not None and latest.source is not None and same_bits(value, latest.source):
+            self._seen.hold(latest, value)
+            return latest.reordered
+        if value.numel() < _LEAST_ENTRIES or value.shape != self._order.shape:
             return None
         key = sketch(value)
         seen = self._seen.candidate(key)
@@ -51,4 +59,5 @@ class ReorderedValues:
             # A symmetric matrix needs only one copy.
             seen = _Seen(reordered if same_bits(source, reordered) else source, reordered)
         self._seen.keep(key, seen, value)
+        self._latest = weakref.ref(seen)
         return seen.reordered

@@ -20,8 +20,6 @@ from .prepared import Reuse, can_prepare, prepare, spmm_prepared
 from .reordered_values import ReorderedValues
 
 _INT32_MAX = 2**31 - 1
-# A prepared product permutes fewer values in less time than it takes to recognise them.
-_MOST_PERMUTED_BY_A_FORM = 1 << 17
 _spmm_reordered = bare(torch.ops.fastsparse._spmm_reordered.default)
 
 
@@ -62,10 +60,9 @@ class Transpose:
         elif form is None or wish is False:
             form = self.reuse.form_for(colptr, row, x, wish)
         if value is not None and self._values is not None:
-            if form is None or value.numel() >= _MOST_PERMUTED_BY_A_FORM:
-                reordered = self._values.of(value)
-                if reordered is not None:
-                    order, value = None, reordered
+            reordered = self._values.of(value)
+            if reordered is not None:
+                order, value = None, reordered
         if form is None:
             return _spmm_reordered(colptr, row, order, value, x)
         return spmm_prepared(form, colptr, row, order, value, x, False)
