@@ -55,6 +55,8 @@ class Context {
     const auto num_workers = static_cast<int>(lesser<int64_t>(threads_.count, num_tasks));
     if (num_workers <= 1) {
       for (int64_t task = 0; task < num_tasks; ++task) body(task, 0);
+    } else if (num_tasks == num_workers) {
+      threads_.run(num_workers, [&](int worker) { body(worker, worker); });
     } else {
       // Workers start far apart and then help each other. A share thus stays in one core's cache
       // from call to call, and two threads seldom fault on the same huge page.

@@ -1,14 +1,20 @@
 #include "ops/spmm_operands.h"
 
+#include <algorithm>
+#include <array>
+#include <span>
+
 namespace fastsparse::ops {
 
 Weights weights_of(Call& call, const Tensor& value, const Tensor& x, const Layout& layout,
                    int64_t num_entries) {
   call.require_same_dtype(value, "value", x, "x");
-  const Shape expected =
-      layout.slices_are_heads ? Shape{num_entries, layout.num_slices} : Shape{num_entries};
-  const Shape shape = shape_of(value);
-  call.require(shape == expected, "value has shape ", shape, ", but col and x call for ", expected);
+  const std::array sizes{num_entries, layout.num_slices};
+  const auto expected = std::span(sizes).first(layout.slices_are_heads ? 2 : 1);
+  if (!std::ranges::equal(value.sizes(), expected)) {
+    call.reject("value has shape " + to_text(shape_of(value)) + ", but col and x call for " +
+                to_text(Shape(expected.begin(), expected.end())));
+  }
   return {.data = call.contiguous(value, "value"),
           .entry_stride = layout.slices_are_heads ? layout.num_slices : 1,
           .slice_stride = layout.slices_are_heads ? 1 : 0,

@@ -17,7 +17,6 @@ from ._compat.torchscript import OptionalIndices, python_only
 from ._errors import with_typed_errors
 from ._ops.gather import scatter_sum
 from ._ops.indices import ind2ptr, ptr2ind
-from ._ops.quick_product import quick_product
 from ._ops.sort import group_index, index_sort
 from ._ops.transposed_pattern import transposed_pattern
 from ._ops.transposes import Cache, TransposeCache, new_token
@@ -38,7 +37,7 @@ class Pattern:
     torch mode allows. The constructor reads no tensor, since transforms pass it placeholders.
     """
 
-    _transpose_cache = None
+    transpose_cache = None
     _handover = None  # of the arrays that were computed on a GPU when first asked for
     _is_filled = False
     wish_to_prepare = None
@@ -139,29 +138,19 @@ class Pattern:
 
     @python_only
     def _own_cache(self) -> TransposeCache:
-        cache, versions = self._transpose_cache, self.versions()
+        cache, versions = self.transpose_cache, self.versions()
         if cache is None:
-            cache = self._transpose_cache = TransposeCache(
+            cache = self.transpose_cache = TransposeCache(
                 self.token, versions, self.wish_to_prepare
             )
         elif cache.versions != versions:
-            cache = self._transpose_cache = cache.successor(versions)
+            cache = self.transpose_cache = cache.successor(versions)
         return cache
 
     @python_only
     def versions(self) -> tuple[int, int]:
         rowptr = self.known_rowptr
         return 0 if rowptr is None else version_of(rowptr), version_of(self.col)
-
-    @python_only
-    def quick_product(self, value: Tensor | None, x: Tensor) -> Tensor | None:
-        cache, rowptr = self._transpose_cache, self.known_rowptr
-        form = None if cache is None else cache.reuse.form
-        if cache is None or form is None or rowptr is None:
-            return None
-        if cache.versions != (version_of(rowptr), version_of(self.col)):
-            return None
-        return quick_product(cache, form, rowptr, self.col, value, x)
 
     @python_only
     @with_typed_errors
@@ -281,7 +270,7 @@ class Pattern:
         self.known_csr2csc = None
         self.known_csc2csr = None
         if not is_scripting():
-            self._transpose_cache, self._handover, self._is_filled = None, None, False
+            self.transpose_cache, self._handover, self._is_filled = None, None, False
 
     @python_only
     def map(self, function: TensorMap) -> Pattern:
@@ -289,7 +278,7 @@ class Pattern:
         self._can_reuse()
         out = copy.copy(self)
         vars(out).update({name: function(t) for name, t in self.tensors().items()})
-        out.token, out._transpose_cache = new_token(out.col), None
+        out.token, out.transpose_cache = new_token(out.col), None
         out._handover, out._is_filled = None, False
         return out
 

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.overrides import has_torch_function_unary
 
 # Each name, with what it serves.
 NAMES = {
@@ -91,6 +92,21 @@ def is_dispatch_ordinary() -> bool:
 
 def in_forward_ad() -> bool:
     return not _has_forward_level or forward_ad._current_level >= 0
+
+
+def is_plain_tensor(x: Any) -> bool:
+    """A quicker `is_plain_call`, for one tensor outside Dynamo. Forward mode is ruled out too.
+
+    It spells out the two tests above, since a small product feels each Python frame.
+    """
+    return (
+        type(x) is Tensor
+        and _included_keys is not None
+        and _included_keys().raw_repr() | _ORDINARY_KEYS == _ORDINARY_KEYS
+        and _has_forward_level
+        and forward_ad._current_level < 0
+        and not has_torch_function_unary(x)
+    )
 
 
 def in_func_jvp() -> bool:

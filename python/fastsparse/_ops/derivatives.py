@@ -13,7 +13,7 @@ from torch import Tensor, is_grad_enabled
 from torch.autograd.forward_ad import unpack_dual
 from torch.compiler import is_dynamo_compiling
 from torch.nn import Parameter
-from torch.overrides import has_torch_function, has_torch_function_unary
+from torch.overrides import has_torch_function
 
 from .._compat import torch_private as private
 from .._compat.modes import is_recording
@@ -91,15 +91,6 @@ def is_plain_call(args: Arguments) -> bool:
         and is_dispatch_ordinary()
         and _PLAIN_TYPES.issuperset(map(type, args))
         and not has_torch_function(args)
-    )
-
-
-def is_plain_tensor(x: Any) -> bool:
-    """A quicker `is_plain_call`, for one tensor outside Dynamo. Forward mode is ruled out too."""
-    return (
-        type(x) is Tensor
-        and is_dispatch_ordinary()
-        and not (has_torch_function_unary(x) or in_forward_ad())
     )
 
 

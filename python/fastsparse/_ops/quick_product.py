@@ -7,12 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, is_grad_enabled
 
-from .._compat.torch_private import (
-    is_unwrapped,
-    keeps_graph,
-)
+from .._compat.torch_private import is_plain_tensor, is_unwrapped, keeps_graph, version_of
 from .._errors import raise_if_tagged
-from .derivatives import Gradients, is_plain_tensor
+from .derivatives import Gradients
 from .prepared import spmm_prepared
 from .spmm import spmm_transposed
 from .transposes import TransposeCache
@@ -45,10 +42,12 @@ class _Sum(torch.autograd.Function):
 
 
 def quick_product(
-    cache: TransposeCache, form: Tensor, rowptr: Tensor, col: Tensor, value: Tensor | None, x: Any
+    cache: TransposeCache | None, rowptr: Tensor | None, col: Tensor, value: Tensor | None, x: Any
 ) -> Tensor | None:
     """None unless the call is of the commonest kind. The operator checks shapes and devices."""
-    if not is_plain_tensor(x):
+    if cache is None or rowptr is None or (form := cache.reuse.form) is None:
+        return None
+    if not is_plain_tensor(x) or cache.versions != (version_of(rowptr), version_of(col)):
         return None
     if value is not None and (type(value) is not Tensor or value.dtype is not x.dtype):
         return None

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from .._compat.torch_private import bare, call_below_autograd, is_unwrapped
-from .._ops.derivatives import is_plain_tensor
+from .._compat.torch_private import bare, call_below_autograd, is_plain_tensor, is_unwrapped
 from .._ops.gather import sum_of_groups
 
 # Up to this many elements, one call of our operator costs more than all of torch's serial sum.

@@ -8,6 +8,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.jit import is_scripting
 
 from .._arguments import require_tensor
+from .._ops.quick_product import quick_product
 from .._ops.spmm import spmm_mean, spmm_sum, spmm_transposed
 from .._ops.spmm_extremum import spmm_extreme_values, spmm_max, spmm_min
 from .._scatter.grouping import resized
@@ -44,13 +45,15 @@ def extremum(matrix: Matrix, x: Tensor, largest: bool) -> tuple[Tensor, Tensor]:
 
 
 def spmm(matrix: Matrix, x: Tensor, reduce: str) -> Tensor:
+    pattern = matrix.pattern
     if not is_scripting():
         if not is_dynamo_compiling() and (reduce == "sum" or reduce == "add"):
-            out = matrix.pattern.quick_product(matrix.value, x)
+            out = quick_product(
+                pattern.transpose_cache, pattern.known_rowptr, pattern.col, matrix.value, x
+            )
             if out is not None:
                 return out
     value, x = _operands(matrix, x)
-    pattern = matrix.pattern
     if reduce == "sum" or reduce == "add":
         return spmm_sum(pattern.rowptr(), pattern.col, value, x, pattern.cache())
     if reduce == "mean":
