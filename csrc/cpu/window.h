@@ -110,7 +110,7 @@ struct SimdKernels {
   FloatingKernels by_dtype[4];
   const AttentionKernels* attention;  // also by dtype, as is the next
   const EntryProductFn* entry_product;
-  const prepared::PanelProductFn* panel_product;  // for float32 and float64
+  const prepared::PanelKernels* panels;
   const SearchKernels* search;
   const FarthestKernels* farthest;
 

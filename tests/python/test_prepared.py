@@ -34,6 +34,22 @@ def test_no_bit_changes_when_the_form_comes_into_use(nnz, reduce, shape):
     assert (calls["_prepare"], calls["_spmm_prepared"]) == (2, 10)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("reduce", ["sum", "mean"])
+def test_rows_that_share_most_columns_keep_an_infinity_to_those_that_have_it(dtype, reduce):
+    dense = torch.randn(60, 80, dtype=torch.float64) * (torch.rand(60, 80) < 0.8)
+    plain, prepared = (
+        SparseTensor.from_dense(dense.to(dtype)).prepare_(wish) for wish in (False, True)
+    )
+    x = torch.randn(80, 47, dtype=dtype, requires_grad=True)
+    assert all(map(torch.equal, step(prepared, x, reduce), step(plain, x, reduce)))
+    x = x.detach()
+    x[5, 7] = torch.inf
+    out = prepared.matmul(x, reduce)
+    assert torch.equal(out, plain.matmul(x, reduce))
+    assert torch.equal(out[:, 7].isfinite(), dense[:, 5] == 0)
+
+
 def test_a_symmetric_pattern_is_prepared_once():
     matrix = random_entries(9, 9, 30).sparse().to_symmetric()
     matrix.set_value_(torch.randn(matrix.nnz(), dtype=torch.float64), "coo")

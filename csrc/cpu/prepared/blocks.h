@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/views.h"
+#include "cpu/prepared/column_set.h"
 #include "cpu/prepared/format.h"
 
 namespace fastsparse::cpu::prepared {
@@ -16,8 +17,7 @@ struct Blocks {
   std::vector<uint8_t> slots;
 };
 
-// Empty unless blocks will pay. `ranks` is a workspace, which is empty or zero and is left so.
-Blocks cut_into_blocks(const Csr& csr, std::span<const Segment> segments,
-                       std::vector<uint32_t>& ranks);
+// Empty unless blocks will pay. `used` has collected the columns of these segments.
+Blocks cut_into_blocks(const Csr& csr, std::span<const Segment> segments, ColumnSet& used);
 
 }  // namespace fastsparse::cpu::prepared

@@ -157,9 +157,7 @@ double miss_rate(const Index* col, int64_t num_cols, const std::vector<Segment>&
 }  // namespace
 
 bool cluster(Context& context, const Csr& csr, std::vector<Segment>& segments) {
-  // With short rows, threads lose more by writing rows side by side than they gain by reading less.
-  constexpr int64_t kLeastMeanLength = 24;
-  if (segments.empty() || csr.num_entries < kLeastMeanLength * csr.num_rows) return false;
+  if (segments.empty()) return false;
   // A mesh, or a batch of small graphs, is in a good order already.
   if (!is_scattered(csr.col, 257, csr.num_cols / 16)) return false;
   return csr.col.visit([&](const auto* col) {

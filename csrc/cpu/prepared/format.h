@@ -7,35 +7,66 @@
 #include <cstdint>
 #include <span>
 
+#include "core/inline.h"
+
 namespace fastsparse::cpu::prepared {
 
 // A row, or a part of one that is too long for a window. Parts are cut and joined as for compressed
-// rows, and every sum runs in the order of its entries, so both forms give the same bits.
+// rows, and every sum runs in the order of its entries, so both forms give the same bits,
+// apart from those that tell one NaN from another.
 struct Segment {
   uint32_t first_entry;
   uint32_t length;
   uint32_t target;  // the number of the row or the part
 };
 
-// One task: segments that are visited together.
-struct Panel {
-  uint32_t first_segment;
-  uint32_t num_segments;
-  uint32_t first_column;  // in `columns`, which lists those of every segment
-  uint32_t num_entries;
-  uint32_t first_block;
-  uint32_t num_blocks;  // 0 unless its segments share many columns
-  bool holds_parts;
+// A stretch of one of the form's arrays.
+struct Range {
+  uint32_t first = 0;
+  uint32_t count = 0;
 };
 
-inline constexpr int64_t kMostPanelSegments = 256;
+template <class T>
+FS_INLINE std::span<const T> slice(std::span<const T> array, Range range) {
+  return array.subspan(range.first, range.count);
+}
+
+// What a kernel takes at a time: either consecutive rows or some segments. Segments that share many
+// columns are described a second time, as bundles or as blocks, for kernels that can use those.
+struct Panel {
+  Range rows;
+  uint32_t first_entry = 0;  // of the rows
+  Range segments;
+  Range columns;  // of each row or segment in turn
+  Range bundles;
+  Range blocks;
+  uint32_t work_before = 0;  // in the panels ahead of it
+  bool holds_parts = false;
+
+  int64_t work() const { return work_of(rows.count + segments.count, columns.count); }
+
+  // Writing a row costs as much as reading two.
+  static int64_t work_of(int64_t num_rows, int64_t num_entries) {
+    return 2 * num_rows + num_entries;
+  }
+};
+
+inline constexpr int64_t kMostPanelRows = 256;
+
+// kBundleSegments consecutive segments, which are summed together over the union of their columns.
+struct Bundle {
+  Range columns;        // in `bundle_columns`
+  uint32_t first_mask;  // for each segment in turn, a bit for each column that says if it has it
+};
+
+inline constexpr int kBundleSegments = 3;
+inline constexpr int64_t kMaskBits = 16;
+inline constexpr int64_t kMostBundleColumns = 1792;
 
 // Up to kBlockColumns of the columns that a panel uses. A tile of those rows of x stays in L1.
 struct Block {
-  uint32_t first_column;  // in `block_columns`
-  uint32_t num_columns;
-  uint32_t first_run;
-  uint32_t num_runs;
+  Range columns;  // in `block_columns`
+  Range runs;
   uint32_t first_slot;  // in `slots`, which says for each entry which of the columns it has
 };
 
@@ -56,22 +87,37 @@ struct Part {
   bool starts_piece;
 };
 
-// Kernels read this many segments, columns and runs past the last, for the sake of prefetching.
+// Kernels read this many elements past the end of an array, for the sake of prefetching.
 inline constexpr int64_t kPadding = 64;
 
-struct Form {
+// The contents of a form, in vectors while it is built and in spans afterwards.
+template <template <class> class Array>
+struct Contents {
+  // Two ways through the whole pattern, of which one may be left out.
+  Array<Panel> in_order;
+  Array<Panel> reordered;
+  int64_t least_reordered_bytes = 0;  // of x, where there are both
+
+  Array<uint16_t> lengths;  // of the rows, for `in_order`
+  Array<Segment> segments;
+  Array<Part> parts;
+  Array<Bundle> bundles;
+  Array<uint32_t> bundle_columns;
+  Array<uint16_t> masks;
+  Array<Block> blocks;
+  Array<uint32_t> block_columns;
+  Array<Run> runs;
+  Array<uint8_t> slots;
+};
+
+template <class T>
+using View = std::span<const T>;
+
+struct Form : Contents<View> {
+  View<uint32_t> columns;
   int64_t num_rows = 0;
   int64_t num_cols = 0;
   int64_t num_entries = 0;
-  bool is_clustered = false;  // else the rows are in their own order
-  std::span<const Panel> panels;
-  std::span<const Segment> segments;
-  std::span<const uint32_t> columns;
-  std::span<const Part> parts;
-  std::span<const Block> blocks;
-  std::span<const uint32_t> block_columns;
-  std::span<const Run> runs;
-  std::span<const uint8_t> slots;
 };
 
 }  // namespace fastsparse::cpu::prepared

@@ -33,16 +33,19 @@ void join_parts(const Form& form, const GatherReduce& problem, int64_t slice, st
   }
 }
 
-int64_t footprint(const Form& form, int64_t row_bytes) {
-  return (form.num_cols + form.num_rows) * row_bytes;
+View<Panel> panels_for(const Form& form, const GatherReduce& problem) {
+  const int64_t x_bytes = form.num_cols * problem.width * element_bytes(problem.dtype);
+  const bool stays_in_order = !form.in_order.empty() && x_bytes < form.least_reordered_bytes;
+  return stays_in_order || form.reordered.empty() ? form.in_order : form.reordered;
 }
 
-Reach reach_of(const Form& form, int64_t row_bytes) {
-  if (footprint(form, row_bytes) > int64_t{10} << 20) return Reach::kMemory;
-  // Rows of one line take so few instructions that the processor runs far enough ahead by itself.
-  const bool is_near =
-      row_bytes <= kCacheLine || form.num_cols * row_bytes <= kPrivateCacheBytes / 2;
-  return is_near ? Reach::kCore : Reach::kSharedCache;
+Prefetching prefetching_of(const Form& form, int64_t row_bytes) {
+  const int64_t footprint = (form.num_cols + form.num_rows) * row_bytes;
+  if (footprint > int64_t{10} << 20) return prefetching_for(footprint);
+  // Rows of one line take so few instructions that the processor runs further ahead by itself.
+  if (form.num_cols * row_bytes <= kPrivateCacheBytes / (row_bytes <= kCacheLine ? 1 : 2))
+    return {};
+  return {Prefetch::kToL1};
 }
 
 // Writes the weights of the entries [begin, end) to their places in `ordered`.
@@ -69,9 +72,11 @@ class Product {
       : context_(context),
         form_(form),
         problem_(problem),
+        panels_(panels_for(form, problem)),
         part_stride_(ceil_div(problem.width, kPerLine) * kPerLine),
-        work_(std::ssize(form.segments) + form.num_entries),
-        num_tasks_(context.num_tasks_for(work_ * (problem.width + 4) / 4)) {
+        work_(panels_.back().work_before + panels_.back().work()),
+        num_tasks_(
+            context.num_tasks_for((form.num_rows + form.num_entries) * (problem.width + 4) / 4)) {
     if (!form.parts.empty()) {
       part_sums_ = context.scratch().allocate<T>(std::ssize(form.parts) * part_stride_);
     }
@@ -79,7 +84,7 @@ class Product {
       workspaces_ = context.scratch().allocate<std::byte>(context.num_threads() * kWorkspaceBytes);
     }
     // Where a task's entries are one range, it permutes their weights itself, into its own cache.
-    const bool has_ranges = !form.is_clustered && form.parts.empty();
+    const bool has_ranges = panels_.data() == form.in_order.data() && form.parts.empty();
     if (problem.weights.data == nullptr) {
       weights_ = ones_of(problem.dtype);
     } else if (problem.weights.index.present() && has_ranges && problem.num_slices == 1) {
@@ -102,14 +107,11 @@ class Product {
  private:
   static constexpr int64_t kPerLine = kCacheLine / sizeof(T);
 
-  // Tasks are runs of panels with about equal numbers of segments plus entries.
+  // Tasks are runs of panels with about equal work.
   const Panel* first_panel_of(int64_t task) const {
-    const auto middle = [](const Panel& panel) {
-      return int64_t{panel.first_segment} + panel.first_column +
-             (panel.num_segments + panel.num_entries) / 2;
-    };
+    const auto middle = [](const Panel& panel) { return panel.work_before + panel.work() / 2; };
     return std::to_address(
-        std::ranges::lower_bound(form_.panels, work_ * task / num_tasks_, {}, middle));
+        std::ranges::lower_bound(panels_, work_ * task / num_tasks_, {}, middle));
   }
 
   void run_task(int64_t slice, int64_t task, int worker) const {
@@ -122,8 +124,7 @@ class Product {
         .x = static_cast<const T*>(problem_.x.data) + problem_.x.offset(slice, 0),
         .x_stride = problem_.x.row_stride,
         .width = problem_.width,
-        .reach = reach_of(form_, row_bytes),
-        .prefetching = prefetching_for(footprint(form_, row_bytes)),
+        .prefetching = prefetching_of(form_, row_bytes),
         .out = static_cast<T*>(out.data) + out.offset(slice, 0),
         .out_stride = out.row_stride,
         .divides = is_mean(problem_.output.reduction),
@@ -133,21 +134,20 @@ class Product {
     parts.out = part_sums_;
     parts.out_stride = part_stride_;
     parts.divides = parts.streams = false;
-    const PanelProductFn kernel = simd_kernels().panel_product[static_cast<int>(problem_.dtype)];
+    const PanelProductFn kernel = simd_kernels().panels->product[static_cast<int>(problem_.dtype)];
     for (const Panel& panel : std::span(first_panel_of(task), first_panel_of(task + 1))) {
       if (ordered_ != nullptr) {
-        permute_weights(problem_.weights, panel.first_column,
-                        panel.first_column + panel.num_entries, ordered_, context_.faults());
+        permute_weights(problem_.weights, panel.first_entry,
+                        panel.first_entry + panel.columns.count, ordered_, context_.faults());
       }
-      PanelProduct& product = panel.holds_parts ? parts : rows;
-      product.panel = panel;
-      kernel(product);
+      kernel(panel.holds_parts ? parts : rows, panel);
     }
   }
 
   Context& context_;
   const Form& form_;
   const GatherReduce& problem_;
+  View<Panel> panels_;
   int64_t part_stride_;
   int64_t work_;
   int64_t num_tasks_;
@@ -158,17 +158,19 @@ class Product {
 };
 
 // Indices that were overwritten behind torch's back have kept their version. A sample shows that.
-bool seems_current(const Form& form, const Csr& csr) {
+bool seems_current(const Form& form, View<Panel> panels, const Csr& csr) {
   constexpr size_t kSamples = 12;
-  for (size_t number = 0; number < form.panels.size();
-       number += 1 + form.panels.size() / kSamples) {
-    const Panel& panel = form.panels[number];
-    const Segment& segment = form.segments[panel.first_segment];
-    if (!panel.holds_parts &&
-        csr.rowptr[segment.target + 1] != segment.first_entry + segment.length)
+  for (size_t number = 0; number < panels.size(); number += 1 + panels.size() / kSamples) {
+    const Panel& panel = panels[number];
+    const Segment first =
+        panel.rows.count > 0
+            ? Segment{panel.first_entry, form.lengths[panel.rows.first], panel.rows.first}
+            : form.segments[panel.segments.first];
+    if (!panel.holds_parts && csr.rowptr[first.target + 1] != first.first_entry + first.length)
       return false;
-    for (uint32_t entry = 0; entry < lesser(segment.length, 4U); ++entry) {
-      if (csr.col[segment.first_entry + entry] != form.columns[panel.first_column + entry])
+    const uint32_t count = panel.rows.count > 0 ? panel.columns.count : first.length;
+    for (uint32_t entry = 0; entry < lesser(count, 4U); ++entry) {
+      if (csr.col[first.first_entry + entry] != form.columns[panel.columns.first + entry])
         return false;
     }
   }
@@ -184,11 +186,12 @@ bool has_kernel(const GatherReduce& problem) {
 }  // namespace
 
 void multiply(Context& context, const Form& form, const GatherReduce& problem) {
+  const View<Panel> panels = panels_for(form, problem);
   // The form may have been cut for fewer threads than there are now.
   const bool is_too_coarse =
-      std::ssize(form.panels) <
+      std::ssize(panels) <
       lesser<int64_t>(context.num_threads(), form.num_entries / Context::kGrain);
-  if (!has_kernel(problem) || is_too_coarse || !seems_current(form, problem.csr))
+  if (!has_kernel(problem) || is_too_coarse || !seems_current(form, panels, problem.csr))
     return run(context, problem);
   const auto multiply_whole_rows = [&](const GatherReduce& tile) {
     if (tile.dtype == DType::kFloat32) return Product<float>(context, form, tile).run();

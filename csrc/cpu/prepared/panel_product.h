@@ -6,20 +6,15 @@
 
 namespace fastsparse::cpu::prepared {
 
-// How far away x and the result lie, which decides what is prefetched. No result depends on it.
-enum class Reach : uint8_t { kCore, kSharedCache, kMemory };
-
-// out[target, :] = the weighted sum of x[column, :] over each segment of one panel.
+// out[target, :] = the weighted sum of x[column, :] over each row or segment of a panel.
 struct PanelProduct {
   const Form* form = nullptr;
-  Panel panel{};
   const void* weights = nullptr;
   uint32_t entry_mask = 0;  // 0 if every segment reads the same ones as its weights
   const void* x = nullptr;
   int64_t x_stride = 0;
   int64_t width = 0;
-  Reach reach = Reach::kCore;
-  Prefetching prefetching;  // from memory
+  Prefetching prefetching;
   void* out = nullptr;
   int64_t out_stride = 0;
   bool divides = false;  // by the length of the segment
@@ -27,8 +22,13 @@ struct PanelProduct {
   void* workspace = nullptr;  // kWorkspaceBytes, if the form has blocks
 };
 
-inline constexpr int64_t kWorkspaceBytes = (kBlockColumns + kMostPanelSegments) * kBlockTileBytes;
+inline constexpr int64_t kWorkspaceBytes = (kBlockColumns + kMostPanelRows) * kBlockTileBytes;
 
-using PanelProductFn = void (*)(const PanelProduct&);
+using PanelProductFn = void (*)(const PanelProduct&, const Panel&);
+
+struct PanelKernels {
+  PanelProductFn product[2];  // for float32 and float64, in the order of DType
+  bool sums_bundles;
+};
 
 }  // namespace fastsparse::cpu::prepared

@@ -21,7 +21,7 @@ constexpr FloatingKernels kFloatingKernels{
 
 extern const AttentionKernels kAttentionKernels[];
 extern const EntryProductFn kEntryProducts[];
-extern const prepared::PanelProductFn kPanelProducts[];
+extern const prepared::PanelKernels kPanelKernels;
 extern const SearchKernels kSearchKernels;
 extern const FarthestKernels kFarthestKernels;
 
@@ -32,7 +32,7 @@ extern constinit const SimdKernels kKernels{copy_indices,
                                              kFloatingKernels<Half>, kFloatingKernels<BFloat16>},
                                             kAttentionKernels,
                                             kEntryProducts,
-                                            kPanelProducts,
+                                            &kPanelKernels,
                                             &kSearchKernels,
                                             &kFarthestKernels};
 

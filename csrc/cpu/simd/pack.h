@@ -1,8 +1,8 @@
 // The SIMD layer: compiler vector extensions, and intrinsics where those convert badly. Everything
 // in this folder is compiled once per instruction set, in the namespace that FS_ISA names.
 //
-// No load or store is masked. A row that does not divide into packs ends in a pack that overlaps
-// its neighbour, and a row narrower than a register uses a narrower pack.
+// No pack is loaded or stored with a mask. A row that does not divide into packs ends in a pack
+// that overlaps its neighbour, and a row narrower than a register uses a narrower pack.
 #pragma once
 
 #include <cstdint>

@@ -32,13 +32,12 @@ FS_INLINE bool for_each_tile(int64_t pack, int64_t width, const Visitor& visitor
   constexpr int kMostPacks =
       P::kSize == kFullPack<typename P::Element> ? kLimit : lesser(P::kSize, 2);
   const int64_t num_packs = ceil_div(width, P::kSize);
-  if (pack == num_packs) return true;
-  const int64_t per_tile = ceil_div(num_packs - pack, ceil_div(num_packs - pack, kMostPacks));
-  for (; pack < num_packs; pack += per_tile) {
-    const int64_t count = lesser(per_tile, num_packs - pack);
+  for (int64_t num_left = ceil_div(num_packs - pack, kMostPacks); num_left > 0; --num_left) {
+    const int64_t count = num_left == 1 ? num_packs - pack : ceil_div(num_packs - pack, num_left);
     const int64_t last = lesser((pack + count - 1) * P::kSize, width - P::kSize);
     const int64_t first = lesser(pack * P::kSize, last);
     if (!visit_tile<P, kMostPacks>(count, first, last - first, visitor)) return false;
+    pack += count;
   }
   return true;
 }

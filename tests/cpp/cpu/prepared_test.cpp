@@ -3,7 +3,9 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cfenv>
 #include <cstring>
+#include <limits>
 #include <vector>
 
 #include "cpu/instruction_set.h"
@@ -39,6 +41,21 @@ class Prepared : public ::testing::Test {
     return pattern;
   }
 
+  // Each row has most of the columns of one of `num_kinds` templates, and no column twice.
+  Pattern near_copies(int64_t num_rows, int64_t num_kinds, int64_t num_cols) {
+    std::vector<Indices> kinds(num_kinds);
+    for (Indices& kind : kinds) kind = host.indices(num_cols, 2 + host.below(8));
+    Pattern pattern{.num_cols = num_cols};
+    for (int64_t row = 0; row < num_rows; ++row) {
+      const Indices& kind = kinds[host.below(num_kinds)];
+      for (int64_t column = 0; column < num_cols && row % 17 != 3; ++column) {
+        if (kind[column] == 0 && host.below(8) > 0) pattern.col.push_back(column);
+      }
+      pattern.rowptr.push_back(pattern.num_entries());
+    }
+    return pattern;
+  }
+
   // Fractions, whose sums depend on the order of additions.
   template <class T>
   std::vector<T> fractions(int64_t count) {
@@ -54,8 +71,20 @@ class Prepared : public ::testing::Test {
     const int64_t num_slices = variant % 5 == 0 ? 2 : 1;
     const int64_t stride = width + variant % 2;
     std::vector<T> x = fractions<T>(num_slices * pattern.num_cols * stride);
-    x[0] = INFINITY;
-    const std::vector<T> weights = fractions<T>(pattern.num_entries());
+    std::vector<T> weights = fractions<T>(pattern.num_entries());
+    if (numbers == Kind::kOneInfinite) x[0] = INFINITY;
+    if (numbers == Kind::kSomeNotFinite) {
+      for (int count = 0; count < 9; ++count)
+        x[host.below(std::ssize(x))] = count % 2 == 0 ? NAN : -INFINITY;
+    }
+    if (numbers == Kind::kOneNegative) {
+      std::ranges::fill(x, 0);
+      x[pattern.col.front() * stride] = -1;
+    }
+    if (numbers == Kind::kUnderflowing) {
+      for (T& number : x) number *= std::numeric_limits<T>::min();
+      for (T& number : weights) number *= std::numeric_limits<T>::min();
+    }
     std::vector<T> expected(num_slices * pattern.num_rows() * width, -1);
     std::vector<T> actual(expected.size(), -2);
     GatherReduce problem{.dtype = sizeof(T) == 4 ? DType::kFloat32 : DType::kFloat64,
@@ -88,17 +117,27 @@ class Prepared : public ::testing::Test {
     return form;
   }
 
+  enum class Kind : uint8_t { kOneInfinite, kFinite, kSomeNotFinite, kUnderflowing, kOneNegative };
+
+  Kind numbers = Kind::kOneInfinite;
   HostPatterns host{true};
   HeapScratch scratch{true};
   void* blob = nullptr;
   int64_t size = 0;
 };
 
+class Bundled : public Prepared {
+ protected:
+  void SetUp() override {
+    if (!cpu::simd_kernels().panels->sums_bundles) GTEST_SKIP() << "the registers are too narrow";
+    numbers = Kind::kFinite;
+  }
+};
+
 TEST_F(Prepared, ShortUnsortedRowsKeepTheirBitsAndTheirOrder) {
-  const auto form =
-      check(host.pattern(700, 3000, 30), {1, 2, 3, 7, 8, 16, 17, 32, 47, 64, 272, 100});
-  EXPECT_FALSE(form.is_clustered);
-  EXPECT_TRUE(form.blocks.empty());
+  const auto form = check(host.pattern(700, 3000, 30),
+                          {1, 2, 3, 7, 8, 16, 17, 32, 47, 64, 70, 112, 113, 272, 100});
+  EXPECT_TRUE(form.reordered.empty());
   check(host.pattern(300, 45000, 9), {64});
 }
 
@@ -108,10 +147,64 @@ TEST_F(Prepared, LongRowsAreCutAndJoinedAsInCompressedRows) {
   check(host.pattern(6, 50, 5000), {4, 40});
 }
 
-TEST_F(Prepared, DenseCommunitiesAreClusteredAndBlocked) {
+TEST_F(Prepared, DenseCommunitiesAreBlocked) {
   const auto form = check(communities(host.indices(900, 160), 6, 300), {16, 33, 47, 64, 130, 100});
-  EXPECT_TRUE(form.is_clustered);
-  EXPECT_GT(form.slots.size(), form.columns.size() / 2);
+  EXPECT_GT(std::ssize(form.slots), form.num_entries / 2);
+}
+
+TEST_F(Prepared, SparseCommunitiesAreClusteredForALargeXAlone) {
+  const auto form = check(communities(host.indices(3000, 60), 10, 1000), {16, 47, 320});
+  EXPECT_FALSE(form.in_order.empty());
+  EXPECT_FALSE(form.reordered.empty());
+  EXPECT_LT(form.num_cols * 47 * 4, form.least_reordered_bytes);
+  EXPECT_GE(form.num_cols * 320 * 4, form.least_reordered_bytes);
+}
+
+TEST_F(Bundled, SimilarRowsKeepTheirBits) {
+  const auto form = check(near_copies(700, 20, 300), {16, 17, 32, 33, 47, 64, 100, 130, 256, 70});
+  EXPECT_GT(std::ssize(form.bundles) * cpu::prepared::kBundleSegments, 600);
+}
+
+TEST_F(Bundled, PartsOfSimilarRowsKeepTheirBits) {
+  const auto form = check(near_copies(60, 2, 12000), {16, 47, 40});
+  EXPECT_TRUE(form.in_order.empty());
+  EXPECT_TRUE(std::ranges::any_of(form.reordered, [](const cpu::prepared::Panel& panel) {
+    return panel.holds_parts && panel.bundles.count > 0;
+  }));
+}
+
+TEST_F(Bundled, ZerosSpreadNoNanAndChangeNoSign) {
+  const Pattern pattern = near_copies(90, 4, 200);
+  for (const Kind kind : {Kind::kOneInfinite, Kind::kSomeNotFinite, Kind::kUnderflowing}) {
+    numbers = kind;
+    EXPECT_FALSE(check(pattern, {40, 47, 64, 130, 200}).bundles.empty());
+  }
+}
+
+TEST_F(Bundled, ZerosChangeNoSignWhenSumsAreRoundedDown) {
+  numbers = Kind::kOneNegative;
+  const Pattern pattern = near_copies(90, 1, 200);
+  const auto form = prepare(host.view(pattern), 1);
+  std::fesetround(FE_DOWNWARD);
+  expect_same_bits<float>(pattern, form, 64, 6);
+  std::fesetround(FE_TONEAREST);
+}
+
+TEST_F(Bundled, TheCallerKeepsItsUnderflowFlag) {
+  const Pattern pattern = near_copies(90, 4, 200);
+  const auto form = prepare(host.view(pattern), 1);
+  std::feraiseexcept(FE_UNDERFLOW);
+  expect_same_bits<float>(pattern, form, 64, 2);
+  EXPECT_NE(std::fetestexcept(FE_UNDERFLOW), 0);
+}
+
+TEST_F(Bundled, NoRowRepeatsAColumn) {
+  Pattern pattern = near_copies(90, 4, 400);
+  for (int64_t row = 0; row < pattern.num_rows(); ++row) {
+    const int64_t first = pattern.rowptr[row];
+    if (first < pattern.rowptr[row + 1]) pattern.col[first + 1] = pattern.col[first];
+  }
+  EXPECT_TRUE(check(pattern, {47}).bundles.empty());
 }
 
 TEST_F(Prepared, EmptyPatternsWork) {
