@@ -8,7 +8,7 @@ namespace fastsparse::cpu::prepared {
 namespace {
 
 // Blocks pay for fetching a sum if this many entries are then added to it.
-constexpr int64_t kLeastRun = 6;
+constexpr int64_t kLeastRun = 8;
 
 template <class Index>
 void add_block(const Index* col, const uint32_t* ranks, std::vector<Segment>& left, uint32_t first,

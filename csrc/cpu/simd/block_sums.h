@@ -23,8 +23,8 @@ template <class P, int kPacks>
   for (const prepared::Block& block : slice(form.blocks, panel.blocks)) {
     const uint32_t* columns = form.block_columns.data() + block.columns.first;
     for (int64_t slot = 0; slot < block.columns.count; ++slot) {
-      prefetch_tile<Prefetch::kToL1>(unchecked_address(x, columns[slot + 8] * product.x_stride),
-                                     shape, true);
+      prefetch_tile<Prefetch::kToL1, Lines::kAllAndOneMore>(
+          unchecked_address(x, columns[slot + 8] * product.x_stride), shape);
       Sums row;
       row.load(x + columns[slot] * product.x_stride, shape);
       row.store(rows + slot * kWidth, Sums::kPacked);
@@ -32,7 +32,7 @@ template <class P, int kPacks>
     const uint8_t* slots = form.slots.data() + block.first_slot;
     const prepared::Run* run = form.runs.data() + block.runs.first;
     for (const prepared::Run* last = run + block.runs.count; run != last; ++run) {
-      prefetch_tile<Prefetch::kToL1>(totals + run[2].segment * kWidth, shape, false);
+      prefetch_tile<Prefetch::kToL1, Lines::kAll>(totals + run[2].segment * kWidth, shape);
       prefetch(unchecked_address(weights, run[6].first_entry & entry_mask));
       prefetch(unchecked_address(weights, (run[6].first_entry + run[6].length) & entry_mask));
       const T* own = weights + (run->first_entry & entry_mask);

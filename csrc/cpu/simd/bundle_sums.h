@@ -42,8 +42,9 @@ class BundleSums {
     for (const prepared::Bundle& bundle : slice(product_.form->bundles, panel.bundles)) {
       expand_weights(bundle, segments);
       const auto sum = [&](auto shape) {
-        return straddles_lines(product_, shape) ? sum_tile<true>(bundle, segments, shape)
-                                                : sum_tile<false>(bundle, segments, shape);
+        return straddles_lines(product_, shape)
+                   ? sum_tile<Lines::kAllAndOneMore>(bundle, segments, shape)
+                   : sum_tile<Lines::kAll>(bundle, segments, shape);
       };
       if (!for_each_tile<P, kMostPacks>(0, product_.width, sum)) return false;
       segments += kSegments;
@@ -68,7 +69,7 @@ class BundleSums {
   }
 
   // Returns whether every sum is finite.
-  template <bool kStraddlesLines, int kPacks>
+  template <Lines kLines, int kPacks>
   [[gnu::noinline]] bool sum_tile(const prepared::Bundle& bundle, const prepared::Segment* segments,
                                   const TileShape<P, kPacks> shape) const {
     const T* x = static_cast<const T*>(product_.x) + shape.first;
@@ -77,8 +78,8 @@ class BundleSums {
     const uint32_t* columns = product_.form->bundle_columns.data() + bundle.columns.first;
     TileSums<P, kPacks> sums[kSegments];
     for (int64_t i = 0, count = bundle.columns.count; i < count; ++i) {
-      prefetch_tile<Prefetch::kToL1>(unchecked_address(x, columns[i + distance] * x_stride), shape,
-                                     kStraddlesLines);
+      prefetch_tile<Prefetch::kToL1, kLines>(unchecked_address(x, columns[i + distance] * x_stride),
+                                             shape);
       const auto* row = static_cast<const T*>(unchecked_address(x, columns[i] * x_stride));
       FS_UNROLL
       for (int pack = 0; pack < kPacks; ++pack) {

@@ -5,9 +5,9 @@
 
 namespace fastsparse::cpu::FS_ISA {
 
-// Sums one row, and meanwhile prefetches the tiles of x for later entries. Whether those straddle
-// lines is a template parameter, as a short row would feel the branch.
-template <Prefetch kLevel, bool kStraddlesLines, class P, int kPacks>
+// Sums one row, and meanwhile prefetches the tiles of x for later entries. How it does is fixed by
+// template parameters, as a short row would feel a branch.
+template <Prefetch kLevel, Lines kLines, class P, int kPacks>
 class RowSum {
  public:
   using T = typename P::Element;
@@ -33,8 +33,7 @@ class RowSum {
  private:
   FS_INLINE void add(Sums& sums, const uint32_t* column, T weight) const {
     if constexpr (kLevel != Prefetch::kNone) {
-      prefetch_tile<kLevel>(unchecked_address(x_, column[distance_] * x_stride_), shape_,
-                            kStraddlesLines);
+      prefetch_tile<kLevel, kLines>(unchecked_address(x_, column[distance_] * x_stride_), shape_);
     }
     sums.add(static_cast<const T*>(unchecked_address(x_, *column * x_stride_)), shape_, weight);
   }
@@ -76,15 +75,15 @@ FS_INLINE void prefetch_later_row(const prepared::PanelProduct& product, TileSha
   prefetch(weights, bytes / 2);
   prefetch(weights, bytes);
   prefetch(columns, 1024);
-  if (!product.streams) prefetch_tile<Prefetch::kToL1>(out, shape, true);
+  if (!product.streams) prefetch_tile<Prefetch::kToL1, Lines::kAllAndOneMore>(out, shape);
 }
 
 // `kIsPlain` is for a sum, not a mean, whose operands lie in the caches.
-template <Prefetch kLevel, bool kStraddlesLines, bool kIsPlain, class P, int kPacks>
+template <Prefetch kLevel, Lines kLines, bool kIsPlain, class P, int kPacks>
 [[gnu::noinline]] void sum_rows(const prepared::PanelProduct& product, const prepared::Panel& panel,
                                 TileShape<P, kPacks> shape) {
   using T = typename P::Element;
-  const RowSum<kLevel, kStraddlesLines, P, kPacks> sum(
+  const RowSum<kLevel, kLines, P, kPacks> sum(
       product, shape, kIsPlain ? kDistanceInCache : prefetch_distance(product, shape));
   const uint32_t* columns = product.form->columns.data() + panel.columns.first;
   const int64_t entry_mask = product.entry_mask;
@@ -105,12 +104,11 @@ template <Prefetch kLevel, bool kStraddlesLines, bool kIsPlain, class P, int kPa
   }
 }
 
-template <Prefetch kLevel, bool kStraddlesLines, class P, int kPacks>
+template <Prefetch kLevel, Lines kLines, class P, int kPacks>
 [[gnu::noinline]] void sum_segments(const prepared::PanelProduct& product,
                                     const prepared::Panel& panel, TileShape<P, kPacks> shape) {
   using T = typename P::Element;
-  const RowSum<kLevel, kStraddlesLines, P, kPacks> sum(product, shape,
-                                                       prefetch_distance(product, shape));
+  const RowSum<kLevel, kLines, P, kPacks> sum(product, shape, prefetch_distance(product, shape));
   const uint32_t* columns = product.form->columns.data() + panel.columns.first;
   const auto* weights = static_cast<const T*>(product.weights);
   const uint32_t entry_mask = product.entry_mask;
@@ -126,27 +124,30 @@ template <Prefetch kLevel, bool kStraddlesLines, class P, int kPacks>
   }
 }
 
-template <Prefetch kLevel, bool kStraddlesLines, class P, int kPacks>
+template <Prefetch kLevel, Lines kLines, class P, int kPacks>
 FS_INLINE void sum_with(const prepared::PanelProduct& product, const prepared::Panel& panel,
                         TileShape<P, kPacks> shape) {
-  if (panel.rows.count == 0) return sum_segments<kLevel, kStraddlesLines>(product, panel, shape);
+  if (panel.rows.count == 0) return sum_segments<kLevel, kLines>(product, panel, shape);
   if constexpr (kLevel != Prefetch::kToL2) {
+    constexpr Lines kFewest = kLines == Lines::kAll ? Lines::kEveryOther : kLines;
     if (!(product.divides || product.streams || product.prefetching.from_memory))
-      return sum_rows<kLevel, kStraddlesLines, true>(product, panel, shape);
+      return sum_rows<kLevel, kFewest, true>(product, panel, shape);
   }
-  sum_rows<kLevel, kStraddlesLines, false>(product, panel, shape);
+  sum_rows<kLevel, kLines, false>(product, panel, shape);
 }
 
 template <class P, int kPacks>
 FS_INLINE void sum_one_by_one(const prepared::PanelProduct& product, const prepared::Panel& panel,
                               TileShape<P, kPacks> shape) {
   const Prefetch level = product.prefetching.level;
-  if (level == Prefetch::kNone) return sum_with<Prefetch::kNone, false>(product, panel, shape);
+  if (level == Prefetch::kNone)
+    return sum_with<Prefetch::kNone, Lines::kAll>(product, panel, shape);
   // A product from memory has time for one needless prefetch.
-  if (level == Prefetch::kToL2) return sum_with<Prefetch::kToL2, true>(product, panel, shape);
+  if (level == Prefetch::kToL2)
+    return sum_with<Prefetch::kToL2, Lines::kAllAndOneMore>(product, panel, shape);
   if (straddles_lines(product, shape))
-    return sum_with<Prefetch::kToL1, true>(product, panel, shape);
-  sum_with<Prefetch::kToL1, false>(product, panel, shape);
+    return sum_with<Prefetch::kToL1, Lines::kAllAndOneMore>(product, panel, shape);
+  sum_with<Prefetch::kToL1, Lines::kAll>(product, panel, shape);
 }
 
 }  // namespace fastsparse::cpu::FS_ISA

@@ -70,14 +70,20 @@ FS_INLINE bool straddles_lines(const prepared::PanelProduct& product, TileShape<
   return starts % lesser(kElementBytes * kPacks * P::kSize, kCacheLine) != 0;
 }
 
-template <Prefetch kLevel, class P, int kPacks>
-FS_INLINE void prefetch_tile(const void* row, TileShape<P, kPacks> shape, bool straddles_lines) {
+// Which lines of a tile are prefetched. From a cache, the processor fetches those in between
+// itself.
+enum class Lines : uint8_t { kEveryOther, kAll, kAllAndOneMore };
+
+template <Prefetch kLevel, Lines kLines, class P, int kPacks>
+FS_INLINE void prefetch_tile(const void* row, TileShape<P, kPacks> shape) {
   constexpr int64_t kElementBytes = sizeof(typename P::Element);
+  constexpr int64_t kStep = kLines == Lines::kEveryOther ? 2 * kCacheLine : kCacheLine;
   FS_UNROLL
-  for (int64_t byte = 0; byte < kElementBytes * kPacks * P::kSize; byte += kCacheLine) {
+  for (int64_t byte = 0; byte < kElementBytes * kPacks * P::kSize; byte += kStep) {
     prefetch<kLevel>(row, byte);
   }
-  if (straddles_lines) prefetch<kLevel>(row, (shape.last + P::kSize - 1) * kElementBytes);
+  if constexpr (kLines == Lines::kAllAndOneMore)
+    prefetch<kLevel>(row, (shape.last + P::kSize - 1) * kElementBytes);
 }
 
 }  // namespace fastsparse::cpu::FS_ISA
