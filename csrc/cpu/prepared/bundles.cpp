@@ -60,12 +60,12 @@ int equal_bins(const Candidate& a, const Candidate& b) {
 }
 
 // The places in `rivals` of the two most alike, the later one first, or nothing.
-std::optional<std::array<size_t, 2>> two_most_alike(const Candidate& leader,
-                                                    std::span<const Candidate> rivals) {
+std::optional<std::array<int64_t, 2>> two_most_alike(const Candidate& leader,
+                                                     std::span<const Candidate> rivals) {
   static_assert(kBundleSegments == 3);
-  std::array<size_t, 2> places{};
+  std::array<int64_t, 2> places{};
   std::array<int, 2> scores{};
-  for (size_t place = 0; place < rivals.size(); ++place) {
+  for (int64_t place = 0; place < std::ssize(rivals); ++place) {
     const int score = equal_bins(leader, rivals[place]);
     if (score <= scores[1]) continue;
     places[1] = place;
@@ -148,6 +148,7 @@ Bundles gather_into_bundles(const Csr& csr, std::span<Segment> segments) {
       if (!add_bundle(col, members, out)) continue;
       ordered.insert(ordered.end(), members.begin(), members.end());
       for (const uint32_t position : positions) is_bundled[position] = true;
+      // The two gaps are closed from the front, which is near.
       std::shift_right(left.begin() + earlier + 1, left.begin() + later + 1, 1);
       std::shift_right(left.begin(), left.begin() + earlier + 2, 2);
       left = left.subspan(2);
