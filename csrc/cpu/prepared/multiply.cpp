@@ -39,13 +39,18 @@ View<Panel> panels_for(const Form& form, const GatherReduce& problem) {
   return stays_in_order || form.reordered.empty() ? form.in_order : form.reordered;
 }
 
+int64_t footprint(const Form& form, int64_t row_bytes) {
+  return (form.num_cols + form.num_rows) * row_bytes;
+}
+
 Prefetching prefetching_of(const Form& form, int64_t row_bytes) {
-  const int64_t footprint = (form.num_cols + form.num_rows) * row_bytes;
-  if (footprint > int64_t{10} << 20) return prefetching_for(footprint);
+  if (footprint(form, row_bytes) > int64_t{10} << 20)
+    return prefetching_for(footprint(form, row_bytes));
   // Rows of one line take so few instructions that the processor runs further ahead by itself.
   if (form.num_cols * row_bytes <= kPrivateCacheBytes / (row_bytes <= kCacheLine ? 1 : 2))
     return {};
-  return {Prefetch::kToL1};
+  // The operands would fit in L3, but the rest of a training step pushes them out.
+  return {.level = Prefetch::kToL1, .lines_in_flight = 128};
 }
 
 // Writes the weights of the entries [begin, end) to their places in `ordered`.
@@ -125,6 +130,7 @@ class Product {
         .x_stride = problem_.x.row_stride,
         .width = problem_.width,
         .prefetching = prefetching_of(form_, row_bytes),
+        .stays_cached = footprint(form_, row_bytes) <= int64_t{4} << 20,
         .out = static_cast<T*>(out.data) + out.offset(slice, 0),
         .out_stride = out.row_stride,
         .divides = is_mean(problem_.output.reduction),

@@ -15,6 +15,7 @@ struct PanelProduct {
   int64_t x_stride = 0;
   int64_t width = 0;
   Prefetching prefetching;
+  bool stays_cached = false;  // x and the result are so small that little prefetching will do
   void* out = nullptr;
   int64_t out_stride = 0;
   bool divides = false;  // by the length of the segment

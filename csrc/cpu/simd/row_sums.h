@@ -13,12 +13,11 @@ class RowSum {
   using T = typename P::Element;
   using Sums = TileSums<P, kPacks>;
 
-  FS_INLINE RowSum(const prepared::PanelProduct& product, TileShape<P, kPacks> shape,
-                   int64_t distance)
+  FS_INLINE RowSum(const prepared::PanelProduct& product, TileShape<P, kPacks> shape)
       : shape_(shape),
         x_(static_cast<const T*>(product.x) + shape.first),
         x_stride_(product.x_stride),
-        distance_(distance),
+        distance_(prefetch_distance(product, shape)),
         shortest_interleaved_(shortest_interleaved<P>(product.width)) {}
 
   FS_INLINE Sums operator()(const uint32_t* columns, const T* weights, int64_t length) const {
@@ -78,13 +77,12 @@ FS_INLINE void prefetch_later_row(const prepared::PanelProduct& product, TileSha
   if (!product.streams) prefetch_tile<Prefetch::kToL1, Lines::kAllAndOneMore>(out, shape);
 }
 
-// `kIsPlain` is for a sum, not a mean, whose operands lie in the caches.
+// `kIsPlain` is for a sum, not a mean, whose operands fit in the caches.
 template <Prefetch kLevel, Lines kLines, bool kIsPlain, class P, int kPacks>
 [[gnu::noinline]] void sum_rows(const prepared::PanelProduct& product, const prepared::Panel& panel,
                                 TileShape<P, kPacks> shape) {
   using T = typename P::Element;
-  const RowSum<kLevel, kLines, P, kPacks> sum(
-      product, shape, kIsPlain ? kDistanceInCache : prefetch_distance(product, shape));
+  const RowSum<kLevel, kLines, P, kPacks> sum(product, shape);
   const uint32_t* columns = product.form->columns.data() + panel.columns.first;
   const int64_t entry_mask = product.entry_mask;
   const T* weights = static_cast<const T*>(product.weights) + (panel.first_entry & entry_mask);
@@ -108,7 +106,7 @@ template <Prefetch kLevel, Lines kLines, class P, int kPacks>
 [[gnu::noinline]] void sum_segments(const prepared::PanelProduct& product,
                                     const prepared::Panel& panel, TileShape<P, kPacks> shape) {
   using T = typename P::Element;
-  const RowSum<kLevel, kLines, P, kPacks> sum(product, shape, prefetch_distance(product, shape));
+  const RowSum<kLevel, kLines, P, kPacks> sum(product, shape);
   const uint32_t* columns = product.form->columns.data() + panel.columns.first;
   const auto* weights = static_cast<const T*>(product.weights);
   const uint32_t entry_mask = product.entry_mask;
@@ -129,9 +127,12 @@ FS_INLINE void sum_with(const prepared::PanelProduct& product, const prepared::P
                         TileShape<P, kPacks> shape) {
   if (panel.rows.count == 0) return sum_segments<kLevel, kLines>(product, panel, shape);
   if constexpr (kLevel != Prefetch::kToL2) {
-    constexpr Lines kFewest = kLines == Lines::kAll ? Lines::kEveryOther : kLines;
-    if (!(product.divides || product.streams || product.prefetching.from_memory))
-      return sum_rows<kLevel, kFewest, true>(product, panel, shape);
+    if (!(product.divides || product.streams || product.prefetching.from_memory)) {
+      constexpr bool kCanSkip = kLevel != Prefetch::kNone && kLines == Lines::kAll && kPacks > 1;
+      constexpr Lines kFewest = kCanSkip ? Lines::kEveryOther : kLines;
+      if (product.stays_cached) return sum_rows<kLevel, kFewest, true>(product, panel, shape);
+      return sum_rows<kLevel, kLines, true>(product, panel, shape);
+    }
   }
   sum_rows<kLevel, kLines, false>(product, panel, shape);
 }

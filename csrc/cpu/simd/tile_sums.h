@@ -51,16 +51,6 @@ struct TileSums {
   }
 };
 
-// How many entries ahead a tile of x is prefetched.
-inline constexpr int64_t kDistanceInCache = 16;
-
-template <class P, int kPacks>
-FS_INLINE int64_t prefetch_distance(const prepared::PanelProduct& product,
-                                    TileShape<P, kPacks> /*shape*/) {
-  if (!product.prefetching.from_memory) return kDistanceInCache;
-  return product.prefetching.distance(sizeof(TileSums<P, kPacks>), prepared::kPadding);
-}
-
 // Whether the tile of some row of x reaches into one more cache line than its size calls for.
 template <class P, int kPacks>
 FS_INLINE bool straddles_lines(const prepared::PanelProduct& product, TileShape<P, kPacks> shape) {
@@ -84,6 +74,16 @@ FS_INLINE void prefetch_tile(const void* row, TileShape<P, kPacks> shape) {
   }
   if constexpr (kLines == Lines::kAllAndOneMore)
     prefetch<kLevel>(row, (shape.last + P::kSize - 1) * kElementBytes);
+}
+
+// How many entries ahead a tile of x is prefetched.
+template <class P, int kPacks>
+FS_INLINE int64_t prefetch_distance(const prepared::PanelProduct& product,
+                                    TileShape<P, kPacks> shape) {
+  if (product.stays_cached) return 16;
+  const int64_t bytes = sizeof(TileSums<P, kPacks>);
+  return product.prefetching.distance(bytes + (straddles_lines(product, shape) ? kCacheLine : 0),
+                                      prepared::kPadding);
 }
 
 }  // namespace fastsparse::cpu::FS_ISA
