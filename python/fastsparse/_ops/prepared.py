@@ -14,7 +14,7 @@ from torch import Tensor
 from .._compat.torch_private import bare
 from .library import LIBRARY
 
-# Preparing costs up to about this many products.
+# Preparing costs about this many products where it costs most: long rows, and few features.
 _USES_THAT_REPAY = 16
 _LARGEST_SIZE = 2**30 - 1
 _DTYPES = torch.float32, torch.float64
