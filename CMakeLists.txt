@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 
-file(STRINGS python/fastsparse/_native/version.py FASTSPARSE_VERSION REGEX "^VERSION = ")
+file(STRINGS python/fastsparse/_runtime/version.py FASTSPARSE_VERSION REGEX "^VERSION = ")
 string(REGEX MATCH "[0-9.]+" FASTSPARSE_VERSION "${FASTSPARSE_VERSION}")
 project(fastsparse VERSION ${FASTSPARSE_VERSION} LANGUAGES CXX)
 

@@ -1,5 +1,5 @@
 # The simulation in tests/sim compiles these same files.
-file(GLOB sources CONFIGURE_DEPENDS *.cu)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cu)
 set(FASTSPARSE_CUDA_SOURCES ${sources} PARENT_SCOPE)
 if(NOT FASTSPARSE_CUDA_VERSION)
   return()

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fastsparse import SparseTensor, gat_attention
-from fastsparse._demo import datasets
+from fastsparse._cli.demo import datasets
 
 DROPOUT = 0.6
 

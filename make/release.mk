@@ -2,9 +2,11 @@
 
 TORCH_oldest := torch==2.10.0
 TORCH_newest := torch
-PORTABILITY_TESTS ?= tests/install/test_import.py $(patsubst %,tests/python/test_%.py, \
-	diagonal eager lines matrix_operators operators prepared saved_programs segment sparse_tensor spmm \
-	torch_private trace transpose_cache)
+PORTABILITY_TESTS ?= tests/install/test_import.py tests/python/plan tests/python/interop/test_saved_programs.py \
+	$(addprefix tests/python/, \
+	$(patsubst %,sparse/test_%.py,diagonal matrix_operators sparse_tensor spmm) \
+	$(patsubst %,operators/test_%.py,eager operators torch_private) \
+	scatter/test_along_dim.py scatter/test_segment.py compilers/test_trace.py)
 
 # The libraries that `make` built, unchanged, on another release of torch.
 test-oldest-torch test-newest-torch: test-%-torch: build .venv-torch-%/.installed

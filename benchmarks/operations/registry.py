@@ -1,9 +1,9 @@
 """Every operation, by group and by name."""
 
 from . import (
+    along_dim,
     cloud_batches,
     graph_tools,
-    lines,
     messages,
     points,
     products,
@@ -18,7 +18,7 @@ GROUPS = {
     "scatters": scatters.OPERATIONS,
     "messages": messages.OPERATIONS,
     "structure": structure.OPERATIONS,
-    "lines": lines.OPERATIONS,
+    "along_dim": along_dim.OPERATIONS,
     "tiny": tiny.OPERATIONS,
     "points": [*cloud_batches.OPERATIONS, *points.OPERATIONS],
     "graph_tools": graph_tools.OPERATIONS,

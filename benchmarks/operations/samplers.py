@@ -26,7 +26,7 @@ _KEYS = ["__".join(relation) for relation in _RELATIONS]
 
 def _operators(name: str) -> Any:
     if name == OURS:
-        return library("fastsparse._dropin.samplers")
+        return library("fastsparse._replaces.samplers")
     library(name)
     return torch.ops.torch_sparse
 
@@ -147,7 +147,7 @@ def _square(name: str, graph: Graph) -> Prepared:
 
 def _pyg_sampler(name: str) -> Any:
     if name == OURS:
-        return library("fastsparse._dropin.pyg_samplers")
+        return library("fastsparse._replaces.pyg_samplers")
     return library("pyg_lib").sampler
 
 

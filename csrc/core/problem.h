@@ -7,11 +7,12 @@
 
 #include <variant>
 
+#include "core/problems/argmax_gradients.h"
 #include "core/problems/attention.h"
 #include "core/problems/diagonal.h"
-#include "core/problems/entry_product.h"
 #include "core/problems/gather.h"
 #include "core/problems/grid.h"
+#include "core/problems/gspmm.h"
 #include "core/problems/indices.h"
 #include "core/problems/matching.h"
 #include "core/problems/periodic.h"
@@ -22,15 +23,15 @@
 #include "core/problems/softmax.h"
 #include "core/problems/sort.h"
 #include "core/problems/walk.h"
-#include "core/problems/winner_gradients.h"
 
 namespace fastsparse {
 
-using Problem = std::variant<
-    GatherReduce, Scatter, Sddmm, Gather, SoftmaxStep, IndexSort, Transpose, CompressIndex,
-    ExpandPointers, InspectPattern, FlattenIndex, CountDiagonalEdit, ApplyDiagonalEdit, GetDiagonal,
-    RandomWalk, Attention, AttentionGradient, DropoutFactors, EntryProduct, MessageWinners,
-    PrefixSum, InspectPoints, NeighborSearch, InvertCells, CountImages, ListImages, ResolveImages,
-    FarthestPoints, GridCells, Matching, SampleEntries, WinnerGradientOfX, WinnerGradientOfValues>;
+using Problem =
+    std::variant<GatherReduce, Scatter, Sddmm, Gather, SoftmaxStep, IndexSort, Transpose,
+                 CompressIndex, ExpandPointers, InspectPattern, FlattenIndex, CountDiagonalEdit,
+                 ApplyDiagonalEdit, GetDiagonal, RandomWalk, Attention, AttentionGradient,
+                 DropoutFactors, GSpmm, MessageArgmax, PrefixSum, InspectPoints, NeighborSearch,
+                 InvertCells, CountImages, ListImages, ResolveImages, FarthestPoints, GridCells,
+                 Matching, SampleEntries, ArgmaxGradientOfX, ArgmaxGradientOfValues>;
 
 }  // namespace fastsparse

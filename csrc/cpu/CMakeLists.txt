@@ -1,4 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp points/*.cpp prepared/*.cpp sampling/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/cpu/simd/")
 add_library(fastsparse_cpu_kernels STATIC ${sources})
 target_link_libraries(fastsparse_cpu_kernels PUBLIC fastsparse_core)
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "cpu/window.h"
+#include "cpu/reduce/window.h"
 
 namespace fastsparse::cpu {
 

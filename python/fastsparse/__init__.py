@@ -1,16 +1,21 @@
 """Fast, safe sparse graph kernels for PyTorch."""
 
-from . import _fallback, _pytree, _saved_files
-from ._aggregate import aggregate
-from ._attention import dot_attention, gat_attention, gatv2_attention, sddmm
-from ._cluster.clouds import fps, grid_cluster
-from ._cluster.graphs import graclus_cluster, neighbor_sampler, random_walk
-from ._cluster.matrices import knn_adj, periodic_radius_adj, radius_adj
-from ._cluster.neighbors import knn, knn_graph, nearest, radius, radius_graph
-from ._cluster.periodic import periodic_radius_graph
-from ._errors import IndexRangeError
-from ._faults import check_errors
-from ._functions import (
+from ._api.aggregate import aggregate
+from ._api.attention import dot_attention, gat_attention, gatv2_attention, sddmm
+from ._api.coo import (
+    coalesce,
+    eye,
+    from_scipy,
+    from_torch_sparse,
+    spadd,
+    spmm,
+    spspmm,
+    to_scipy,
+    to_torch_sparse,
+    transpose,
+)
+from ._api.edge_lists import graclus_cluster, neighbor_sampler, random_walk
+from ._api.functions import (
     __narrow_diag__,
     add,
     add_,
@@ -45,11 +50,22 @@ from ._functions import (
     sum,
     t,
 )
-from ._native import VERSION as __version__
-from ._native import build_info
-from ._ops import retired as _retired  # noqa: F401 - registers its operators
+from ._api.point_matrices import knn_adj, periodic_radius_adj, radius_adj
+from ._api.sorted_edges import SortedEdges
+from ._interop import fallback as _fallback
+from ._interop import migrations as _retired  # noqa: F401 - registers its operators
+from ._interop import pytree as _pytree
+from ._interop import saved_files as _saved_files
+from ._points.clouds import fps, grid_cluster
+from ._points.neighbors import knn, knn_graph, nearest, radius, radius_graph
+from ._points.periodic import periodic_radius_graph
+from ._points.splines import spline_basis, spline_conv, spline_weighting
 from ._pyg import accelerate_pyg
 from ._pyg.report import pyg_report
+from ._runtime.errors import IndexRangeError
+from ._runtime.faults import check_errors
+from ._runtime.loader import build_info
+from ._runtime.version import VERSION as __version__
 from ._scatter.composite import scatter_log_softmax, scatter_logsumexp, scatter_softmax, scatter_std
 from ._scatter.scatter import (
     scatter,
@@ -77,20 +93,6 @@ from ._scatter.segment import (
     segment_sum_csr,
 )
 from ._scatter.sorted_index import SortedIndex
-from ._sorted_edges import SortedEdges
-from ._splines import spline_basis, spline_conv, spline_weighting
-from ._tuples import (
-    coalesce,
-    eye,
-    from_scipy,
-    from_torch_sparse,
-    spadd,
-    spmm,
-    spspmm,
-    to_scipy,
-    to_torch_sparse,
-    transpose,
-)
 from .module import SparseModule
 from .storage import SparseStorage
 from .tensor import SparseTensor

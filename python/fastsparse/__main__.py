@@ -5,9 +5,9 @@ from pathlib import Path
 
 import torch
 
-from . import _stand_ins
-from ._demo import datasets, gcn
-from ._run import run
+from ._cli import stand_ins
+from ._cli.demo import datasets, gcn
+from ._cli.run import run
 
 
 def _positive(text: str) -> int:
@@ -65,22 +65,22 @@ def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None
 
 
 def _add_stand_in_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("packages", nargs="*", help=f"default: {', '.join(_stand_ins.VERSIONS)}")
+    parser.add_argument("packages", nargs="*", help=f"default: {', '.join(stand_ins.VERSIONS)}")
     how = parser.add_mutually_exclusive_group()
     how.add_argument("--replace", action="store_true", help="remove originals that are installed")
     how.add_argument("--wheel-dir", type=Path, help="install nothing; write wheels to this folder")
 
 
 def _make_stand_ins(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
-    names = [name.replace("-", "_") for name in arguments.packages or _stand_ins.VERSIONS]
-    if unknown := [name for name in names if name not in _stand_ins.VERSIONS]:
-        parser.error(f"{unknown[0]} is not among {', '.join(_stand_ins.VERSIONS)}")
+    names = [name.replace("-", "_") for name in arguments.packages or stand_ins.VERSIONS]
+    if unknown := [name for name in names if name not in stand_ins.VERSIONS]:
+        parser.error(f"{unknown[0]} is not among {', '.join(stand_ins.VERSIONS)}")
     try:
         if arguments.wheel_dir:
-            _stand_ins.write_wheels(names, arguments.wheel_dir)
+            stand_ins.write_wheels(names, arguments.wheel_dir)
         else:
-            _stand_ins.install(names, arguments.replace)
-    except (OSError, _stand_ins.OriginalInstalledError) as error:
+            stand_ins.install(names, arguments.replace)
+    except (OSError, stand_ins.OriginalInstalledError) as error:
         parser.exit(1, f"cannot make the stand-ins: {error}\n")
     print("Wrote" if arguments.wheel_dir else "Installed", "stand-ins for", ", ".join(names))
 

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter
 
-from ._compat.modes import can_keep, is_eager
-from ._compat.torchscript import python_only
 from ._ops.transposes import new_token
-from ._pattern import Pattern
+from ._plan.plan import Plan
+from ._runtime.modes import can_keep, is_eager
+from ._runtime.torchscript import python_only
 from ._sparse.matrix import Matrix
 from .tensor import SparseTensor
 
@@ -60,7 +60,7 @@ class SparseModule(torch.nn.Module):
             self.value = Parameter(value)
         else:
             self.register_buffer("value", value)
-        self._pattern: Pattern | None = None
+        self._pattern: Plan | None = None
         self._versions = 0, 0
         self.register_load_state_dict_post_hook(_forget_derived)
 
@@ -70,15 +70,15 @@ class SparseModule(torch.nn.Module):
             if is_eager() and can_keep(self.col):
                 return SparseTensor._of(Matrix(self._kept_pattern(), self.value))
         matrix = SparseTensor(None, self.rowptr, self.col, self.value, self.sizes, True, True)
-        matrix.storage._matrix.pattern.token = self._token  # keeps the transpose between calls
+        matrix.storage._matrix.plan.token = self._token  # keeps the transpose between calls
         return matrix
 
     @python_only
-    def _kept_pattern(self) -> Pattern:
+    def _kept_pattern(self) -> Plan:
         kept = self._pattern
         if kept is None or kept.col is not self.col or kept.known_rowptr is not self.rowptr:
             wish = None if kept is None else kept.wish_to_prepare
-            kept = self._pattern = Pattern(None, self.rowptr, self.col, self.sizes, self._token)
+            kept = self._pattern = Plan(None, self.rowptr, self.col, self.sizes, self._token)
             kept.wish_to_prepare = wish
         elif kept.versions() != self._versions:
             kept.forget()

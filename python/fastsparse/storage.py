@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._arguments import get_layout, require_pair, require_tensor, sized_index
-from ._compat.modes import can_keep
-from ._compat.torchscript import Device, DType, python_only
+from ._api.storage_fields import StorageFields
+from ._runtime.arguments import get_layout, require_pair, require_tensor, sized_index
+from ._runtime.modes import can_keep
+from ._runtime.torchscript import Device, DType, python_only
 from ._sparse import build, duplicates, placement, reshape, saved_state, values
 from ._sparse.matrix import Matrix
-from ._storage_fields import StorageFields
 
 __all__ = ["SparseStorage", "get_layout"]
 
@@ -44,13 +44,13 @@ class SparseStorage(StorageFields):
         trust_data: bool = False,
     ) -> None:
         matrix = build.assemble(row, rowptr, col, value, sparse_sizes)
-        pattern = matrix.pattern
-        num_rows, num_cols = pattern.sizes
-        pattern.known_rowcount = sized_index(rowcount, "rowcount", num_rows, pattern.col)
-        pattern.known_colptr = sized_index(colptr, "colptr", num_cols + 1, pattern.col)
-        pattern.known_colcount = sized_index(colcount, "colcount", num_cols, pattern.col)
-        pattern.known_csr2csc = sized_index(csr2csc, "csr2csc", pattern.nnz(), pattern.col)
-        pattern.known_csc2csr = sized_index(csc2csr, "csc2csr", pattern.nnz(), pattern.col)
+        plan = matrix.plan
+        num_rows, num_cols = plan.sizes
+        plan.known_rowcount = sized_index(rowcount, "rowcount", num_rows, plan.col)
+        plan.known_colptr = sized_index(colptr, "colptr", num_cols + 1, plan.col)
+        plan.known_colcount = sized_index(colcount, "colcount", num_cols, plan.col)
+        plan.known_csr2csc = sized_index(csr2csc, "csr2csc", plan.nnz(), plan.col)
+        plan.known_csc2csr = sized_index(csc2csr, "csc2csr", plan.nnz(), plan.col)
         self._matrix = build.finish(matrix, is_sorted, trust_data)
 
     @classmethod
@@ -59,7 +59,7 @@ class SparseStorage(StorageFields):
             out = object.__new__(SparseStorage)
         else:
             # TorchScript can only make an object through its constructor.
-            none = matrix.pattern.col[:0]
+            none = matrix.plan.col[:0]
             out = SparseStorage(
                 None,
                 none.new_zeros(1),
@@ -92,18 +92,18 @@ class SparseStorage(StorageFields):
 
     def row(self) -> Tensor:
         """The row of each entry, (nnz,)."""
-        return self._matrix.pattern.row()
+        return self._matrix.plan.row()
 
     def rowptr(self) -> Tensor:
         """Where each row's entries start, and where the last row's end, (M + 1,)."""
-        rowptr = self._matrix.pattern.rowptr()
+        rowptr = self._matrix.plan.rowptr()
         if can_keep(rowptr):
-            self._matrix.pattern.shows_rowptr = True
+            self._matrix.plan.shows_rowptr = True
         return rowptr
 
     def col(self) -> Tensor:
         """The column of each entry, (nnz,)."""
-        return self._matrix.pattern.col
+        return self._matrix.plan.col
 
     def has_value(self) -> bool:
         """Whether there are values. Without them, every entry counts as 1."""
@@ -134,11 +134,11 @@ class SparseStorage(StorageFields):
 
     def sparse_sizes(self) -> tuple[int, int]:
         """(M, N)."""
-        return self._matrix.pattern.sizes
+        return self._matrix.plan.sizes
 
     def sparse_size(self, dim: int) -> int:
         """M for `dim` 0, and N for `dim` 1."""
-        return self._matrix.pattern.sizes[dim]
+        return self._matrix.plan.sizes[dim]
 
     def sparse_resize(self, sparse_sizes: tuple[int, int]) -> SparseStorage:
         """The same entries under other sizes. Raises if one would be cut off."""
@@ -153,55 +153,55 @@ class SparseStorage(StorageFields):
 
     def rowcount(self) -> Tensor:
         """The number of entries in each row, (M,)."""
-        return self._matrix.pattern.rowcount()
+        return self._matrix.plan.rowcount()
 
     def colptr(self) -> Tensor:
         """Where each column's entries start in column-major order, (N + 1,)."""
-        return self._matrix.pattern.colptr()
+        return self._matrix.plan.colptr()
 
     def colcount(self) -> Tensor:
         """The number of entries in each column, (N,)."""
-        return self._matrix.pattern.colcount()
+        return self._matrix.plan.colcount()
 
     def csr2csc(self) -> Tensor:
         """The entry at each position of column-major order, (nnz,)."""
-        return self._matrix.pattern.csr2csc()
+        return self._matrix.plan.csr2csc()
 
     def csc2csr(self) -> Tensor:
         """The position of each entry in column-major order, (nnz,)."""
-        return self._matrix.pattern.csc2csr()
+        return self._matrix.plan.csc2csr()
 
     def has_row(self) -> bool:
         """Whether `row()` is cached."""
-        return self._matrix.pattern.known_row is not None
+        return self._matrix.plan.known_row is not None
 
     def has_rowptr(self) -> bool:
         """Whether `rowptr()` was given or has been asked for."""
-        return self._matrix.pattern.shows_rowptr
+        return self._matrix.plan.shows_rowptr
 
     def has_rowcount(self) -> bool:
         """Whether `rowcount()` is cached."""
-        return self._matrix.pattern.known_rowcount is not None
+        return self._matrix.plan.known_rowcount is not None
 
     def has_colptr(self) -> bool:
         """Whether `colptr()` is cached."""
-        return self._matrix.pattern.known_colptr is not None
+        return self._matrix.plan.known_colptr is not None
 
     def has_colcount(self) -> bool:
         """Whether `colcount()` is cached."""
-        return self._matrix.pattern.known_colcount is not None
+        return self._matrix.plan.known_colcount is not None
 
     def has_csr2csc(self) -> bool:
         """Whether `csr2csc()` is cached."""
-        return self._matrix.pattern.known_csr2csc is not None
+        return self._matrix.plan.known_csr2csc is not None
 
     def has_csc2csr(self) -> bool:
         """Whether `csc2csr()` is cached."""
-        return self._matrix.pattern.known_csc2csr is not None
+        return self._matrix.plan.known_csc2csr is not None
 
     def cached_keys(self) -> list[str]:
         """Those of 'rowcount', 'colptr', 'colcount', 'csr2csc' and 'csc2csr' that are cached."""
-        return self._matrix.pattern.known_keys()
+        return self._matrix.plan.known_keys()
 
     def num_cached_keys(self) -> int:
         """The length of `cached_keys()`."""
@@ -209,7 +209,7 @@ class SparseStorage(StorageFields):
 
     def fill_cache_(self) -> SparseStorage:
         """Computes every cache now. Only a transpose computed this way is read by a CUDA graph."""
-        self._matrix.pattern.fill()
+        self._matrix.plan.fill()
         return self
 
     def clear_cache_(self) -> SparseStorage:
@@ -217,7 +217,7 @@ class SparseStorage(StorageFields):
 
         Call it after editing `row()`, `rowptr()` or `col()` in place.
         """
-        self._matrix.pattern.forget()
+        self._matrix.plan.forget()
         return self
 
     # Copies, devices and dtypes
@@ -266,7 +266,7 @@ class SparseStorage(StorageFields):
     def share_memory_(self) -> SparseStorage:
         """Moves the indices, values and caches to shared memory."""
         matrix = self._matrix
-        for tensor in *placement.defining_tensors(matrix), *matrix.pattern.tensors().values():
+        for tensor in *placement.defining_tensors(matrix), *matrix.plan.tensors().values():
             tensor.share_memory_()
         return self
 

@@ -9,15 +9,16 @@ from typing import Any, overload
 import torch
 from torch import Tensor
 
-from ._arguments import index_pair, require_tensor_or_none
-from ._compat.torchscript import Device, DType, IndicesAndValue, python_only
-from ._ordering import orders
+from ._api.operators import Operators
+from ._runtime.arguments import index_pair, require_tensor_or_none
+from ._runtime.torchscript import Device, DType, IndicesAndValue, python_only
 from ._sparse import (
     arithmetic,
     convert,
     diagonal,
     elementwise,
     matmul,
+    orders,
     properties,
     reduce,
     sampling,
@@ -30,7 +31,6 @@ from ._sparse import (
 )
 from ._sparse.matrix import Matrix
 from ._sparse.softmax import softmax_values
-from ._tensor_operators import Operators
 from .storage import SparseStorage
 
 __all__ = ["SparseTensor"]
@@ -98,7 +98,7 @@ class SparseTensor(Operators):
     def _of(cls, matrix: Matrix) -> SparseTensor:
         if not torch.jit.is_scripting():
             return cls.from_storage(SparseStorage._of(matrix))
-        none = matrix.pattern.col[:0]
+        none = matrix.plan.col[:0]
         out = SparseTensor(None, none.new_zeros(1), none, None, (0, 0), True, True)
         out.storage._matrix = matrix
         return out
@@ -234,7 +234,7 @@ class SparseTensor(Operators):
 
         Otherwise it is built after 16 products. Results have the same bits with it as without.
         """
-        self.storage._matrix.pattern.prepare(builtins.bool(enabled))
+        self.storage._matrix.plan.prepare(builtins.bool(enabled))
         return self
 
     def clear_cache_(self) -> SparseTensor:

@@ -56,7 +56,7 @@ def import_extension(name: str) -> str:
 
 
 def import_fastsparse() -> str | None:
-    from fastsparse._native import cuda_problem
+    from fastsparse._runtime.loader import cuda_problem
 
     return cuda_problem()
 

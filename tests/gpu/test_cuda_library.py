@@ -12,6 +12,7 @@ import torch
 
 import fastsparse
 from fastsparse import _native
+from fastsparse._runtime.loader import cuda_problem
 
 ROOT = Path(__file__).parents[2]
 LIBRARY = Path(_native.__file__).with_name("libfastsparse_cuda.so")
@@ -56,7 +57,7 @@ def declared_cpu_only():
 def test_every_operator_has_a_cuda_kernel():
     if (torch.version.cuda or "").split(".")[0] != fastsparse.build_info()["cuda"].split(".")[0]:
         pytest.skip("needs a PyTorch built for the same major version of CUDA")
-    assert _native.cuda_problem() is None
+    assert cuda_problem() is None
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
     names = [name for name in torch._C._dispatch_get_all_op_names() if "fastsparse::" in name]
     on_cpu = {name for name in names if has_kernel(name, "CPU")} - declared_cpu_only()

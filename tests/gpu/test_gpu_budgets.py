@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 import fastsparse
 from fastsparse import SparseTensor
-from fastsparse._native import native_operators
+from fastsparse._runtime.loader import native_operators
 from fastsparse_doctor.programs import PROGRAMS, Inputs
 
 NODES, DEGREE, L2_BYTES = 64, 6, 64 << 10
@@ -34,12 +34,12 @@ BUDGETS = {
     for names, cost in [
         ("sddmm ind2ptr ptr2ind _flatten_index get_diag _dropout_factors", Cost(1, 0)),
         ("_random_walk _biased_walk", Cost(1, 0)),
-        ("_scatter_sum_in_any_order _winner_gradient_of_values", Cost(2, 0)),
+        ("_scatter_sum_in_any_order _argmax_gradient_of_values", Cost(2, 0)),
         ("_grid_cells _sample_entries", Cost(2, 0)),
         # The second launch joins the pieces of long rows.
         ("spmm_sum spmm_mean spmm_min spmm_max _spmm_extreme_values", Cost(2, 0.1)),
-        ("_spmm_measured _spmm_reordered _winner_gradient_of_x", Cost(2, 0.1)),
-        ("attention _entry_product_kernel _message_winners", Cost(2, 0.2)),
+        ("_spmm_measured _spmm_reordered _argmax_gradient_of_x", Cost(2, 0.1)),
+        ("attention _gspmm_kernel _message_argmax", Cost(2, 0.2)),
         ("_attention_gradients", Cost(5, 0.2)),
         ("gather", Cost(2, 0.5)),
         ("scatter_sum scatter_mean", Cost(4, 1.5)),

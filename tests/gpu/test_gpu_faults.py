@@ -59,9 +59,9 @@ def test_the_exit_does_not_wait_for_a_kernel_that_never_ends(gpu, fresh_process)
     script = f"""
         import atexit, os
         # Runs after our hook. The driver's own shutdown might wait.
-        atexit.unregister(fastsparse._faults._report_at_exit)
+        atexit.unregister(fastsparse._runtime.faults._report_at_exit)
         atexit.register(os._exit, 0)
-        atexit.register(fastsparse._faults._report_at_exit, os.getpid())
+        atexit.register(fastsparse._runtime.faults._report_at_exit, os.getpid())
         index = torch.tensor([0, 9], device=device)
         fastsparse.scatter_sum(torch.ones(2, device=device), index, dim_size=3).cpu()
         if device.type == "cuda":

@@ -17,7 +17,7 @@ from broken import (
 )
 
 import fastsparse
-from fastsparse._native.compatibility import check_gpu, check_torch_cuda
+from fastsparse._runtime.compatibility import check_gpu, check_torch_cuda
 
 needs_cuda_torch = pytest.mark.skipif(not torch.version.cuda, reason="PyTorch has no CUDA")
 needs_cuda_library = pytest.mark.skipif(
@@ -74,7 +74,7 @@ def test_other_cuda_major(tmp_path):
 @pytest.mark.parametrize(("cuda", "override"), [(f"{MAJOR}.9", ""), ("11.8", "1")])
 def test_library_loads_with_another_minor_or_the_override(tmp_path, cuda, override):
     build_for(tmp_path, cuda)
-    code = "from fastsparse._native import cuda_problem; print(cuda_problem())"
+    code = "from fastsparse._runtime.loader import cuda_problem; print(cuda_problem())"
     result = run_python(tmp_path, "-c", code, FASTSPARSE_ALLOW_CUDA_MISMATCH=override)
     assert result.stdout == "None\n", result.stderr
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from broken import PACKAGE, compile_library, linux_only, run_python
 
-from fastsparse._native import cuda_problem
+from fastsparse._runtime.loader import cuda_problem
 
 # cuInit comes before any context, and cudart looks it up as it starts.
 ANNOUNCING_DRIVER = """

@@ -8,8 +8,8 @@ import torch
 from broken import CPU_LIBRARY, PACKAGE, copy_package, linux_only, restamp, run_python, truncate
 
 import fastsparse
-from fastsparse._native.compatibility import check_torch
-from fastsparse._native.stamp import REINSTALL, read_stamp
+from fastsparse._runtime.compatibility import check_torch
+from fastsparse._runtime.stamp import REINSTALL, read_stamp
 
 
 def import_error(site, code="import fastsparse"):

@@ -109,18 +109,18 @@ TEST_P(FaultTest, ScatterSkipsABadIndex) {
   EXPECT_TRUE(matches(out, {0, 1001, 0, 100}, 0));
 }
 
-TEST_P(FaultTest, EntryProductsThatMetABadIndexAreNan) {
-  using Target = EntryProduct::Target;
+TEST_P(FaultTest, GSpmmsThatMetABadIndexAreNan) {
+  using Target = GSpmm::Target;
   const auto expect = [&](const Indices& col, const Indices& entries, const Indices& edges,
                           Target target, const Numbers& expected) {
     const Array out = empty(DType::kFloat32, std::ssize(expected));
-    const EntryProduct problem{.csr = upload({{0, 1, 3}, col, 1}),
-                               .entries = upload(entries, "entries"),
-                               .edges = upload(edges, "edges"),
-                               .factors = {.edge = {upload(out.dtype, {1, 2, 4}).data, 1, 1}},
-                               .width = 1,
-                               .target = target,
-                               .out = out.data};
+    const GSpmm problem{.csr = upload({{0, 1, 3}, col, 1}),
+                        .entries = upload(entries, "entries"),
+                        .edges = upload(edges, "edges"),
+                        .factors = {.edge = {upload(out.dtype, {1, 2, 4}).data, 1, 1}},
+                        .width = 1,
+                        .target = target,
+                        .out = out.data};
     EXPECT_THAT(fault_of(problem), HasSubstr("[1] is 7"));
     EXPECT_TRUE(matches(out, expected, 0)) << "target " << static_cast<int>(target);
   };
@@ -140,12 +140,12 @@ TEST_P(FaultTest, EntryProductsThatMetABadIndexAreNan) {
 
 TEST_P(FaultTest, MessageWithABadEdgeNeverWins) {
   const IndexOutput out = empty_indices(2);
-  const MessageWinners problem{.csr = upload({{0, 2, 3}, {0, 0, 0}, 1}),
-                               .edges = upload({7, 1, -1}, "edges"),
-                               .x = {upload(DType::kFloat32, {0}).data, 1, 1},
-                               .edge = {upload(DType::kFloat32, {-1, -1, -1}).data, 1, 1},
-                               .width = 1,
-                               .out = static_cast<int64_t*>(out.data)};
+  const MessageArgmax problem{.csr = upload({{0, 2, 3}, {0, 0, 0}, 1}),
+                              .edges = upload({7, 1, -1}, "edges"),
+                              .x = {upload(DType::kFloat32, {0}).data, 1, 1},
+                              .edge = {upload(DType::kFloat32, {-1, -1, -1}).data, 1, 1},
+                              .width = 1,
+                              .out = static_cast<int64_t*>(out.data)};
   EXPECT_THAT(fault_of(problem), StartsWith("edges["));
   EXPECT_EQ(contents(out), (Indices{1, 3}));
 }

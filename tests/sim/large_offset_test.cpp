@@ -132,28 +132,28 @@ TEST_P(LargeOffsetTest, MessagesReadAndWriteTheLastRow) {
   const Csr csr = corner();
   const DenseInput x{rows_ending_in(3), kWidth, kWidth};
   float* sums = rows_ending_in(0);
-  run(EntryProduct{.csr = csr, .factors = {x, x}, .width = kWidth, .out = sums});
+  run(GSpmm{.csr = csr, .factors = {x, x}, .width = kWidth, .out = sums});
   EXPECT_THAT(last_row(sums), Each(18));
 
   auto* winners = zeros<int64_t>(kManyRows * kWidth);
-  run(MessageWinners{.csr = csr,
-                     .x = x,
-                     .edge = {rows_ending_in(1), kWidth, (kManyRows - 1) * kWidth},
-                     .width = kWidth,
-                     .out = winners});
+  run(MessageArgmax{.csr = csr,
+                    .x = x,
+                    .edge = {rows_ending_in(1), kWidth, (kManyRows - 1) * kWidth},
+                    .width = kWidth,
+                    .out = winners});
   EXPECT_EQ(winners[kManyRows * kWidth - 1], 1);
 }
 
-TEST_P(LargeOffsetTest, EntryProductWritesTheLastEntries) {
+TEST_P(LargeOffsetTest, GSpmmWritesTheLastEntries) {
   gpu.settings.last_blocks = 2;
-  for (const auto target : {EntryProduct::Target::kEdges, EntryProduct::Target::kWeights}) {
+  for (const auto target : {GSpmm::Target::kEdges, GSpmm::Target::kWeights}) {
     auto* out = zeros<float>(kHuge);
-    run(EntryProduct{.csr = many_entries(),
-                     .factors = {{upload(DType::kFloat32, {1, 2, 3}).data, 1, 1},
-                                 {upload(DType::kFloat32, {10, 100}).data, 1, 1}},
-                     .width = 1,
-                     .target = target,
-                     .out = out});
+    run(GSpmm{.csr = many_entries(),
+              .factors = {{upload(DType::kFloat32, {1, 2, 3}).data, 1, 1},
+                          {upload(DType::kFloat32, {10, 100}).data, 1, 1}},
+              .width = 1,
+              .target = target,
+              .out = out});
     EXPECT_THAT(std::span(out + kHuge - 6, 6), ElementsAre(10, 20, 20, 30, 30, 300));
   }
 }

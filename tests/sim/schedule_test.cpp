@@ -1,5 +1,5 @@
 // Results depend neither on the launch plan nor, to the bit, on the order in which threads run.
-#include "cuda/reduce_plan.cuh"
+#include "cuda/reduce/reduce_plan.cuh"
 #include "simulated_test.h"
 
 namespace fastsparse::test {

@@ -1,12 +1,12 @@
 #include <algorithm>
 
-#include "cpu/feature_tiles.h"
 #include "cpu/instruction_set.h"
 #include "cpu/kernels.h"
-#include "cpu/plain_reducer.h"
 #include "cpu/prepared/panel_product.h"
 #include "cpu/prepared/prepared.h"
-#include "cpu/staging.h"
+#include "cpu/reduce/feature_tiles.h"
+#include "cpu/reduce/plain_reducer.h"
+#include "cpu/reduce/staging.h"
 
 namespace fastsparse::cpu::prepared {
 namespace {

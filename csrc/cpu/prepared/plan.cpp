@@ -8,8 +8,8 @@
 #include "cpu/prepared/bundles.h"
 #include "cpu/prepared/clustering.h"
 #include "cpu/prepared/column_set.h"
-#include "cpu/reduce_tasks.h"
-#include "cpu/window.h"
+#include "cpu/reduce/reduce_tasks.h"
+#include "cpu/reduce/window.h"
 
 namespace fastsparse::cpu::prepared {
 namespace {

@@ -1,9 +1,9 @@
 // The loops of attention that read features.
 #pragma once
 
-#include "cpu/attention_window.h"
+#include "cpu/messages/attention_window.h"
+#include "cpu/reduce/window.h"
 #include "cpu/simd/chains.h"
-#include "cpu/window.h"
 
 namespace fastsparse::cpu::FS_ISA {
 

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "cpu/attention_window.h"
+#include "cpu/messages/attention_window.h"
 #include "cpu/simd/deinterleave.h"
 #include "cpu/simd/exp.h"
 

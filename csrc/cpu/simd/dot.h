@@ -1,8 +1,8 @@
 // Four dot products at a time, so that they share the shuffles that add up their lanes.
 #pragma once
 
+#include "cpu/reduce/window.h"
 #include "cpu/simd/pack.h"
-#include "cpu/window.h"
 
 namespace fastsparse::cpu::FS_ISA {
 

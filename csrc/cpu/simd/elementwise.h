@@ -1,9 +1,9 @@
 // Loops over contiguous runs.
 #pragma once
 
+#include "cpu/reduce/window.h"
 #include "cpu/simd/exp.h"
 #include "cpu/simd/pack.h"
-#include "cpu/window.h"
 
 namespace fastsparse::cpu::FS_ISA {
 

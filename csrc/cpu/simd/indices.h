@@ -1,7 +1,7 @@
 // Checked copies of indices and pointers, written without branches so that they vectorise.
 #pragma once
 
-#include "cpu/window.h"
+#include "cpu/reduce/window.h"
 
 namespace fastsparse::cpu::FS_ISA {
 

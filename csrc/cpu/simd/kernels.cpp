@@ -20,7 +20,7 @@ constexpr FloatingKernels kFloatingKernels{
 }  // namespace
 
 extern const AttentionKernels kAttentionKernels[];
-extern const EntryProductFn kEntryProducts[];
+extern const GSpmmFn kGSpmms[];
 extern const prepared::PanelKernels kPanelKernels;
 extern const SearchKernels kSearchKernels;
 extern const FarthestKernels kFarthestKernels;
@@ -31,7 +31,7 @@ extern constinit const SimdKernels kKernels{copy_indices,
                                             {kFloatingKernels<float>, kFloatingKernels<double>,
                                              kFloatingKernels<Half>, kFloatingKernels<BFloat16>},
                                             kAttentionKernels,
-                                            kEntryProducts,
+                                            kGSpmms,
                                             &kPanelKernels,
                                             &kSearchKernels,
                                             &kFarthestKernels};

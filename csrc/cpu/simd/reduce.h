@@ -1,9 +1,9 @@
 // Gather-reduce over a window, one tile of features at a time, with the tile in registers.
 #pragma once
 
+#include "cpu/reduce/window.h"
 #include "cpu/simd/accumulators.h"
 #include "cpu/simd/tiles.h"
-#include "cpu/window.h"
 
 namespace fastsparse::cpu::FS_ISA {
 

@@ -1,5 +1,5 @@
 // torch.equal would take -0.0 for 0.0, never match a NaN, and run several times slower.
-#include "cpu/compare.h"
+#include "cpu/sort/compare.h"
 
 #include "ops/call.h"
 #include "ops/registry.h"

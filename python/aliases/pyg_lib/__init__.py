@@ -5,8 +5,8 @@ from _fastsparse_aliases import give_way
 if not give_way(__name__):
     import torch as _torch
 
-    from fastsparse._dropin import namespace as _namespace
-    from fastsparse._dropin import pyg_operators as _operators
+    from fastsparse._replaces import namespace as _namespace
+    from fastsparse._replaces import pyg_operators as _operators
 
     from . import ops, partition, sampler
 

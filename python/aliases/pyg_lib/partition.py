@@ -1,3 +1,3 @@
-from fastsparse._dropin.pyg_operators import metis
+from fastsparse._replaces.pyg_operators import metis
 
 __all__ = ["metis"]

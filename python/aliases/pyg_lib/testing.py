@@ -1,4 +1,4 @@
-from fastsparse._dropin.testing import with_each_device as withCUDA
-from fastsparse._dropin.testing import with_fixed_seed as withSeed
+from fastsparse._replaces.testing import with_each_device as withCUDA
+from fastsparse._replaces.testing import with_fixed_seed as withSeed
 
 __all__ = ["withCUDA", "withSeed"]

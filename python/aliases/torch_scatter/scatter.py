@@ -1,5 +1,5 @@
 from fastsparse import scatter_max, scatter_min, scatter_mul
-from fastsparse._dropin.portable import scatter, scatter_add, scatter_mean, scatter_sum
+from fastsparse._replaces.decompositions import scatter, scatter_add, scatter_mean, scatter_sum
 from fastsparse._scatter.broadcasting import broadcast
 
 __all__ = [

@@ -1,5 +1,5 @@
 from fastsparse import matmul
-from fastsparse._dropin.functions import (
+from fastsparse._replaces.functions import (
     spmm,
     spmm_add,
     spmm_max,

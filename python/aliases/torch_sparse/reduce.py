@@ -1,4 +1,4 @@
 from fastsparse import max, mean, min, sum
-from fastsparse._dropin.functions import reduction
+from fastsparse._replaces.functions import reduction
 
 __all__ = ["max", "mean", "min", "reduction", "sum"]

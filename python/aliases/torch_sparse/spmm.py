@@ -1,3 +1,3 @@
-from fastsparse._dropin.portable import spmm
+from fastsparse._replaces.decompositions import spmm
 
 __all__ = ["spmm"]

@@ -1,5 +1,5 @@
 from fastsparse import SparseTensor
-from fastsparse._dropin.functions import from_scipy, to_scipy
+from fastsparse._replaces.functions import from_scipy, to_scipy
 from fastsparse.storage import SparseStorage, get_layout
 
 __all__ = ["SparseStorage", "SparseTensor", "from_scipy", "get_layout", "to_scipy"]

@@ -1,3 +1,3 @@
-from fastsparse._dropin.testing import devices, dtypes, grad_dtypes, reductions, tensor
+from fastsparse._replaces.testing import devices, dtypes, grad_dtypes, reductions, tensor
 
 __all__ = ["devices", "dtypes", "grad_dtypes", "reductions", "tensor"]

@@ -1,3 +1,3 @@
-from fastsparse._dropin.functions import index_sort, is_scalar
+from fastsparse._replaces.functions import index_sort, is_scalar
 
 __all__ = ["index_sort", "is_scalar"]

@@ -8,8 +8,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._ops.entry_product import message_winners
 from .._ops.gather import take
+from .._ops.gspmm import message_argmax
 from .._ops.indices import checked_index
 from .._ops.spmm import spmm_mean, spmm_sum
 from .edges import Edges, product
@@ -17,10 +17,10 @@ from .edges import Edges, product
 
 def sum_sources(edges: Edges, x: Tensor, weights: Tensor | None, mean: bool) -> Tensor:
     """Without edge features. Here `x` may have batch axes, and `weights` has its dtype."""
-    pattern = edges.pattern
+    plan = edges.plan
     if mean:
-        return spmm_mean(pattern.rowptr(), pattern.col, weights, x, pattern.cache())
-    return spmm_sum(pattern.rowptr(), pattern.col, weights, x, pattern.cache())
+        return spmm_mean(plan.rowptr(), plan.col, weights, x, plan.cache())
+    return spmm_sum(plan.rowptr(), plan.col, weights, x, plan.cache())
 
 
 def sum_messages(
@@ -34,7 +34,7 @@ def sum_messages(
 ) -> Tensor:
     wide = torch.promote_types(x.dtype, torch.float32)
     if mean:  # as weights, since a 16-bit sum could overflow before the division
-        shares = edges.of_rows(edges.pattern.rowcount().to(wide).reciprocal())
+        shares = edges.of_rows(edges.plan.rowcount().to(wide).reciprocal())
         weights = shares if weights is None else shares * weights
     if weights is not None:
         weights = weights.to(wide).unsqueeze(1)
@@ -56,21 +56,21 @@ def extreme_messages(
     edges: Edges, x: Tensor, edge_attr: Tensor, multiplies: bool, largest: bool
 ) -> Tensor:
     """Finds the winners, and then forms only their messages."""
-    pattern, order, width = edges.pattern, edges.order, x.size(1)
-    if pattern.nnz() == 0:
+    plan, order, width = edges.plan, edges.order, x.size(1)
+    if plan.nnz() == 0:
         return sum_messages(edges, x, edge_attr, None, multiplies, False, False)
-    winner = message_winners(
-        pattern.rowptr(),
-        pattern.col,
+    winner = message_argmax(
+        plan.rowptr(),
+        plan.col,
         order,
         x.unsqueeze(1),
         edge_attr.unsqueeze(1),
         multiplies,
         largest,
     )
-    is_empty = winner == pattern.nnz()
+    is_empty = winner == plan.nnz()
     winner = winner.masked_fill(is_empty, 0)
-    source = checked_index(pattern.col[winner], x.size(0))
+    source = checked_index(plan.col[winner], x.size(0))
     element = source * width + torch.arange(width, device=x.device)
     # torch.gather's gradient is not repeatable where several rows choose one element.
     of_source = take(x.reshape(-1), element.view(-1)).view(element.shape).masked_fill(is_empty, 0)

@@ -24,9 +24,9 @@ def attend_in_one_pass(
     dropout: float = 0.0,
     seed: Tensor | None = None,
 ) -> Tensor:
-    pattern = edges.pattern
+    plan = edges.plan
     return fused.attention(
-        pattern.rowptr(), pattern.col, q, k, v, additive, factor, dropout, seed, pattern.cache()
+        plan.rowptr(), plan.col, q, k, v, additive, factor, dropout, seed, plan.cache()
     )[0]
 
 
@@ -43,7 +43,7 @@ def additive_scores(
 ) -> Tensor:
     """The operands are (-, H), and their heads serve as the features of a single one."""
     return product(
-        Edges(edges.pattern, None),
+        Edges(edges.plan, None),
         "edge",
         z_row=of_rows.unsqueeze(1),
         z_column=of_columns.unsqueeze(1),
@@ -72,8 +72,8 @@ def gatv2_scores(
 
 
 def softmax(edges: Edges, scores: Tensor) -> Tensor:
-    pattern = edges.pattern
-    return scatter_softmax(scores, 0, pattern.sizes[0], None, pattern.rowptr(), None, False)
+    plan = edges.plan
+    return scatter_softmax(scores, 0, plan.sizes[0], None, plan.rowptr(), None, False)
 
 
 def masked_softmax(edges: Edges, scores: Tensor) -> Tensor:

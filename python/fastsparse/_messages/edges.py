@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from .._ops.entry_product import entry_product
 from .._ops.gather import gather, scatter_sum, take
+from .._ops.gspmm import gspmm
 from .._ops.sort import group_index
 from .._ops.transposes import new_token
-from .._pattern import Pattern
+from .._plan.plan import Plan
 
 
 class Edges:
     """Rows are targets and columns sources. Entry i is edge `order[i]`, or i without an order."""
 
-    def __init__(self, pattern: Pattern, order: Tensor | None) -> None:
-        self.pattern = pattern
+    def __init__(self, plan: Plan, order: Tensor | None) -> None:
+        self.plan = plan
         self.order = order
 
     def to_entries(self, per_edge: Tensor) -> Tensor:
@@ -30,14 +30,14 @@ class Edges:
 
     def of_rows(self, per_row: Tensor) -> Tensor:
         """What belongs to the row of each entry."""
-        return gather(per_row, 0, self.pattern.nnz(), None, self.pattern.rowptr(), None)
+        return gather(per_row, 0, self.plan.nnz(), None, self.plan.rowptr(), None)
 
 
 def sort_edges(source: Tensor, target: Tensor, num_sources: int, num_targets: int) -> Edges:
     """The edges of a target stay in their order."""
     rowptr, order = group_index(target, num_targets)
     col = take(source, order)
-    return Edges(Pattern(None, rowptr, col, (num_targets, num_sources), new_token(col)), order)
+    return Edges(Plan(None, rowptr, col, (num_targets, num_sources), new_token(col)), order)
 
 
 def product(
@@ -58,10 +58,10 @@ def product(
     `weights` is (entries, H) in the pattern's order, and the others are (-, H, D). With
     `gated_by_product` the last factor is only the slope, at `z_column * z_edge`.
     """
-    pattern = edges.pattern
-    return entry_product(
-        pattern.rowptr(),
-        pattern.col,
+    plan = edges.plan
+    return gspmm(
+        plan.rowptr(),
+        plan.col,
         edges.order,
         row,
         column,
@@ -70,10 +70,10 @@ def product(
         z_row,
         z_column,
         z_edge,
-        pattern.sizes[1],
+        plan.sizes[1],
         negative_slope,
         gated_by_product,
         gated_by_product,
         target,
-        pattern.cache(),
+        plan.cache(),
     )

@@ -5,6 +5,6 @@ when it is imported. Operators that differentiate into each other share a module
 stand in docs/operators.md.
 """
 
-from .._native import load
+from .._runtime.loader import load
 
 load()

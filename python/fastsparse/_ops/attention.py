@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._compat.torch_private import in_func_transform
-from .derivatives import (
+from .._runtime.torch_private import in_func_transform
+from .groups import Groups
+from .registration.derivatives import (
     Arguments,
     Gradients,
     differentiable,
@@ -22,9 +23,8 @@ from .derivatives import (
     save,
     total,
 )
-from .groups import Groups
-from .library import fake, python_operator
-from .recording import calls_operators
+from .registration.library import fake, python_operator
+from .registration.recording import calls_operators
 from .shapes import widened
 from .softmax import scatter_softmax
 from .spmm import sddmm, spmm_sum, spmm_transposed

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 import torch
 from torch import Tensor
 
-from .._compat.torch_private import bare
+from .._runtime.torch_private import bare
 
 _Entry = TypeVar("_Entry")
 

@@ -7,10 +7,10 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from .derivatives import Arguments, Gradients, differentiable, primals, save
 from .gather import take
-from .library import fake
-from .recording import calls_operators
+from .registration.derivatives import Arguments, Gradients, differentiable, primals, save
+from .registration.library import fake
+from .registration.recording import calls_operators
 from .shapes import resized
 
 Edited = tuple[Tensor, Tensor, Tensor]

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._compat.modes import is_eager
-from .derivatives import Arguments, Gradients, differentiable, primals, save
-from .library import fake
+from .._runtime.modes import is_eager
+from .registration.derivatives import Arguments, Gradients, differentiable, primals, save
+from .registration.library import fake
 from .shapes import resized
 
 

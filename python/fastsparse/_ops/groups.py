@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .derivatives import Arguments, Gradients, primals, save
 from .gather import gather, scatter_sum
+from .registration.derivatives import Arguments, Gradients, primals, save
 from .shapes import along
 
 

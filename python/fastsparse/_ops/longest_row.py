@@ -9,8 +9,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._compat.torch_private import bare
-from .library import LIBRARY
+from .._runtime.torch_private import bare
+from .registration.library import LIBRARY
 
 UNKNOWN = -1
 # Asking takes a few launches, and the answer saves one in each product.

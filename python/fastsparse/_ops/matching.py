@@ -5,8 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .library import fake
-from .recording import calls_operators
+from .registration.library import fake
+from .registration.recording import calls_operators
 from .walk import draw_seed
 
 

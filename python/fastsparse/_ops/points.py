@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._arguments import require_tensor_or_none
-from .library import fake
-from .recording import calls_operators
+from .._runtime.arguments import require_tensor_or_none
+from .registration.library import fake
+from .registration.recording import calls_operators
 
 
 def unknown_size() -> Any:

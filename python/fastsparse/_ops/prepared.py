@@ -11,8 +11,8 @@ import os
 import torch
 from torch import Tensor
 
-from .._compat.torch_private import bare
-from .library import LIBRARY
+from .._runtime.torch_private import bare
+from .registration.library import LIBRARY
 
 # Preparing costs about this many products where it costs most: long rows, and few features.
 _USES_THAT_REPAY = 16

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, is_grad_enabled
 
-from .._compat.torch_private import is_plain_tensor, is_unwrapped, keeps_graph, version_of
-from .._errors import raise_if_tagged
-from .derivatives import Gradients
+from .._runtime.errors import raise_if_tagged
+from .._runtime.torch_private import is_plain_tensor, is_unwrapped, keeps_graph, version_of
 from .prepared import spmm_prepared
+from .registration.derivatives import Gradients
 from .spmm import spmm_transposed
 from .transposes import TransposeCache
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from .._compat.modes import is_recording
+from .._runtime.modes import is_recording
 from .gather import sum_of_groups
 from .scatter_extremum import scatter_max, scatter_min
 from .scatter_logsumexp import scatter_logsumexp

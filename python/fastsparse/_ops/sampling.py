@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .recording import calls_operators
+from .registration.recording import calls_operators
 from .walk import draw_seed
 
 

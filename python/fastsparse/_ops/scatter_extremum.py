@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .derivatives import Arguments, Gradients, differentiable, primals, save
 from .gather import batch_of_src, fake_resized
-from .library import fake
+from .registration.derivatives import Arguments, Gradients, differentiable, primals, save
+from .registration.library import fake
 from .shapes import resized, with_zero_row
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .derivatives import Arguments, Gradients, differentiable
 from .gather import batch_of_src, fake_resized
 from .groups import save_groups, saved_groups
-from .library import fake
+from .registration.derivatives import Arguments, Gradients, differentiable
+from .registration.library import fake
 from .shapes import averaged
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .derivatives import differentiable, may_be_differentiated
 from .gather import batch_of_src, fake_resized
 from .groups import FromPartials, Groups
-from .library import fake
+from .registration.derivatives import differentiable, may_be_differentiated
+from .registration.library import fake
 from .shapes import along, widened
 from .sort import index_sort
 

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .derivatives import differentiable
 from .gather import batch_of_src, fake_resized
 from .groups import FromPartials, Groups
-from .library import fake
+from .registration.derivatives import differentiable
+from .registration.library import fake
 from .scatter_mean import scatter_mean
 from .shapes import along, widened
 

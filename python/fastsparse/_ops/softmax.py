@@ -11,10 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .derivatives import Arguments, Gradients, differentiable, needs_derivative, total
 from .gather import batch_of_src
 from .groups import Groups, save_groups, saved_groups
-from .library import fake
+from .registration.derivatives import Arguments, Gradients, differentiable, needs_derivative, total
+from .registration.library import fake
 
 
 def _jacobian_times(vector: Tensor, groups: Groups, log: bool, y: Tensor) -> Tensor:

@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .derivatives import Arguments, Gradients, differentiable, primals, save, total
-from .library import fake, python_operator
+from .registration.derivatives import Arguments, Gradients, differentiable, primals, save, total
+from .registration.library import fake, python_operator
 from .spline_tiles import Tiles, blocks
 
 _OPERANDS = ("x", "weight", "basis", "y")

@@ -8,8 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._compat.torch_private import bare, call_below_autograd
-from .derivatives import (
+from .._runtime.torch_private import bare, call_below_autograd
+from .longest_row import spmm_measured
+from .prepared import spmm_prepared
+from .registration.derivatives import (
     Arguments,
     Gradients,
     differentiable,
@@ -18,9 +20,7 @@ from .derivatives import (
     save,
     total,
 )
-from .library import fake, python_operator
-from .longest_row import spmm_measured
-from .prepared import spmm_prepared
+from .registration.library import fake, python_operator
 from .shapes import averaged, node_axis, resized
 from .transposes import Cache, TransposeCache, transpose_of
 

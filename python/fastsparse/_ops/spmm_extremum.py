@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._compat.torch_private import call_below_autograd, in_func_transform, is_unwrapped
-from .derivatives import (
+from .._runtime.torch_private import call_below_autograd, in_func_transform, is_unwrapped
+from .argmax_gradients import gradient_of_values, gradient_of_x
+from .gather import scatter_sum, take
+from .indices import flatten_index
+from .registration.derivatives import (
     Arguments,
     Gradients,
     differentiable,
@@ -22,14 +25,11 @@ from .derivatives import (
     save,
     total,
 )
-from .gather import scatter_sum, take
-from .indices import flatten_index
-from .library import fake
-from .recording import calls_operators
+from .registration.library import fake
+from .registration.recording import calls_operators
 from .shapes import along, node_axis, resized, with_zero_row
 from .spmm import batch_of_x, empty_product
 from .transposes import Cache
-from .winner_gradients import gradient_of_values, gradient_of_x
 
 
 class _Argmax(NamedTuple):

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .derivatives import (
+from .gather import scatter_sum, take
+from .registration.derivatives import (
     Arguments,
     Gradients,
     differentiable,
@@ -16,8 +17,7 @@ from .derivatives import (
     save,
     total,
 )
-from .gather import scatter_sum, take
-from .library import fake
+from .registration.library import fake
 from .shapes import node_axis
 from .sort import group_index
 from .spmm import batch_of_x, empty_product, sddmm

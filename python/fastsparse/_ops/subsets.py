@@ -11,9 +11,9 @@ from torch import Tensor
 
 from .gather import take
 from .indices import ind2ptr
-from .library import fake, python_operator
 from .points import unknown_size
-from .recording import calls_operators
+from .registration.library import fake, python_operator
+from .registration.recording import calls_operators
 
 
 def _shares(sizes: Tensor, ratio: Tensor | float) -> Tensor:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .derivatives import is_plain_call
-from .library import fake, python_operator
-from .recording import calls_operators
+from .registration.derivatives import is_plain_call
+from .registration.library import fake, python_operator
+from .registration.recording import calls_operators
 from .transposes import Cache, TransposeCache, transpose_of
 
 

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple, Optional, TypeAlias
 import torch
 from torch import Tensor
 
-from .._compat.modes import has_storage, is_capturing
-from .._compat.streams import Handover
-from .._compat.torch_private import bare
+from .._runtime.modes import has_storage, is_capturing
+from .._runtime.streams import Handover
+from .._runtime.torch_private import bare
 from .by_contents import ByContents, same_indices, sketch
 from .longest_row import UNKNOWN, LongestRow, spmm_measured
 from .prepared import Reuse, can_prepare, prepare, spmm_prepared

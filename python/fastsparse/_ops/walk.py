@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .library import fake
-from .recording import calls_operators
+from .registration.library import fake
+from .registration.recording import calls_operators
 
 
 def draw_seed(like: Tensor) -> Tensor:

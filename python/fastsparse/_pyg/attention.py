@@ -10,10 +10,10 @@ from torch.nn import functional
 from torch_geometric.nn import Linear
 from torch_geometric.utils import add_self_loops, remove_self_loops
 
-from .._compat.modes import lasting
 from .._messages import attention as steps
 from .._messages.edges import Edges
 from .._ops.shapes import averaged
+from .._runtime.modes import lasting
 from ..tensor import SparseTensor
 from . import matrices
 from .copies import copy_if_recorded
@@ -47,7 +47,7 @@ class _Attention(FusedCall):
 
     def finished(self, edges: Edges, sums: Tensor) -> Tensor:
         if self.is_mean:
-            return averaged(sums, edges.pattern.rowcount(), 0)
+            return averaged(sums, edges.plan.rowcount(), 0)
         layer = self.layer
         adds_to_it = (
             getattr(layer, "root_weight", False) or getattr(layer, "bias", None) is not None
@@ -111,7 +111,7 @@ class _WithLoops(_Attention):
 
     def propagate(self, edge_index: Adjacency, x: Pair, alpha: Any, size: Any = None) -> Tensor:
         edges, values = self.edges(edge_index, self.form(edge_index, size, x)), first_of(x)
-        dtype = torch.promote_types(self.dtype, common_dtype(edges.pattern.col.device, values))
+        dtype = torch.promote_types(self.dtype, common_dtype(edges.plan.col.device, values))
         return self.finished(edges, self.sum_values(values.to(dtype)))
 
 
@@ -126,7 +126,7 @@ class Gat(_WithLoops):
             of_targets = of_sources.new_zeros(form.num_targets, of_sources.size(1))
         require_shape(of_targets, form.num_targets, of_sources.size(1))
         bias = self._bias(edge_index, edges, edge_features(edge_index, edge_attr))
-        dtype = common_dtype(edges.pattern.col.device, of_sources, of_targets, bias)
+        dtype = common_dtype(edges.plan.col.device, of_sources, of_targets, bias)
         wide = torch.promote_types(dtype, torch.float32)
         q, k = of_targets.to(wide), of_sources.to(wide)
         if bias is None and not (self.drops or self.returns_weights):
@@ -138,7 +138,7 @@ class Gat(_WithLoops):
 
     def _bias(self, edge_index: Adjacency, edges: Edges, edge_attr: Tensor | None) -> Tensor | None:
         layer = self.layer
-        if edge_attr is None or layer.lin_edge is None or edges.pattern.nnz() == 0:
+        if edge_attr is None or layer.lin_edge is None or edges.plan.nnz() == 0:
             return None
         edge_attr, matrix = _as_rows(lasting(edge_attr)), self.edge_projection()
         if matrix is None:
@@ -149,7 +149,7 @@ class Gat(_WithLoops):
                 bias = self.with_loops(edge_index, functional.linear(edge_attr, per_head))
             else:
                 bias = functional.linear(self.with_loops(edge_index, edge_attr), per_head)
-        require_shape(bias, edges.pattern.nnz(), layer.heads)
+        require_shape(bias, edges.plan.nnz(), layer.heads)
         return bias
 
 
@@ -164,8 +164,8 @@ class GatV2(_WithLoops):
         if of_edges is not None:
             require(layer.lin_edge is not None, "edge features without edge_dim")
             of_edges = self.projected(self.with_loops(edge_index, _as_rows(of_edges)))
-            require_shape(of_edges, edges.pattern.nnz(), *of_sources.shape[1:])
-        dtype = common_dtype(edges.pattern.col.device, of_sources, of_targets, of_edges, layer.att)
+            require_shape(of_edges, edges.plan.nnz(), *of_sources.shape[1:])
+        dtype = common_dtype(edges.plan.col.device, of_sources, of_targets, of_edges, layer.att)
         scores = steps.gatv2_scores(
             edges,
             of_targets.to(dtype),
@@ -191,7 +191,7 @@ class Transformer(_Attention):
         edges = self.edges(edge_index, self.form(edge_index, size, key, query))
         edge_attr, matrix = self._edge_terms(edges, edge_features(edge_index, edge_attr), query)
         unprojected = edge_attr if matrix is None else None
-        dtype = common_dtype(edges.pattern.col.device, query, key, value, unprojected)
+        dtype = common_dtype(edges.plan.col.device, query, key, value, unprojected)
         dtype, scale = _dtype_of_sum(dtype, query), 1 / math.sqrt(layer.out_channels)
         q, k, v = query.to(dtype), key.to(dtype), value.to(dtype)
         if edge_attr is None and not (self.drops or self.returns_weights):
@@ -218,7 +218,7 @@ class Transformer(_Attention):
         self, edges: Edges, edge_attr: Tensor | None, query: Tensor
     ) -> tuple[Tensor | None, Tensor | None]:
         """Features (E, H, C), or (E, 1, edge_dim) and a projection that is left to the nodes."""
-        num_edges, (num_targets, heads, width) = edges.pattern.nnz(), query.shape
+        num_edges, (num_targets, heads, width) = edges.plan.nnz(), query.shape
         if edge_attr is None:
             require(self.layer.lin_edge is None, "edge_dim without edge features")
             return None, None

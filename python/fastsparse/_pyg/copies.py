@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from .._ops.derivatives import is_recorded
+from .._ops.registration.derivatives import is_recorded
 
 
 def copy_if_recorded(tensor: Tensor, *others: Tensor | None) -> Tensor:

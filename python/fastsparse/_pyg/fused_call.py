@@ -85,7 +85,7 @@ class FusedCall:
 
     def edges(self, edge_index: Adjacency, form: Form) -> Edges:
         if isinstance(edge_index, SparseTensor):
-            return Edges(edge_index.storage._matrix.pattern, None)
+            return Edges(edge_index.storage._matrix.plan, None)
         return self.graph(edge_index).edges(form)
 
 

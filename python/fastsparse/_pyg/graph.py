@@ -7,9 +7,9 @@ from torch import Tensor
 from torch_geometric.utils.loop import compute_loop_attr
 
 from .._messages.edges import Edges, sort_edges
-from .._ops.derivatives import is_recorded
 from .._ops.gather import gather, scatter_sum, take
 from .._ops.reductions import reduce_groups
+from .._ops.registration.derivatives import is_recorded
 from .._ops.reordered_values import ReorderedValues
 from .guards import require
 from .remembered import remember
@@ -119,12 +119,12 @@ def is_linear_fill(fill_value: object) -> bool:
 
 def _normalized(edges: Edges, weights: Tensor | None, dtype: torch.dtype) -> Tensor:
     """Divides each weight by the square roots of both ends' degrees."""
-    pattern, wide = edges.pattern, torch.promote_types(dtype, torch.float32)
+    plan, wide = edges.plan, torch.promote_types(dtype, torch.float32)
     if weights is None:
-        degree = pattern.rowptr().diff().to(wide)
+        degree = plan.rowptr().diff().to(wide)
     else:
-        degree = scatter_sum(weights.to(wide), 0, pattern.sizes[0], None, pattern.rowptr(), None)
+        degree = scatter_sum(weights.to(wide), 0, plan.sizes[0], None, plan.rowptr(), None)
     scale = degree.pow(-0.5)
     scale = scale.masked_fill(scale == torch.inf, 0)
-    scales = edges.of_rows(scale) * take(scale, pattern.col)
+    scales = edges.of_rows(scale) * take(scale, plan.col)
     return (scales if weights is None else scales * weights).to(dtype)

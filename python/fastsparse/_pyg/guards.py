@@ -10,9 +10,9 @@ from torch.nn import Module, Parameter
 from torch_geometric import EdgeIndex
 from torch_geometric.nn.aggr import MeanAggregation, SumAggregation
 
-from .._compat.modes import is_capturing, is_eager
-from .._compat.torch_private import has_hooks, has_hooks_for_every_module
-from .._native import cuda_problem
+from .._runtime.loader import cuda_problem
+from .._runtime.modes import is_capturing, is_eager
+from .._runtime.torch_private import has_hooks, has_hooks_for_every_module
 from ..tensor import SparseTensor
 from .sizes import repays_sorting
 

@@ -13,11 +13,11 @@ from torch_geometric.utils import scatter as pyg_scatter
 from torch_geometric.utils import softmax as pyg_softmax
 from torch_geometric.utils import spmm as pyg_spmm
 
-from .._arguments import size_covering
-from .._compat.modes import is_eager
 from .._ops.gather import gather as gather_groups
 from .._ops.reductions import reduce_groups
 from .._ops.sort import group_index
+from .._runtime.arguments import size_covering
+from .._runtime.modes import is_eager
 from ..tensor import SparseTensor
 from .guards import INDEX_TYPES
 from .remembered import remember

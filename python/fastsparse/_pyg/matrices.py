@@ -8,8 +8,8 @@ from .remembered import Remembered, remember
 
 
 def remember_matrix(adj_t: SparseTensor) -> Remembered:
-    pattern = adj_t.storage._matrix.pattern
-    return remember(pattern.col, pattern.rowptr())
+    plan = adj_t.storage._matrix.plan
+    return remember(plan.col, plan.rowptr())
 
 
 def _pattern_with_loops(adj_t: SparseTensor, known: Remembered) -> SparseTensor:

@@ -12,7 +12,7 @@ from .._ops.gather import scatter_sum, take
 from .._ops.indices import ptr2ind
 from .._ops.sort import group_index, index_sort
 from .._ops.transposes import new_token
-from .._pattern import Pattern
+from .._plan.plan import Plan
 from ..tensor import SparseTensor
 from .fused_call import Adjacency, FusedCall, require_shape
 from .graph import Form
@@ -43,14 +43,14 @@ class _Groups:
         self.is_full = num_groups <= len(source) and not reads_table
         if self.is_full:
             group = (target * num_relations + relation).to(target.dtype)
-            self.edges = Edges(sort_edges(source, group, num_sources, num_groups).pattern, None)
+            self.edges = Edges(sort_edges(source, group, num_sources, num_groups).plan, None)
             return
         keys, order = index_sort(relation * num_targets + target, num_groups)
         keys, lengths = keys.unique_consecutive(return_counts=True)
         col = take(source, order)
         rowptr = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)]).to(col.dtype)
         sizes = len(keys), num_sources
-        self.edges = Edges(Pattern(None, rowptr, col, sizes, new_token(col)), None)
+        self.edges = Edges(Plan(None, rowptr, col, sizes, new_token(col)), None)
         self.per_relation = (keys // max(num_targets, 1)).bincount(minlength=num_relations).tolist()
         targets = keys % max(num_targets, 1)
         self._by_target = num_targets, targets, *group_index(targets, num_targets)
@@ -78,7 +78,7 @@ class Relational(FusedCall):
             weight = (layer.comp @ weight.flatten(1)).unflatten(1, weight.shape[1:])
         if not has_features:
             sources = (weight if is_featureless else weight[:, sources]).flatten(0, 1)
-        common_dtype(groups.edges.pattern.col.device, sources)
+        common_dtype(groups.edges.plan.col.device, sources)
         sums = sum_sources(groups.edges, sources, None, self.is_mean)
         dtype = torch.promote_types(torch.get_default_dtype(), sums.dtype)
         if groups.is_full:

@@ -5,9 +5,9 @@ from typing import Any
 from torch import Tensor
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
-from .._compat.modes import lasting
 from .._messages.aggregate import sum_messages, sum_sources
-from .._ops.derivatives import is_recorded
+from .._ops.registration.derivatives import is_recorded
+from .._runtime.modes import lasting
 from ..tensor import SparseTensor
 from . import matrices
 from .copies import copy_if_recorded
@@ -22,7 +22,7 @@ class UnweightedSum(FusedCall):
     def propagate(self, edge_index: Adjacency, x: Pair, size: Any = None) -> Tensor:
         edges = self.edges(edge_index, self.form(edge_index, size, x))
         sources = _node_features(self.layer, x)
-        common_dtype(edges.pattern.col.device, sources)
+        common_dtype(edges.plan.col.device, sources)
         return sum_sources(edges, sources, None, self.is_mean)
 
 
@@ -65,15 +65,15 @@ class WeightedSum(FusedCall):
     ) -> Tensor:
         form, sources = self.form(edge_index, size, x), _node_features(self.layer, x)
         edges = self.edges(edge_index, form)
-        device = edges.pattern.col.device
+        device = edges.plan.col.device
         if isinstance(edge_index, SparseTensor):
             require(edge_weight is None, "edge_weight beside an adj_t")
             weights, dtype = edge_index.storage.value(), common_dtype(device, sources)
             if weights is not None:
-                require_shape(weights, edges.pattern.nnz())
+                require_shape(weights, edges.plan.nnz())
         elif edge_weight is not None:
             dtype = common_dtype(device, sources, edge_weight)
-            require(edge_weight.numel() == edges.pattern.nnz(), "the operands' sizes disagree")
+            require(edge_weight.numel() == edges.plan.nnz(), "the operands' sizes disagree")
             edge_weight = edge_weight.reshape(-1).to(dtype)
             weights = self.graph(edge_index).sorted_weights(form, edge_weight)
         else:
@@ -96,8 +96,8 @@ class RectifiedSum(FusedCall):
         sources, edge_attr = _node_features(self.layer, x), edge_features(edge_index, edge_attr)
         require(edge_attr is not None and sources.dim() == 2, "no edge features, or batch axes")
         projected: Any = edge_attr if self.layer.lin is None else self.layer.lin(edge_attr)
-        require_shape(projected, edges.pattern.nnz(), sources.size(1))
-        dtype = common_dtype(edges.pattern.col.device, sources, projected)
+        require_shape(projected, edges.plan.nnz(), sources.size(1))
+        dtype = common_dtype(edges.plan.col.device, sources, projected)
         sources = copy_if_recorded(sources, projected).to(dtype)
         projected = lasting(projected.to(dtype))
         return sum_messages(edges, sources, projected, None, False, True, self.is_mean)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._arguments import integer
+from .._runtime.arguments import integer
 
 
 def axis_of(src: Tensor, dim: int) -> int:

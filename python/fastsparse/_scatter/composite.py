@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._arguments import constant
+from .._runtime.arguments import constant
 from .grouping import Grouping
 from .reductions import check_out
 from .scatter import group

@@ -10,13 +10,13 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._arguments import size_covering
-from .._compat.modes import is_recording
-from .._compat.torchscript import Device
+from .._ops.along_dim import extremum_along_dim, gather_along_dim, sum_along_dim
 from .._ops.gather import gather
 from .._ops.indices import flatten_index, ind2ptr
-from .._ops.lines import lines_extremum, lines_gather, lines_sum
 from .._ops.reductions import extremum_of_groups, reduce_groups
+from .._runtime.arguments import size_covering
+from .._runtime.modes import is_recording
+from .._runtime.torchscript import Device
 from .broadcasting import aligned, only_along, varying_axes
 from .sorted_index import SortedIndex
 
@@ -100,17 +100,17 @@ class Grouping:
     def _counts_of_lines(self, lines: Tensor) -> Tensor:
         index = only_along(self.axes, lines, self.shape)
         ones = torch.ones(1, dtype=torch.int64, device=index.device).expand_as(index)
-        return lines_sum(ones, self.dim, self.size, index)
+        return sum_along_dim(ones, self.dim, self.size, index)
 
     def _mean_of_lines(self, lines: Tensor, src: Tensor) -> Tensor:
-        sums = lines_sum(_for_lines(src), self.dim, self.size, lines)
+        sums = sum_along_dim(_for_lines(src), self.dim, self.size, lines)
         return sums.div_(self._counts_of_lines(lines).clamp_(min=1).to(sums.dtype)).to(src.dtype)
 
     def reduce(self, reduce: str, src: Tensor) -> Tensor:
         lines = self.lines
         if lines is not None and lines.dim() == src.dim():  # complex parts have an added axis
             if reduce == "sum":
-                return lines_sum(_for_lines(src), self.dim, self.size, lines).to(src.dtype)
+                return sum_along_dim(_for_lines(src), self.dim, self.size, lines).to(src.dtype)
             if reduce in ["mean", "floor_mean"] and src.is_floating_point():
                 return self._mean_of_lines(lines, src)
         index = self._index()
@@ -123,7 +123,7 @@ class Grouping:
     def extremum(self, largest: bool, src: Tensor) -> tuple[Tensor, Tensor]:
         lines = self.lines
         if lines is not None and not src.is_complex():
-            out, arg = lines_extremum(_for_lines(src), self.dim, self.size, lines, largest)
+            out, arg = extremum_along_dim(_for_lines(src), self.dim, self.size, lines, largest)
             return out.to(src.dtype), arg
         index = self._index()
         if len(self.axes) == 1:
@@ -143,7 +143,9 @@ class Grouping:
         """Gives each member the row of its group, and 0 to those in none."""
         lines, length = self.lines, self.shape[self.dim]
         if lines is not None and not per_group.is_complex():
-            return lines_gather(_for_lines(per_group), self.dim, length, lines).to(per_group.dtype)
+            return gather_along_dim(_for_lines(per_group), self.dim, length, lines).to(
+                per_group.dtype
+            )
         index = self._index()
         if len(self.axes) == 1:
             return gather(per_group, self.dim, length, index, self.ptr, self.order)

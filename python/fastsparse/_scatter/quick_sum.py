@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from .._compat.torch_private import bare, call_below_autograd, is_plain_tensor, is_unwrapped
 from .._ops.gather import sum_of_groups
+from .._runtime.torch_private import bare, call_below_autograd, is_plain_tensor, is_unwrapped
 
 # Up to this many elements, one call of our operator costs more than all of torch's serial sum.
 _FEW = 4096

@@ -8,9 +8,9 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._arguments import integer, require_tensor_or_none
-from .._compat.modes import is_eager
-from .._ops.lines import can_add_in_place, lines_add_
+from .._ops.along_dim import add_along_dim_, can_add_in_place
+from .._runtime.arguments import integer, require_tensor_or_none
+from .._runtime.modes import is_eager
 from .broadcasting import aligned, axis_of
 from .grouping import Grouping
 
@@ -54,7 +54,7 @@ def _was_added_in_place(grouping: Grouping, src: Tensor, out: Tensor) -> bool:
             index = aligned(grouping.index, grouping.shape, dim, "index")
         fits = list(out.shape) == grouping.result_shape()
         if index is not None and fits and can_add_in_place(out, src, index):
-            lines_add_(out, src, dim, index)
+            add_along_dim_(out, src, dim, index)
             return True
     return False
 

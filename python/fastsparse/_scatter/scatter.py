@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._arguments import require_tensor
+from .._runtime.arguments import require_tensor
 from .broadcasting import axis_of
 from .grouping import Grouping, by_index, by_sorted_index
 from .quick_sum import quick_sum

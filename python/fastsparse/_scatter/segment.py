@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._arguments import largest_or, require_tensor
+from .._runtime.arguments import largest_or, require_tensor
 from .grouping import Grouping, by_ascending_index, by_index, by_pointers, resized
 from .reductions import check_out, extremum_into, overwrite, reduce_into, size_for
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._arguments import integer, require_tensor, size_covering
 from .._ops.sort import group_index
+from .._runtime.arguments import integer, require_tensor, size_covering
 
 
 def _checked(index: Tensor, bound: Tensor) -> Tensor:

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._arguments import get_layout
 from .._ops.gather import gather, take
+from .._runtime.arguments import get_layout
 from .matrix import Matrix
 from .values import lossless_dtype, values_or_ones
 
@@ -24,11 +24,11 @@ def _require_tensor(other: Tensor) -> None:
 
 def at_entries(matrix: Matrix, other: Tensor) -> Tensor:
     """The element of an (M, 1, ...) or (1, N, ...) tensor that meets each entry."""
-    num_rows, num_cols = matrix.pattern.sizes
-    col = matrix.pattern.col
+    num_rows, num_cols = matrix.plan.sizes
+    col = matrix.plan.col
     _require_tensor(other)
     if other.dim() >= 2 and other.size(0) == num_rows and other.size(1) == 1:
-        return gather(other.squeeze(1), 0, col.numel(), None, matrix.pattern.rowptr(), None)
+        return gather(other.squeeze(1), 0, col.numel(), None, matrix.plan.rowptr(), None)
     if other.dim() >= 2 and other.size(0) == 1 and other.size(1) == num_cols:
         return take(other.squeeze(0), col)
     raise ValueError(
@@ -72,7 +72,7 @@ def divide(matrix: Matrix, other: Any) -> Matrix:
 
 def in_row_order(matrix: Matrix, other: Tensor, layout: str | None) -> Tensor:
     """`other` broadcasts against the values, and lists the entries in the order of `layout`."""
-    value, nnz = matrix.value, matrix.pattern.nnz()
+    value, nnz = matrix.value, matrix.plan.nnz()
     _require_tensor(other)
     if value is not None and other.dim() <= value.dim():
         other = torch.broadcast_tensors(value, other)[1]
@@ -80,8 +80,8 @@ def in_row_order(matrix: Matrix, other: Tensor, layout: str | None) -> Tensor:
         other = other.expand([nnz] + list(other.shape[1:]))  # noqa: RUF005
     if other.size(0) != nnz:
         raise ValueError(f"other has shape {list(other.shape)}, but there are {nnz} entries")
-    other = other.to(matrix.pattern.col.device)
-    return take(other, matrix.pattern.csc2csr()) if get_layout(layout) == "csc" else other
+    other = other.to(matrix.plan.col.device)
+    return take(other, matrix.plan.csc2csr()) if get_layout(layout) == "csc" else other
 
 
 def left_aligned(tensor: Tensor, other: Tensor) -> Tensor:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._arguments import axis_size, entry_values, index_vector, require_pair, sized_index
-from .._compat.modes import can_keep, can_read
 from .._ops.gather import take
 from .._ops.indices import ind2ptr, inspect_pattern
 from .._ops.sort import sort_entries
 from .._ops.transposes import new_token
-from .._pattern import Pattern
+from .._plan.plan import Plan
+from .._runtime.arguments import axis_size, entry_values, index_vector, require_pair, sized_index
+from .._runtime.modes import can_keep, can_read
 from .matrix import Matrix
 
 
@@ -39,26 +39,26 @@ def assemble(
     num_cols = axis_size(None if sizes is None else sizes[1], col)
     row = sized_index(row, "row", col.numel(), col)
     rowptr = sized_index(rowptr, "rowptr", num_rows + 1, col)
-    pattern = Pattern(row, rowptr, col, (num_rows, num_cols), new_token(col))
-    return Matrix(pattern, entry_values(value, col))
+    plan = Plan(row, rowptr, col, (num_rows, num_cols), new_token(col))
+    return Matrix(plan, entry_values(value, col))
 
 
 def finish(matrix: Matrix, is_sorted: bool, trust_data: bool) -> Matrix:
     """Checks the indices and sorts them, as far as the two flags leave that to do."""
-    if not (is_sorted and trust_data) and _needs_sort(matrix.pattern, is_sorted, trust_data):
+    if not (is_sorted and trust_data) and _needs_sort(matrix.plan, is_sorted, trust_data):
         return _sorted(matrix)
-    matrix.pattern.add_pointers()
+    matrix.plan.add_pointers()
     return matrix
 
 
-def _needs_sort(pattern: Pattern, is_sorted: bool, trust_data: bool) -> bool:
+def _needs_sort(plan: Plan, is_sorted: bool, trust_data: bool) -> bool:
     """Also checks the indices, if they can be read."""
-    if not can_read(pattern.col):
+    if not can_read(plan.col):
         return not is_sorted
-    num_rows, num_cols = pattern.sizes
-    row, rowptr = pattern.known_row, pattern.known_rowptr
+    num_rows, num_cols = plan.sizes
+    row, rowptr = plan.known_row, plan.known_rowptr
     rows_sorted, columns_sorted = inspect_pattern(
-        row, rowptr if row is None else None, pattern.col, num_rows, num_cols
+        row, rowptr if row is None else None, plan.col, num_rows, num_cols
     )
     if not rows_sorted:
         return True
@@ -72,12 +72,12 @@ def _needs_sort(pattern: Pattern, is_sorted: bool, trust_data: bool) -> bool:
 
 
 def _sorted(matrix: Matrix) -> Matrix:
-    old, value = matrix.pattern, matrix.value
+    old, value = matrix.plan, matrix.value
     row, col, order = sort_entries(old.row(), old.col, old.sizes[0], old.sizes[1])
-    pattern = Pattern(row, None, col, old.sizes, new_token(col))
-    pattern.add_pointers()
-    pattern.shows_rowptr = old.shows_rowptr
-    return Matrix(pattern, None if value is None else take(value, order))
+    plan = Plan(row, None, col, old.sizes, new_token(col))
+    plan.add_pointers()
+    plan.shows_rowptr = old.shows_rowptr
+    return Matrix(plan, None if value is None else take(value, order))
 
 
 def from_parts(
@@ -106,31 +106,31 @@ def from_coo(
 
 def in_full_order(matrix: Matrix) -> Matrix:
     """`is_sorted` or an edit may have let unsorted columns in, which would hide duplicates."""
-    return _sorted(matrix) if _needs_sort(matrix.pattern, False, True) else matrix
+    return _sorted(matrix) if _needs_sort(matrix.plan, False, True) else matrix
 
 
-def _fill(pattern: Pattern, key: str) -> Tensor:
+def _fill(plan: Plan, key: str) -> Tensor:
     if key == "row":
-        return pattern.row()
+        return plan.row()
     if key == "rowcount":
-        return pattern.rowcount()
+        return plan.rowcount()
     if key == "colptr":
-        return pattern.colptr()
+        return plan.colptr()
     if key == "colcount":
-        return pattern.colcount()
-    return pattern.csr2csc() if key == "csr2csc" else pattern.csc2csr()
+        return plan.colcount()
+    return plan.csr2csc() if key == "csr2csc" else plan.csc2csr()
 
 
 def inherit_caches(out: Matrix, sources: list[Matrix], keys: list[str]) -> Matrix:
     """Fills each of the named caches that every source has, as torch_sparse's results do."""
-    if can_keep(out.pattern.col):
+    if can_keep(out.plan.col):
         for key in keys:
             is_common = True
             for source in sources:
-                pattern = source.pattern
+                plan = source.plan
                 is_common = is_common and (
-                    pattern.known_row is not None if key == "row" else key in pattern.known_keys()
+                    plan.known_row is not None if key == "row" else key in plan.known_keys()
                 )
             if is_common:
-                _fill(out.pattern, key)
+                _fill(out.plan, key)
     return out

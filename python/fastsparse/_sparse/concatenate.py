@@ -7,7 +7,7 @@ import warnings
 import torch
 from torch import Tensor
 
-from .._arguments import largest, narrowed_like, vector_of
+from .._runtime.arguments import largest, narrowed_like, vector_of
 from .build import from_coo, from_csr, inherit_caches
 from .matrix import Matrix
 from .properties import same_pattern
@@ -48,8 +48,8 @@ def _values(parts: list[Matrix], dim: int) -> Tensor | None:
 
 def _stack_rows(parts: list[Matrix], col: Tensor, num_cols: int) -> Matrix:
     ends = _shifted(
-        [part.pattern.rowptr()[1:] for part in parts],
-        _offsets([part.pattern.nnz() for part in parts]),
+        [part.plan.rowptr()[1:] for part in parts],
+        _offsets([part.plan.nnz() for part in parts]),
     )
     rowptr = torch.cat([ends.new_zeros(1), ends])
     return from_csr(rowptr, col, _values(parts, 0), (ends.numel(), num_cols))
@@ -57,8 +57,8 @@ def _stack_rows(parts: list[Matrix], col: Tensor, num_cols: int) -> Matrix:
 
 def _side_by_side(parts: list[Matrix]) -> tuple[Tensor, int]:
     """The columns, and their number."""
-    offsets = _offsets([part.pattern.sizes[1] for part in parts])
-    return _shifted([part.pattern.col for part in parts], offsets), offsets[-1]
+    offsets = _offsets([part.plan.sizes[1] for part in parts])
+    return _shifted([part.plan.col for part in parts], offsets), offsets[-1]
 
 
 def _along_values(parts: list[Matrix], dim: int) -> Matrix:
@@ -73,12 +73,12 @@ def cat(parts: list[Matrix], dims: list[int]) -> Matrix:
         raise ValueError("cat needs at least one matrix")
     axes = sorted([parts[0].axis_of(dim) for dim in dims])
     if axes == [0]:
-        num_cols = largest([part.pattern.sizes[1] for part in parts])
-        out = _stack_rows(parts, torch.cat([part.pattern.col for part in parts]), num_cols)
+        num_cols = largest([part.plan.sizes[1] for part in parts])
+        out = _stack_rows(parts, torch.cat([part.plan.col for part in parts]), num_cols)
         return inherit_caches(out, parts, ["row", "rowcount"])
     if axes == [1]:
-        num_rows = largest([part.pattern.sizes[0] for part in parts])
-        row = torch.cat([part.pattern.row() for part in parts])
+        num_rows = largest([part.plan.sizes[0] for part in parts])
+        row = torch.cat([part.plan.row() for part in parts])
         col, num_cols = _side_by_side(parts)
         out = from_coo(row, col, _values(parts, 0), (num_rows, num_cols), False)
         return inherit_caches(out, parts, ["colptr", "colcount"])

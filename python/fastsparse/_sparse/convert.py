@@ -5,10 +5,10 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._arguments import integer, largest, require_tensor
-from .._compat.modes import can_read, is_recording
-from .._ops.cells import to_cells
+from .._ops.dense import csr_to_dense
 from .._ops.indices import checked_index, inspect_pattern
+from .._runtime.arguments import integer, largest, require_tensor
+from .._runtime.modes import can_read, is_recording
 from .build import from_coo, from_csr, from_parts, in_full_order
 from .duplicates import differs_from_next
 from .matrix import Matrix
@@ -18,9 +18,9 @@ from .values import values_or_ones
 
 def check_indices(matrix: Matrix) -> None:
     """For indices that are about to reach code that trusts them."""
-    if can_read(matrix.pattern.col):
-        num_rows, num_cols = matrix.pattern.sizes
-        inspect_pattern(None, matrix.pattern.rowptr(), matrix.pattern.col, num_rows, num_cols)
+    if can_read(matrix.plan.col):
+        num_rows, num_cols = matrix.plan.sizes
+        inspect_pattern(None, matrix.plan.rowptr(), matrix.plan.col, num_rows, num_cols)
 
 
 def eye(
@@ -50,14 +50,14 @@ def from_dense(mat: Tensor, has_value: bool) -> Matrix:
 
 def to_dense(matrix: Matrix, dtype: torch.dtype | None) -> Tensor:
     """Of the entries that share a cell, the last one is kept."""
-    num_rows, num_cols = matrix.pattern.sizes
-    col = matrix.pattern.col
+    num_rows, num_cols = matrix.plan.sizes
+    col = matrix.plan.col
     if col.is_cpu and not is_recording():  # a recorded program may be moved to another device
-        return to_cells(matrix.pattern.rowptr(), col, values_or_ones(matrix, dtype), num_cols)
+        return csr_to_dense(matrix.plan.rowptr(), col, values_or_ones(matrix, dtype), num_cols)
     ordered = in_full_order(matrix)
     value = values_or_ones(ordered, dtype)
-    row = checked_index(ordered.pattern.row(), num_rows)
-    col = checked_index(ordered.pattern.col, num_cols)
+    row = checked_index(ordered.plan.row(), num_rows)
+    col = checked_index(ordered.plan.col, num_cols)
     # The entries that lose go to an added row.
     row = row.where(differs_from_next(row, col), num_rows)
     shape = matrix.sizes()
@@ -104,8 +104,8 @@ def from_torch_csr(mat: Tensor, has_value: bool) -> Matrix:
 
 
 def to_torch_coo(matrix: Matrix, dtype: torch.dtype | None) -> Tensor:
-    row = checked_index(matrix.pattern.row(), matrix.pattern.sizes[0])
-    col = checked_index(matrix.pattern.col, matrix.pattern.sizes[1])
+    row = checked_index(matrix.plan.row(), matrix.plan.sizes[0])
+    col = checked_index(matrix.plan.col, matrix.plan.sizes[1])
     return torch.sparse_coo_tensor(
         torch.stack([row, col]), values_or_ones(matrix, dtype), matrix.sizes()
     )
@@ -115,8 +115,8 @@ def to_torch_csr(matrix: Matrix, dtype: torch.dtype | None) -> Tensor:
     check_indices(matrix)
     value = values_or_ones(matrix, dtype)
     return torch.sparse_csr_tensor(
-        matrix.pattern.rowptr(),
-        matrix.pattern.col,
+        matrix.plan.rowptr(),
+        matrix.plan.col,
         value,
         matrix.sizes(),
         dtype=value.dtype,

@@ -7,8 +7,8 @@ import warnings
 import torch
 from torch import Tensor
 
-from .._arguments import integer, require_tensor_or_none
 from .._ops import diagonal as operators
+from .._runtime.arguments import integer, require_tensor_or_none
 from .build import from_csr, inherit_caches
 from .matrix import Matrix
 from .values import filled
@@ -16,12 +16,12 @@ from .values import filled
 
 def _edited(matrix: Matrix, edit: tuple[Tensor, Tensor, Tensor]) -> Matrix:
     value, rowptr, col = edit
-    out = from_csr(rowptr, col, None if matrix.value is None else value, matrix.pattern.sizes)
+    out = from_csr(rowptr, col, None if matrix.value is None else value, matrix.plan.sizes)
     return inherit_caches(out, [matrix], ["rowcount", "colcount"])
 
 
 def _shape_of_values(matrix: Matrix, value: Tensor, k: int) -> list[int]:
-    num_rows, num_cols = matrix.pattern.sizes
+    num_rows, num_cols = matrix.plan.sizes
     length = max(min(num_rows + min(k, 0), num_cols - max(k, 0)), 0)
     return [length] + list(value.shape[1:])  # noqa: RUF005 - TorchScript cannot unpack
 
@@ -35,10 +35,10 @@ def _warn_of_lost_diagonal() -> None:
 
 
 def remove_diag(matrix: Matrix, k: int) -> Matrix:
-    rowptr, num_cols = matrix.pattern.rowptr(), matrix.pattern.sizes[1]
+    rowptr, num_cols = matrix.plan.rowptr(), matrix.plan.sizes[1]
     return _edited(
         matrix,
-        operators.remove_diag(rowptr, matrix.pattern.col, matrix.value, num_cols, integer(k, "k")),
+        operators.remove_diag(rowptr, matrix.plan.col, matrix.value, num_cols, integer(k, "k")),
     )
 
 
@@ -55,9 +55,9 @@ def set_diag(matrix: Matrix, values: Tensor | None, k: int) -> Matrix:
                 f"values has shape {list(values.shape)}, but diagonal {k} needs {shape}"
             )
         diagonal = values.to(value.dtype).expand(shape)
-    rowptr, num_cols = matrix.pattern.rowptr(), matrix.pattern.sizes[1]
+    rowptr, num_cols = matrix.plan.rowptr(), matrix.plan.sizes[1]
     return _edited(
-        matrix, operators.set_diag(rowptr, matrix.pattern.col, value, num_cols, k, diagonal)
+        matrix, operators.set_diag(rowptr, matrix.plan.col, value, num_cols, k, diagonal)
     )
 
 
@@ -71,9 +71,9 @@ def fill_diag(matrix: Matrix, fill_value: float, k: int) -> Matrix:
 
 
 def get_diag(matrix: Matrix, k: int) -> Tensor:
-    col, value = matrix.pattern.col, matrix.value
+    col, value = matrix.plan.col, matrix.value
     if value is None:
         value = torch.ones_like(col, dtype=torch.float32)
     return operators.get_diag(
-        matrix.pattern.rowptr(), col, value, matrix.pattern.sizes[1], integer(k, "k")
+        matrix.plan.rowptr(), col, value, matrix.plan.sizes[1], integer(k, "k")
     )

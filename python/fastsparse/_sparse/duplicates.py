@@ -5,9 +5,9 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._compat.modes import can_read
 from .._ops.gather import take
 from .._ops.scatter_mul import scatter_mul
+from .._runtime.modes import can_read
 from .._scatter.segment import segment_csr
 from .build import from_coo, in_full_order
 from .matrix import Matrix
@@ -20,15 +20,15 @@ def differs_from_next(row: Tensor, col: Tensor) -> Tensor:
 
 
 def is_coalesced(matrix: Matrix) -> bool:
-    row, col = matrix.pattern.row(), matrix.pattern.col
+    row, col = matrix.plan.row(), matrix.plan.col
     return bool(((row[1:] > row[:-1]) | (col[1:] > col[:-1])).all())
 
 
 def coalesce(matrix: Matrix, reduce: str) -> Matrix:
-    if can_read(matrix.pattern.col) and is_coalesced(matrix):
+    if can_read(matrix.plan.col) and is_coalesced(matrix):
         return matrix
     ordered = in_full_order(matrix)
-    row, col, value = ordered.pattern.row(), ordered.pattern.col, ordered.value
+    row, col, value = ordered.plan.row(), ordered.plan.col, ordered.value
     last = differs_from_next(row, col).nonzero().squeeze(1)
     if value is not None:
         cells = torch.cat([last.new_zeros(1), last + 1])
@@ -36,4 +36,4 @@ def coalesce(matrix: Matrix, reduce: str) -> Matrix:
             value = scatter_mul(value, 0, last.size(0), None, cells, None)
         else:
             value = segment_csr(value, cells, None, reduce)
-    return from_coo(take(row, last), take(col, last), value, matrix.pattern.sizes, True)
+    return from_coo(take(row, last), take(col, last), value, matrix.plan.sizes, True)

@@ -7,8 +7,8 @@ import warnings
 import torch
 from torch import Tensor
 
-from .._arguments import largest
 from .._ops.gather import take
+from .._runtime.arguments import largest
 from .arithmetic import left_aligned
 from .build import from_coo
 from .duplicates import coalesce, differs_from_next
@@ -18,11 +18,11 @@ from .values import values_or_ones
 
 def _overlaid(left: Matrix, right: Matrix, value: Tensor | None) -> Matrix:
     """The entries of both. In a shared cell, those of `left` come first."""
-    num_rows = largest([left.pattern.sizes[0], right.pattern.sizes[0]])
-    num_cols = largest([left.pattern.sizes[1], right.pattern.sizes[1]])
+    num_rows = largest([left.plan.sizes[0], right.plan.sizes[0]])
+    num_cols = largest([left.plan.sizes[1], right.plan.sizes[1]])
     row, col = (
-        torch.cat([left.pattern.row(), right.pattern.row()]),
-        torch.cat([left.pattern.col, right.pattern.col]),
+        torch.cat([left.plan.row(), right.plan.row()]),
+        torch.cat([left.plan.col, right.plan.col]),
     )
     return from_coo(row, col, value, (num_rows, num_cols), False)
 
@@ -50,11 +50,11 @@ def difference(left: Matrix, right: Matrix) -> Matrix:
 
 def intersection(left: Matrix, right: Matrix) -> Matrix:
     left, right = coalesce(left, "sum"), coalesce(right, "sum")
-    split = left.pattern.nnz()
+    split = left.plan.nnz()
     both = _overlaid(
-        left, right, torch.arange(split + right.pattern.nnz(), device=left.pattern.col.device)
+        left, right, torch.arange(split + right.plan.nnz(), device=left.plan.col.device)
     )
-    row, col, source = both.pattern.row(), both.pattern.col, both.value
+    row, col, source = both.plan.row(), both.plan.col, both.value
     assert source is not None
     shared = differs_from_next(row, col).logical_not().nonzero().squeeze(1)
     value, factor = left.value, right.value
@@ -65,4 +65,4 @@ def intersection(left: Matrix, right: Matrix) -> Matrix:
         value = (
             factor if value is None else left_aligned(value, factor) * left_aligned(factor, value)
         )
-    return from_coo(take(row, shared), take(col, shared), value, both.pattern.sizes, True)
+    return from_coo(take(row, shared), take(col, shared), value, both.plan.sizes, True)

@@ -7,10 +7,10 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 from torch.jit import is_scripting
 
-from .._arguments import require_tensor
 from .._ops.quick_product import quick_product
 from .._ops.spmm import spmm_mean, spmm_sum, spmm_transposed
 from .._ops.spmm_extremum import spmm_extreme_values, spmm_max, spmm_min
+from .._runtime.arguments import require_tensor
 from .._scatter.grouping import resized
 from .matrix import Matrix
 from .values import lossless_dtype
@@ -18,18 +18,18 @@ from .values import lossless_dtype
 
 def _operands(matrix: Matrix, x: Tensor) -> tuple[Tensor | None, Tensor]:
     """Checks the shapes, and casts the values to the dtype of x unless that loses fractions."""
-    value, pattern = matrix.value, matrix.pattern
+    value, plan = matrix.value, matrix.plan
     if not isinstance(x, Tensor):
         raise TypeError(f"other must be a Tensor or a SparseTensor, not {type(x).__name__}")
     shape = x.shape
     node_axis = 0 if len(shape) <= 2 or (value is not None and value.dim() > 1) else -2
-    if len(shape) == 0 or shape[node_axis] != pattern.sizes[1]:
+    if len(shape) == 0 or shape[node_axis] != plan.sizes[1]:
         raise ValueError(
-            f"cannot multiply a sparse matrix of size {list(pattern.sizes)} by a tensor of "
-            f"shape {list(x.shape)}: its axis {node_axis} must have size {pattern.sizes[1]}"
+            f"cannot multiply a sparse matrix of size {list(plan.sizes)} by a tensor of "
+            f"shape {list(x.shape)}: its axis {node_axis} must have size {plan.sizes[1]}"
         )
-    if not (x.is_cpu and pattern.col.is_cpu) and x.device != pattern.col.device:
-        raise ValueError(f"x is on {x.device}, but the sparse matrix is on {pattern.col.device}")
+    if not (x.is_cpu and plan.col.is_cpu) and x.device != plan.col.device:
+        raise ValueError(f"x is on {x.device}, but the sparse matrix is on {plan.col.device}")
     if value is None or value.dtype == x.dtype:
         return value, x
     dtype = x.dtype if x.dtype == torch.bool else lossless_dtype(x, value)  # kernels refuse bool
@@ -38,37 +38,33 @@ def _operands(matrix: Matrix, x: Tensor) -> tuple[Tensor | None, Tensor]:
 
 def extremum(matrix: Matrix, x: Tensor, largest: bool) -> tuple[Tensor, Tensor]:
     value, x = _operands(matrix, x)
-    pattern = matrix.pattern
+    plan = matrix.plan
     if largest:
-        return spmm_max(pattern.rowptr(), pattern.col, value, x, pattern.cache())
-    return spmm_min(pattern.rowptr(), pattern.col, value, x, pattern.cache())
+        return spmm_max(plan.rowptr(), plan.col, value, x, plan.cache())
+    return spmm_min(plan.rowptr(), plan.col, value, x, plan.cache())
 
 
 def spmm(matrix: Matrix, x: Tensor, reduce: str) -> Tensor:
-    pattern = matrix.pattern
+    plan = matrix.plan
     if not is_scripting():
         if not is_dynamo_compiling() and (reduce == "sum" or reduce == "add"):
-            out = quick_product(
-                pattern.transpose_cache, pattern.known_rowptr, pattern.col, matrix.value, x
-            )
+            out = quick_product(plan.transpose_cache, plan.known_rowptr, plan.col, matrix.value, x)
             if out is not None:
                 return out
     value, x = _operands(matrix, x)
     if reduce == "sum" or reduce == "add":
-        return spmm_sum(pattern.rowptr(), pattern.col, value, x, pattern.cache())
+        return spmm_sum(plan.rowptr(), plan.col, value, x, plan.cache())
     if reduce == "mean":
-        return spmm_mean(pattern.rowptr(), pattern.col, value, x, pattern.cache())
+        return spmm_mean(plan.rowptr(), plan.col, value, x, plan.cache())
     if reduce == "min" or reduce == "max":
-        return spmm_extreme_values(
-            pattern.rowptr(), pattern.col, value, x, reduce == "max", pattern.cache()
-        )
+        return spmm_extreme_values(plan.rowptr(), plan.col, value, x, reduce == "max", plan.cache())
     raise ValueError(f"reduce is '{reduce}', but it must be 'sum', 'add', 'mean', 'min' or 'max'")
 
 
 def dense_times(x: Tensor, matrix: Matrix) -> Tensor:
     require_tensor(x, "other")
-    value, pattern = matrix.value, matrix.pattern
-    num_rows, num_cols = pattern.sizes
+    value, plan = matrix.value, matrix.plan
+    num_rows, num_cols = plan.sizes
     if x.dim() == 0 or x.size(-1) != num_rows or (value is not None and value.dim() > 1):
         raise ValueError(
             f"cannot multiply a tensor of shape {list(x.shape)} by a sparse matrix of size "
@@ -78,7 +74,7 @@ def dense_times(x: Tensor, matrix: Matrix) -> Tensor:
         dtype = lossless_dtype(x, value)
         value, x = value.to(dtype), x.to(dtype)
     columns = x if x.dim() == 1 else x.flatten(0, -2).t()
-    out = spmm_transposed(pattern.rowptr(), pattern.col, value, columns, num_cols, pattern.cache())
+    out = spmm_transposed(plan.rowptr(), plan.col, value, columns, num_cols, plan.cache())
     return (
         out
         if x.dim() == 1

@@ -4,33 +4,33 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from .._arguments import entry_values, integer
 from .._ops.transposes import new_token
-from .._pattern import Pattern
+from .._plan.plan import Plan
+from .._runtime.arguments import entry_values, integer
 
 
 class Matrix:
     """A pattern, and a value for each of its entries or none. Neither is ever replaced."""
 
-    def __init__(self, pattern: Pattern, value: Tensor | None) -> None:
-        self.pattern = pattern
+    def __init__(self, plan: Plan, value: Tensor | None) -> None:
+        self.plan = plan
         self.value = value
 
     def with_value(self, value: Tensor | None) -> Matrix:
-        return Matrix(self.pattern, entry_values(value, self.pattern.col))
+        return Matrix(self.plan, entry_values(value, self.plan.col))
 
     def with_indices(
         self, row: Tensor | None, rowptr: Tensor | None, col: Tensor, sizes: tuple[int, int]
     ) -> Matrix:
         """Reads and checks nothing, since the parts that go with these may be replaced next."""
-        pattern = Pattern(row, rowptr, col, sizes, new_token(col))
-        pattern.unedited_rowptr = self.pattern.unedited_rowptr
-        pattern.shows_rowptr = self.pattern.shows_rowptr
-        return Matrix(pattern, self.value)
+        plan = Plan(row, rowptr, col, sizes, new_token(col))
+        plan.unedited_rowptr = self.plan.unedited_rowptr
+        plan.shows_rowptr = self.plan.shows_rowptr
+        return Matrix(plan, self.value)
 
     def sizes(self) -> list[int]:
         value = self.value
-        sparse = [self.pattern.sizes[0], self.pattern.sizes[1]]
+        sparse = [self.plan.sizes[0], self.plan.sizes[1]]
         return sparse if value is None else sparse + list(value.shape[1:])
 
     def axis_of(self, dim: int) -> int:

@@ -13,11 +13,11 @@ from .reduce import reduction
 def gcn_norm(
     matrix: Matrix, improved: bool, add_self_loops: bool, dtype: torch.dtype | None
 ) -> Matrix:
-    if matrix.pattern.sizes[0] != matrix.pattern.sizes[1]:
-        raise ValueError(f"gcn_norm needs a square matrix, not {list(matrix.pattern.sizes)}")
+    if matrix.plan.sizes[0] != matrix.plan.sizes[1]:
+        raise ValueError(f"gcn_norm needs a square matrix, not {list(matrix.plan.sizes)}")
     value = matrix.value
     if value is None:
-        value = torch.ones_like(matrix.pattern.col, dtype=torch.float32)
+        value = torch.ones_like(matrix.plan.col, dtype=torch.float32)
     if value.dim() != 1:
         raise ValueError(
             f"gcn_norm needs one value per entry, not values of shape {list(value.shape)}"

@@ -16,35 +16,35 @@ def ratio(numerator: float, denominator: float) -> float:
 
 
 def density(matrix: Matrix) -> float:
-    num_rows, num_cols = matrix.pattern.sizes
-    return ratio(float(matrix.pattern.nnz()), float(num_rows) * float(num_cols))
+    num_rows, num_cols = matrix.plan.sizes
+    return ratio(float(matrix.plan.nnz()), float(num_rows) * float(num_cols))
 
 
 def average_length(matrix: Matrix, dim: int) -> float:
-    return ratio(float(matrix.pattern.nnz()), float(matrix.pattern.sizes[dim]))
+    return ratio(float(matrix.plan.nnz()), float(matrix.plan.sizes[dim]))
 
 
 def _distances(matrix: Matrix) -> Tensor:
-    return (matrix.pattern.row() - matrix.pattern.col).abs()
+    return (matrix.plan.row() - matrix.plan.col).abs()
 
 
 def bandwidth(matrix: Matrix) -> int:
-    return int(_distances(matrix).max()) if matrix.pattern.nnz() > 0 else 0
+    return int(_distances(matrix).max()) if matrix.plan.nnz() > 0 else 0
 
 
 def average_bandwidth(matrix: Matrix) -> float:
-    return ratio(float(_distances(matrix).sum()), float(matrix.pattern.nnz()))
+    return ratio(float(_distances(matrix).sum()), float(matrix.plan.nnz()))
 
 
 def bandwidth_proportion(matrix: Matrix, limit: int) -> float:
-    return ratio(float((_distances(matrix) <= limit).sum()), float(matrix.pattern.nnz()))
+    return ratio(float((_distances(matrix) <= limit).sum()), float(matrix.plan.nnz()))
 
 
 def same_pattern(left: Matrix, right: Matrix) -> bool:
     return (
-        list(left.pattern.sizes) == list(right.pattern.sizes)
-        and torch.equal(left.pattern.col, right.pattern.col)
-        and torch.equal(left.pattern.row(), right.pattern.row())
+        list(left.plan.sizes) == list(right.plan.sizes)
+        and torch.equal(left.plan.col, right.plan.col)
+        and torch.equal(left.plan.row(), right.plan.row())
     )
 
 
@@ -57,5 +57,5 @@ def equal(left: Matrix, right: Matrix) -> bool:
 
 
 def is_symmetric(matrix: Matrix) -> bool:
-    num_rows, num_cols = matrix.pattern.sizes
+    num_rows, num_cols = matrix.plan.sizes
     return num_rows == num_cols and equal(matrix, transpose(matrix))

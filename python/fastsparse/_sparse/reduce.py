@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._arguments import integer
+from .._runtime.arguments import integer
 from .._scatter.scatter import scatter
 from .._scatter.segment import segment_csr
 from .matrix import Matrix
@@ -22,12 +22,12 @@ def _reduce_dense(value: Tensor, dim: int, reduce: str) -> Tensor:
 
 
 def _reduce_ones(matrix: Matrix, dim: int | None, counts: bool) -> Tensor:
-    col = matrix.pattern.col
+    col = matrix.plan.col
     if dim is None:
         return torch.full((), col.numel() if counts else 1, dtype=torch.float32, device=col.device)
     if not counts:
-        return torch.ones(matrix.pattern.sizes[1 - dim], dtype=torch.float32, device=col.device)
-    return (matrix.pattern.colcount() if dim == 0 else matrix.pattern.rowptr().diff()).float()
+        return torch.ones(matrix.plan.sizes[1 - dim], dtype=torch.float32, device=col.device)
+    return (matrix.plan.colcount() if dim == 0 else matrix.plan.rowptr().diff()).float()
 
 
 def reduction(matrix: Matrix, dim: int | None, reduce: str) -> Tensor:
@@ -47,7 +47,7 @@ def reduction(matrix: Matrix, dim: int | None, reduce: str) -> Tensor:
     if dim is None:
         return _reduce_dense(value.reshape(-1), 0, reduce)
     if dim == 0:
-        return scatter(value, matrix.pattern.col, 0, None, matrix.pattern.sizes[1], reduce)
+        return scatter(value, matrix.plan.col, 0, None, matrix.plan.sizes[1], reduce)
     if dim == 1:
-        return segment_csr(value, matrix.pattern.rowptr(), None, reduce)
+        return segment_csr(value, matrix.plan.rowptr(), None, reduce)
     return _reduce_dense(value, dim - 1, reduce)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from .._arguments import integer, narrowed_like
+from .._runtime.arguments import integer, narrowed_like
 from .build import from_coo, from_parts, in_full_order
 from .matrix import Matrix
 
 
 def resize(matrix: Matrix, sizes: tuple[int, int]) -> Matrix:
     # Copies, because indices that two patterns shared could be edited behind the back of one.
-    row, col = matrix.pattern.row().clone(), matrix.pattern.col.clone()
+    row, col = matrix.plan.row().clone(), matrix.plan.col.clone()
     return from_parts(row, None, col, matrix.value, sizes, True, False)
 
 
@@ -26,10 +26,10 @@ def _inferred_sizes(old: tuple[int, int], num_rows: int, num_cols: int) -> tuple
 
 def reshape(matrix: Matrix, num_rows: int, num_cols: int) -> Matrix:
     """One of the new sizes may be -1."""
-    old = matrix.pattern.sizes
+    old = matrix.plan.sizes
     sizes = _inferred_sizes(old, integer(num_rows, "num_rows"), integer(num_cols, "num_cols"))
     ordered = in_full_order(matrix)
-    col = ordered.pattern.col
-    cell, width = ordered.pattern.row().long() * old[1] + col, max(sizes[1], 1)
+    col = ordered.plan.col
+    cell, width = ordered.plan.row().long() * old[1] + col, max(sizes[1], 1)
     row = narrowed_like(col, cell.div(width, rounding_mode="floor"), sizes[0])
     return from_coo(row, narrowed_like(col, cell % width, width), ordered.value, sizes, True)

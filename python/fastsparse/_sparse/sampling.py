@@ -5,8 +5,14 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._arguments import constant, from_numpy, integer, require_tensor, require_tensor_or_none
 from .._ops import sampling, walk
+from .._runtime.arguments import (
+    constant,
+    from_numpy,
+    integer,
+    require_tensor,
+    require_tensor_or_none,
+)
 from .build import from_coo, from_csr
 from .matrix import Matrix
 from .values import values_at
@@ -17,9 +23,9 @@ def random_walk(matrix: Matrix, start: Tensor, walk_length: int, p: float, q: fl
     start = from_numpy(start)
     require_tensor(start, "start")
     walk_length = integer(walk_length, "walk_length")
-    rowptr, num_cols = matrix.pattern.rowptr(), matrix.pattern.sizes[1]
+    rowptr, num_cols = matrix.plan.rowptr(), matrix.plan.sizes[1]
     col, start, p, q = (
-        matrix.pattern.col,
+        matrix.plan.col,
         start.to(rowptr.device),
         constant(p, "p"),
         constant(q, "q"),
@@ -35,7 +41,7 @@ def sample(matrix: Matrix, num_neighbors: int, subset: Tensor | None) -> Tensor:
     if integer(num_neighbors, "num_neighbors") < 0:
         raise ValueError(f"num_neighbors is {num_neighbors}, but it cannot be negative")
     if subset is None:
-        subset = torch.arange(matrix.pattern.sizes[0], device=matrix.pattern.col.device)
+        subset = torch.arange(matrix.plan.sizes[0], device=matrix.plan.col.device)
     subset = _positions(subset, matrix)
     starts = subset.reshape(-1, 1).expand(-1, num_neighbors).reshape(-1)
     steps = random_walk(matrix, starts, 1, 1.0, 1.0)
@@ -49,9 +55,9 @@ def sample_adj(
     subset = from_numpy(subset)
     require_tensor(subset, "subset")
     rowptr, col, n_id, e_id = sampling.sample_adj(
-        matrix.pattern.rowptr(),
-        matrix.pattern.col,
-        matrix.pattern.sizes[1],
+        matrix.plan.rowptr(),
+        matrix.plan.col,
+        matrix.plan.sizes[1],
         subset,
         integer(num_neighbors, "num_neighbors"),
         replace,
@@ -64,7 +70,7 @@ def saint_subgraph(matrix: Matrix, node_idx: Tensor) -> tuple[Matrix, Tensor]:
     node_idx = from_numpy(node_idx)
     require_tensor(node_idx, "node_idx")
     row, col, e_id = sampling.induced_subgraph(
-        matrix.pattern.rowptr(), matrix.pattern.col, matrix.pattern.sizes[1], node_idx
+        matrix.plan.rowptr(), matrix.plan.col, matrix.plan.sizes[1], node_idx
     )
     size = node_idx.numel()
     # Columns are positions in `node_idx`, so they ascend only if it does.
@@ -77,9 +83,9 @@ def saint_subgraph(matrix: Matrix, node_idx: Tensor) -> tuple[Matrix, Tensor]:
 def _positions(subset: Tensor, matrix: Matrix) -> Tensor:
     if subset.dtype != torch.bool:
         return subset
-    if subset.dim() != 1 or subset.numel() != matrix.pattern.sizes[0]:
+    if subset.dim() != 1 or subset.numel() != matrix.plan.sizes[0]:
         raise ValueError(
             f"subset is a mask of shape {list(subset.shape)}, "
-            f"but there are {matrix.pattern.sizes[0]} rows"
+            f"but there are {matrix.plan.sizes[0]} rows"
         )
     return subset.nonzero().squeeze(1)

@@ -10,14 +10,14 @@ FORMAT_VERSION = 1
 
 
 def to_state(matrix: Matrix) -> dict[str, Any]:
-    row, rowptr = matrix.pattern.edited_rows()
+    row, rowptr = matrix.plan.edited_rows()
     return {
         "_format": FORMAT_VERSION,
         "_row": row if rowptr is None else None,
         "_rowptr": rowptr,
-        "_col": matrix.pattern.col,
+        "_col": matrix.plan.col,
         "_value": matrix.value,
-        "_sparse_sizes": matrix.pattern.sizes,
+        "_sparse_sizes": matrix.plan.sizes,
     }
 
 

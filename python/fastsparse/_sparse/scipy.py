@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from .._arguments import get_layout
+from .._runtime.arguments import get_layout
 from .build import from_parts
 from .convert import check_indices
 from .matrix import Matrix
@@ -35,6 +35,6 @@ def to_scipy(matrix: Matrix, layout: str | None, dtype: torch.dtype | None) -> A
             f"SciPy holds one value per entry, not values of shape {list(value.shape)}"
         )
     check_indices(matrix)
-    parts = [part.cpu().numpy() for part in (value, matrix.pattern.col, matrix.pattern.rowptr())]
+    parts = [part.cpu().numpy() for part in (value, matrix.plan.col, matrix.plan.rowptr())]
     # SciPy sorts and merges in place, which must not reach the matrix.
-    return scipy.sparse.csr_matrix(tuple(parts), matrix.pattern.sizes, copy=True).asformat(layout)
+    return scipy.sparse.csr_matrix(tuple(parts), matrix.plan.sizes, copy=True).asformat(layout)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._arguments import (
+from .._ops.gather import gather, take
+from .._ops.indices import checked_index
+from .._runtime.arguments import (
     from_numpy,
     get_layout,
     index_vector,
@@ -15,8 +17,6 @@ from .._arguments import (
     require_tensor,
     size_from,
 )
-from .._ops.gather import gather, take
-from .._ops.indices import checked_index
 from .build import from_coo, from_csr, from_parts
 from .matrix import Matrix
 from .transpose import transpose
@@ -25,7 +25,7 @@ from .values import values_at
 
 def _positions(idx: Tensor, size: int, matrix: Matrix) -> Tensor:
     """A checked int64 copy on the matrix's device. Negative positions count from the end."""
-    idx = index_vector(idx, "idx", idx).to(matrix.pattern.col.device, torch.int64)
+    idx = index_vector(idx, "idx", idx).to(matrix.plan.col.device, torch.int64)
     return checked_index(idx.where((idx >= 0) | (idx < -size), idx + size), size)
 
 
@@ -36,7 +36,7 @@ def _mask(mask: Tensor, size: int, matrix: Matrix) -> Tensor:
         raise TypeError(f"mask has dtype {mask.dtype}, but it must be bool")
     if mask.dim() != 1 or mask.size(0) != size:
         raise IndexError(f"mask has shape {list(mask.shape)}, but it must be [{size}]")
-    return mask.to(matrix.pattern.col.device)
+    return mask.to(matrix.plan.col.device)
 
 
 def _count_before(mask: Tensor) -> Tensor:
@@ -45,13 +45,13 @@ def _count_before(mask: Tensor) -> Tensor:
 
 
 def _keep_entries(matrix: Matrix, mask: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
-    entries, col = mask.nonzero().squeeze(1), matrix.pattern.col
-    rowptr = take(_count_before(mask), matrix.pattern.rowptr()).to(col.dtype)
+    entries, col = mask.nonzero().squeeze(1), matrix.plan.col
+    rowptr = take(_count_before(mask), matrix.plan.rowptr()).to(col.dtype)
     return rowptr, take(col, entries), values_at(matrix, entries)
 
 
 def _take_rows(matrix: Matrix, rows: Tensor) -> Matrix:
-    rowptr, col = matrix.pattern.rowptr(), matrix.pattern.col
+    rowptr, col = matrix.plan.rowptr(), matrix.plan.col
     starts = take(rowptr, rows)
     counts = take(rowptr, rows + 1) - starts
     new_rowptr = torch.cat([counts.new_zeros(1), counts]).cumsum(0)
@@ -62,19 +62,19 @@ def _take_rows(matrix: Matrix, rows: Tensor) -> Matrix:
         narrowed_like(col, new_rowptr, nnz),
         take(col, entries),
         values_at(matrix, entries),
-        (rows.numel(), matrix.pattern.sizes[1]),
+        (rows.numel(), matrix.plan.sizes[1]),
     )
 
 
 def _narrow_rows(matrix: Matrix, start: int, length: int) -> Matrix:
-    rowptr, value = matrix.pattern.rowptr().narrow(0, start, length + 1), matrix.value
+    rowptr, value = matrix.plan.rowptr().narrow(0, start, length + 1), matrix.value
     first = size_from(rowptr[0])
     nnz = size_from(rowptr[-1]) - first
     return from_csr(
         rowptr - first,
-        matrix.pattern.col.narrow(0, first, nnz).clone(),  # a view could be edited behind its back
+        matrix.plan.col.narrow(0, first, nnz).clone(),  # a view could be edited behind its back
         None if value is None else value.narrow(0, first, nnz),
-        (length, matrix.pattern.sizes[1]),
+        (length, matrix.plan.sizes[1]),
     )
 
 
@@ -88,9 +88,9 @@ def narrow(matrix: Matrix, dim: int, start: int, length: int) -> Matrix:
     if dim == 0:
         return _narrow_rows(matrix, first, length)
     if dim == 1:
-        is_inside = (matrix.pattern.col >= first) & (matrix.pattern.col <= first + length - 1)
+        is_inside = (matrix.plan.col >= first) & (matrix.plan.col <= first + length - 1)
         rowptr, col, kept = _keep_entries(matrix, is_inside)
-        return from_csr(rowptr, col - first, kept, (matrix.pattern.sizes[0], length))
+        return from_csr(rowptr, col - first, kept, (matrix.plan.sizes[0], length))
     assert value is not None
     return matrix.with_value(value.narrow(dim - 1, first, length))
 
@@ -102,8 +102,8 @@ def diagonal_block(matrix: Matrix, start: tuple[int, int], length: tuple[int, in
     rows = narrow(matrix, 0, start[0], length[0])
     return from_parts(
         None,
-        rows.pattern.rowptr(),
-        rows.pattern.col - start[1],
+        rows.plan.rowptr(),
+        rows.plan.col - start[1],
         rows.value,
         length,
         True,
@@ -127,31 +127,31 @@ def masked_select(matrix: Matrix, dim: int, mask: Tensor) -> Matrix:
     mask = _mask(mask, matrix.sizes()[dim], matrix)
     if dim != 1:
         return index_select(matrix, dim, mask.nonzero().squeeze(1))
-    rowptr, col, value = _keep_entries(matrix, take(mask, matrix.pattern.col))
+    rowptr, col, value = _keep_entries(matrix, take(mask, matrix.plan.col))
     numbers = _count_before(mask).to(col.dtype)
-    new_sizes = (matrix.pattern.sizes[0], size_from(numbers[-1]))
+    new_sizes = (matrix.plan.sizes[0], size_from(numbers[-1]))
     return from_csr(rowptr, take(numbers, col), value, new_sizes)
 
 
 def index_select_nnz(matrix: Matrix, idx: Tensor, layout: str | None) -> Matrix:
-    entries = _positions(idx, matrix.pattern.nnz(), matrix)
+    entries = _positions(idx, matrix.plan.nnz(), matrix)
     if get_layout(layout) == "csc":
-        entries = take(matrix.pattern.csr2csc(), entries)
-    row, col = take(matrix.pattern.row(), entries), take(matrix.pattern.col, entries)
-    return from_coo(row, col, values_at(matrix, entries), matrix.pattern.sizes, False)
+        entries = take(matrix.plan.csr2csc(), entries)
+    row, col = take(matrix.plan.row(), entries), take(matrix.plan.col, entries)
+    return from_coo(row, col, values_at(matrix, entries), matrix.plan.sizes, False)
 
 
 def masked_select_nnz(matrix: Matrix, mask: Tensor, layout: str | None) -> Matrix:
-    mask = _mask(mask, matrix.pattern.nnz(), matrix)
+    mask = _mask(mask, matrix.plan.nnz(), matrix)
     if get_layout(layout) == "csc":
-        mask = take(mask, matrix.pattern.csc2csr())
+        mask = take(mask, matrix.plan.csc2csr())
     rowptr, col, value = _keep_entries(matrix, mask)
-    return from_csr(rowptr, col, value, matrix.pattern.sizes)
+    return from_csr(rowptr, col, value, matrix.plan.sizes)
 
 
 def permute(matrix: Matrix, perm: Tensor) -> Matrix:
     perm = from_numpy(perm)
     require_tensor(perm, "perm")
-    if matrix.pattern.sizes[0] != matrix.pattern.sizes[1]:
-        raise ValueError(f"permute needs a square matrix, not {list(matrix.pattern.sizes)}")
+    if matrix.plan.sizes[0] != matrix.plan.sizes[1]:
+        raise ValueError(f"permute needs a square matrix, not {list(matrix.plan.sizes)}")
     return index_select(index_select(matrix, 0, perm), 1, perm)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._arguments import size_from
 from .._ops.gather import take
 from .._ops.indices import checked_index, ptr2ind
-from .._ops.spspmm import product_pattern, product_values
+from .._ops.spgemm import spgemm_numeric, spgemm_symbolic
+from .._runtime.arguments import size_from
 from .build import from_coo, from_csr
 from .duplicates import coalesce
 from .matrix import Matrix
@@ -19,15 +19,15 @@ def spspmm(left: Matrix, right: Matrix, reduce: str) -> Matrix:
     """The product is coalesced and keeps sums that cancel. It has values if either factor has."""
     if reduce != "sum" and reduce != "add":
         raise ValueError(f"reduce is '{reduce}', but two sparse matrices allow only 'sum' or 'add'")
-    if left.pattern.sizes[1] != right.pattern.sizes[0]:
+    if left.plan.sizes[1] != right.plan.sizes[0]:
         raise ValueError(
-            f"cannot multiply sparse matrices of sizes {list(left.pattern.sizes)} and "
-            f"{list(right.pattern.sizes)}"
+            f"cannot multiply sparse matrices of sizes {list(left.plan.sizes)} and "
+            f"{list(right.plan.sizes)}"
         )
-    if left.pattern.col.device != right.pattern.col.device:
+    if left.plan.col.device != right.plan.col.device:
         raise ValueError(
-            f"the left matrix is on {left.pattern.col.device}, "
-            f"but the right one is on {right.pattern.col.device}"
+            f"the left matrix is on {left.plan.col.device}, "
+            f"but the right one is on {right.plan.col.device}"
         )
     dtype = _common_dtype(left.value, right.value)
     if dtype is None:
@@ -57,23 +57,23 @@ def _accumulator(dtype: torch.dtype) -> torch.dtype:
 
 
 def _product(left: Matrix, right: Matrix, values: tuple[Tensor, Tensor] | None) -> Matrix:
-    left_rowptr, right_rowptr = left.pattern.known_rowptr, right.pattern.known_rowptr
-    sizes = left.pattern.sizes[0], right.pattern.sizes[1]
+    left_rowptr, right_rowptr = left.plan.known_rowptr, right.plan.known_rowptr
+    sizes = left.plan.sizes[0], right.plan.sizes[1]
     # The kernel clears a dense row for each thread, which a nearly empty matrix would not repay.
-    is_narrow = sizes[1] <= 1 << 16 or sizes[1] <= 16 * (left.pattern.nnz() + right.pattern.nnz())
-    has_kernel = left.pattern.col.is_cpu and is_narrow
+    is_narrow = sizes[1] <= 1 << 16 or sizes[1] <= 16 * (left.plan.nnz() + right.plan.nnz())
+    has_kernel = left.plan.col.is_cpu and is_narrow
     if values is not None:
         has_kernel = has_kernel and values[0].is_floating_point()
     if left_rowptr is None or right_rowptr is None or not has_kernel:
         return _sum_of_terms(left, right, values)
-    index_dtype = torch.promote_types(left.pattern.col.dtype, right.pattern.col.dtype)
-    a_rowptr, a_col = left_rowptr.to(index_dtype), left.pattern.col.to(index_dtype)
-    b_rowptr, b_col = right_rowptr.to(index_dtype), right.pattern.col.to(index_dtype)
-    rowptr, col = product_pattern(a_rowptr, a_col, b_rowptr, b_col, sizes[1])
+    index_dtype = torch.promote_types(left.plan.col.dtype, right.plan.col.dtype)
+    a_rowptr, a_col = left_rowptr.to(index_dtype), left.plan.col.to(index_dtype)
+    b_rowptr, b_col = right_rowptr.to(index_dtype), right.plan.col.to(index_dtype)
+    rowptr, col = spgemm_symbolic(a_rowptr, a_col, b_rowptr, b_col, sizes[1])
     if values is None:
         return from_csr(rowptr, col, None, sizes)
     wanted = 2  # the product, after the left and the right matrix
-    value = product_values(
+    value = spgemm_numeric(
         a_rowptr, a_col, b_rowptr, b_col, rowptr, col, sizes[1], wanted, values[0], values[1]
     )
     return from_csr(rowptr, col, value, sizes)
@@ -81,8 +81,8 @@ def _product(left: Matrix, right: Matrix, values: tuple[Tensor, Tensor] | None) 
 
 def _sum_of_terms(left: Matrix, right: Matrix, values: tuple[Tensor, Tensor] | None) -> Matrix:
     """Lists every left[i, k] * right[k, j] and coalesces, on any device and for any dtype."""
-    inner = checked_index(left.pattern.col, left.pattern.sizes[1])
-    right_row = right.pattern.row().long()
+    inner = checked_index(left.plan.col, left.plan.sizes[1])
+    right_row = right.plan.row().long()
     first = torch.searchsorted(right_row, inner)
     # Rows that were edited out of order could make a count negative.
     counts = (torch.searchsorted(right_row, inner, right=True) - first).clamp(min=0)
@@ -94,6 +94,6 @@ def _sum_of_terms(left: Matrix, right: Matrix, values: tuple[Tensor, Tensor] | N
     terms: Tensor | None = None
     if values is not None:
         terms = take(values[0], in_left) * take(values[1], in_right)
-    row, col = take(left.pattern.row(), in_left), take(right.pattern.col, in_right)
-    sizes = left.pattern.sizes[0], right.pattern.sizes[1]
+    row, col = take(left.plan.row(), in_left), take(right.plan.col, in_right)
+    sizes = left.plan.sizes[0], right.plan.sizes[1]
     return coalesce(from_coo(row, col, terms, sizes, False), "sum")

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._arguments import from_numpy
+from .._runtime.arguments import from_numpy
 from .matrix import Matrix
 from .selection import index_select, masked_select, narrow
 

@@ -5,25 +5,25 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._arguments import largest
 from .._ops.gather import take
+from .._runtime.arguments import largest
 from .build import from_coo, from_csr
 from .duplicates import coalesce
 from .matrix import Matrix
 
 
 def csc(matrix: Matrix) -> tuple[Tensor, Tensor, Tensor | None]:
-    colptr, row, order = matrix.pattern.transposed()
+    colptr, row, order = matrix.plan.transposed()
     value = matrix.value
     return colptr, row, None if value is None else take(value, order)
 
 
 def transpose(matrix: Matrix) -> Matrix:
-    num_rows, num_cols = matrix.pattern.sizes
-    if not matrix.pattern.can_transpose_pointers():
+    num_rows, num_cols = matrix.plan.sizes
+    if not matrix.plan.can_transpose_pointers():
         row, col = (
-            matrix.pattern.col.clone(),
-            matrix.pattern.row().clone(),
+            matrix.plan.col.clone(),
+            matrix.plan.row().clone(),
         )  # the sort may keep them
         return from_coo(row, col, matrix.value, (num_cols, num_rows), False)
     colptr, row, value = csc(matrix)
@@ -31,8 +31,8 @@ def transpose(matrix: Matrix) -> Matrix:
 
 
 def to_symmetric(matrix: Matrix, reduce: str) -> Matrix:
-    row, col, value = matrix.pattern.row(), matrix.pattern.col, matrix.value
-    size = largest([matrix.pattern.sizes[0], matrix.pattern.sizes[1]])
+    row, col, value = matrix.plan.row(), matrix.plan.col, matrix.value
+    size = largest([matrix.plan.sizes[0], matrix.plan.sizes[1]])
     if value is not None:
         value = torch.cat([value, value])
     both = from_coo(torch.cat([row, col]), torch.cat([col, row]), value, (size, size), False)

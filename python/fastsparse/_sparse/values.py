@@ -5,16 +5,16 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._arguments import entry_values, get_layout
 from .._ops.gather import take
+from .._runtime.arguments import entry_values, get_layout
 from .matrix import Matrix
 
 
 def set_value(matrix: Matrix, value: Tensor | None, layout: str | None) -> Matrix:
-    value = entry_values(value, matrix.pattern.col)
+    value = entry_values(value, matrix.plan.col)
     if value is not None and get_layout(layout) == "csc":
-        value = take(value, matrix.pattern.csc2csr())
-    return Matrix(matrix.pattern, value)
+        value = take(value, matrix.plan.csc2csr())
+    return Matrix(matrix.plan, value)
 
 
 def filled(shape: list[int], number: float, dtype: torch.dtype | None, like: Tensor) -> Tensor:
@@ -34,13 +34,13 @@ def cast(matrix: Matrix, dtype: torch.dtype, non_blocking: bool) -> Matrix:
     value = matrix.value
     if value is None or value.dtype == dtype:
         return matrix
-    return Matrix(matrix.pattern, value.to(dtype, non_blocking))
+    return Matrix(matrix.plan, value.to(dtype, non_blocking))
 
 
 def values_or_ones(matrix: Matrix, dtype: torch.dtype | None) -> Tensor:
     value = matrix.value
     if value is None:
-        return torch.ones(matrix.pattern.nnz(), dtype=dtype, device=matrix.pattern.col.device)
+        return torch.ones(matrix.plan.nnz(), dtype=dtype, device=matrix.plan.col.device)
     return value
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
-from .._errors import IndexRangeError
+from .._runtime.errors import IndexRangeError
 
 Group = dist.ProcessGroup | None
 _Item = TypeVar("_Item")

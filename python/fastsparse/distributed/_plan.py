@@ -17,13 +17,13 @@ from ._exchange import Exchange
 class Part:
     """Some entries of a block. It holds no values, since those may change between products."""
 
-    pattern: SparseTensor
+    plan: SparseTensor
     entries: Tensor
 
     def with_values(self, value: Tensor | None) -> SparseTensor:
         if value is None:
-            return self.pattern
-        return self.pattern.set_value(value.index_select(0, self.entries), "coo")
+            return self.plan
+        return self.plan.set_value(value.index_select(0, self.entries), "coo")
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ class ShardedSparseTensor:
         self._block, self._group, self._check_operands = block, group, check_operands
         self._rank = dist.get_rank(group)
         self._planned_for = block.set_value(None).clone()
-        self._checked_token = block.storage._matrix.pattern.token
+        self._checked_token = block.storage._matrix.plan.token
 
     @classmethod
     def from_edge_index(
@@ -149,7 +149,7 @@ class ShardedSparseTensor:
         received = self._exchange().run(self._outgoing(vector))
         out = vector.new_empty(self._block.nnz())
         for part, source in (self._plan.local, vector), (self._plan.remote, received):
-            out[part.entries] = source[part.pattern.storage.col()]
+            out[part.entries] = source[part.plan.storage.col()]
         return out
 
     def _exchange(self) -> Exchange:
@@ -165,14 +165,14 @@ class ShardedSparseTensor:
     def _require_planned_entries(self) -> None:
         """A block gets a new token whenever its indices may have changed."""
         matrix = self._block.storage._matrix
-        if matrix.pattern.token is self._checked_token:
+        if matrix.plan.token is self._checked_token:
             return
         if not same_pattern(matrix, self._planned_for.storage._matrix):
             raise ValueError(
                 "the block's entries have changed since this ShardedSparseTensor was built, and "
                 "only its values may; build a new one"
             )
-        self._checked_token = matrix.pattern.token
+        self._checked_token = matrix.plan.token
 
     def _describe_product(self, x: Tensor, reduce: str) -> str:
         """Raises unless this rank can do its share. Returns what must be the same on all."""

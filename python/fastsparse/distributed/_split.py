@@ -45,8 +45,8 @@ def split_rows(adj: SparseTensor, num_ranks: int, method: str = "entries") -> Ro
     if operator.index(num_ranks) < 1:
         raise ValueError(f"num_ranks is {num_ranks}, but it must be at least 1")
     if method == "metis":
-        pattern = adj.set_value(None, "coo")
-        _, bounds, order = pattern.partition(num_ranks, node_weight=adj.storage.rowcount())
+        plan = adj.set_value(None, "coo")
+        _, bounds, order = plan.partition(num_ranks, node_weight=adj.storage.rowcount())
         return RowSplit(bounds.tolist(), order.cpu())
     if method != "entries":
         raise ValueError(f"method is '{method}', but it must be 'entries' or 'metis'")

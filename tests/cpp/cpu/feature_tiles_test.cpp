@@ -1,4 +1,4 @@
-#include "cpu/feature_tiles.h"
+#include "cpu/reduce/feature_tiles.h"
 
 #include <gtest/gtest.h>
 
@@ -9,7 +9,7 @@
 namespace fastsparse::test {
 namespace {
 
-// tests/python/test_spmm.py has a product that is large enough to choose tiles by itself.
+// tests/python/sparse/test_spmm.py has a product that is large enough to choose tiles by itself.
 TEST(FeatureTiles, SuitOnlyScatteredReadsOfALargeXThatRepeat) {
   constexpr int64_t kNumCols = 40000;
   HostPatterns host(true);

@@ -3,8 +3,8 @@
 from _fastsparse_aliases import give_way
 
 if not give_way(__name__):
-    from fastsparse._dropin import cluster_operators as _operators
-    from fastsparse._dropin import namespace as _namespace
+    from fastsparse._replaces import cluster_operators as _operators
+    from fastsparse._replaces import namespace as _namespace
 
     # As in the original, a function takes the place of a submodule with its name.
     from . import typing  # noqa: F401

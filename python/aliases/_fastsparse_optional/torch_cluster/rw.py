@@ -1,3 +1,3 @@
-from fastsparse._cluster.graphs import walk_edge_list as random_walk
+from fastsparse._api.edge_lists import walk_edge_list as random_walk
 
 __all__ = ["random_walk"]

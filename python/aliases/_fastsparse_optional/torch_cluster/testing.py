@@ -1,6 +1,6 @@
 import torch
 
-from fastsparse._dropin.testing import devices, dtypes, tensor
+from fastsparse._replaces.testing import devices, dtypes, tensor
 
 grad_dtypes = [torch.float16, torch.float32, torch.float64]
 

@@ -3,8 +3,8 @@
 from _fastsparse_aliases import give_way
 
 if not give_way(__name__):
-    from fastsparse._dropin import namespace as _namespace
-    from fastsparse._dropin import spline_operators as _operators
+    from fastsparse._replaces import namespace as _namespace
+    from fastsparse._replaces import spline_operators as _operators
 
     from .basis import spline_basis
     from .conv import spline_conv

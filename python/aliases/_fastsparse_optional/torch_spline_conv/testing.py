@@ -1,6 +1,6 @@
 import torch
 
-from fastsparse._dropin.testing import devices, tensor
+from fastsparse._replaces.testing import devices, tensor
 
 dtypes = [torch.float32, torch.float64, torch.bfloat16]
 

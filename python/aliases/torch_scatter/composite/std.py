@@ -1,3 +1,3 @@
-from fastsparse._dropin.portable import scatter_std
+from fastsparse._replaces.decompositions import scatter_std
 
 __all__ = ["scatter_std"]

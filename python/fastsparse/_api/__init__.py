@@ -1,0 +1,1 @@
+"""The functions and classes that users call. They check arguments and delegate."""

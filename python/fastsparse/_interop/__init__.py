@@ -1,0 +1,1 @@
+"""Saved files, their migrations, pytrees, and devices without kernels of ours."""

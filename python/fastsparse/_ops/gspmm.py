@@ -1,0 +1,233 @@
+"""Products of node and edge features over the entries; see csrc/core/problems/gspmm.h.
+
+The factors and the target are each one of rows, columns, edges and weights, and the target has no
+factor. So the gradient in a factor is the same product with that factor as its target, and with the
+incoming gradient as the factor of the old target.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._runtime.torch_private import bare
+from .gather import take
+from .registration.derivatives import (
+    Arguments,
+    Gradients,
+    differentiable,
+    needs_derivative,
+    primals,
+    save,
+    total,
+)
+from .registration.library import fake, python_operator
+from .registration.recording import calls_operators
+from .shapes import widened
+from .transposes import Cache, transpose_of
+
+_native = bare(torch.ops.fastsparse._gspmm_kernel.default)
+_sddmm = bare(torch.ops.fastsparse.sddmm.default)
+_spmm_reordered = bare(torch.ops.fastsparse._spmm_reordered.default)
+_NATIVE_TARGETS = ("row", "edge", "weights")
+
+_FACTORS = ("row", "column", "edge", "weights")
+_SUMMANDS = ("z_row", "z_column", "z_edge")
+_OPERANDS = _FACTORS + _SUMMANDS
+
+
+class _Product(NamedTuple):
+    """The operator's arguments."""
+
+    rowptr: Tensor
+    col: Tensor
+    edges: Tensor | None
+    row: Tensor | None
+    column: Tensor | None
+    edge: Tensor | None
+    weights: Tensor | None
+    z_row: Tensor | None
+    z_column: Tensor | None
+    z_edge: Tensor | None
+    num_cols: int
+    negative_slope: float
+    edge_multiplies: bool
+    slope_only: bool  # the product is then constant in z, which alone may multiply
+    target: str
+    cache: Cache
+
+    def but(self, **changes: Any) -> _Product:
+        return self._replace(**changes)
+
+    def evaluate(self) -> Tensor:
+        """A factor on the target is the same for all the terms of a sum."""
+        own_factor = getattr(self, self.target)
+        sums = gspmm(*self.but(**{self.target: None}))
+        return sums if own_factor is None else sums * own_factor
+
+
+_FIRST_OPERAND = _Product._fields.index("row")
+_NUM_TENSORS = _FIRST_OPERAND + len(_OPERANDS)
+
+
+def _by_plainer_kernel(p: _Product, entries: Tensor | None) -> Tensor | None:
+    """spmm and sddmm take half the time where they apply, but have no float32 beside 16 bits."""
+    given = {name: each for name in _OPERANDS if (each := getattr(p, name)) is not None}
+    if not all(each.is_contiguous() and each.element_size() > 2 for each in given.values()):
+        return None
+    if p.target == "weights" and given.keys() == {"row", "column"}:
+        return _sddmm(p.rowptr, p.col, p.row, p.column, True)
+    if p.target != "row" or given.keys() - {"weights"} not in ({"column"}, {"edge"}):
+        return None
+    x, col = (p.edge, p.edges) if p.column is None else (p.column, p.col)
+    if x is p.edge and entries is not None:
+        col = entries if col is None else take(col, entries)
+    if x is None or col is None:
+        return None
+    if p.weights is not None:
+        return _spmm_reordered(p.rowptr, col, entries, p.weights, x)
+    return _spmm_reordered(p.rowptr, col, None, None, x.flatten(1)).unflatten(1, x.shape[1:])
+
+
+@python_operator(
+    "_gspmm(Tensor rowptr, Tensor col, Tensor? edges, Tensor? row, Tensor? column,"
+    " Tensor? edge, Tensor? weights, Tensor? z_row, Tensor? z_column, Tensor? z_edge,"
+    " SymInt num_cols, float negative_slope, bool edge_multiplies, bool slope_only, str target,"
+    " Tensor? cache) -> Tensor"
+)
+def _kernel(*args: Any) -> Tensor:
+    p, entries = _Product(*args), None
+    if p.target == "column":
+        colptr, row, entries = transpose_of(p.rowptr, p.col, p.num_cols, p.cache).indices
+        p = p.but(rowptr=colptr, col=row, num_cols=p.rowptr.numel() - 1, target="row")
+        p = p.but(row=p.column, column=p.row, z_row=p.z_column, z_column=p.z_row)
+    if (out := _by_plainer_kernel(p, entries)) is not None:
+        return out
+    return _native(
+        *(p.rowptr, p.col, entries, p.edges, p.num_cols),
+        *p[_FIRST_OPERAND:_NUM_TENSORS],
+        *(p.negative_slope, p.edge_multiplies, p.slope_only, _NATIVE_TARGETS.index(p.target)),
+    )
+
+
+def _empty_result(
+    operands: Arguments, target: str, rowptr: Tensor, col: Tensor, num_cols: int
+) -> Tensor:
+    like = next(each for each in operands if each is not None and each.dim() == 3)
+    if target == "weights":
+        return widened(like.new_empty(col.numel(), like.size(1)))
+    length = {"row": rowptr.numel() - 1, "column": num_cols, "edge": col.numel()}[target]
+    return like.new_empty(length, *like.shape[1:])
+
+
+@fake("_gspmm")
+def _fake(*args: Any) -> Tensor:
+    p = _Product(*args)
+    return _empty_result(p[_FIRST_OPERAND:_NUM_TENSORS], p.target, p.rowptr, p.col, p.num_cols)
+
+
+@fake("_gspmm_kernel")
+def _fake_native(
+    rowptr: Tensor, col: Tensor, entries: Tensor, edges: Tensor, num_cols: int, *rest: Any
+) -> Tensor:
+    return _empty_result(rest[: len(_OPERANDS)], _NATIVE_TARGETS[rest[-1]], rowptr, col, num_cols)
+
+
+class _Derivatives:
+    def setup_context(self, ctx: Any, inputs: Arguments, output: Tensor) -> None:
+        product, needs = _Product(*inputs), _Product._make(needs_derivative(ctx))
+        wanted = [name for name in _OPERANDS if getattr(needs, name)]
+        if len(wanted) == 1 and wanted[0] in _FACTORS:
+            product = product.but(**{wanted[0]: None})  # its own gradient does not read it
+        tensors: Arguments = product[:_NUM_TENSORS]
+        save(ctx, *tensors)
+        ctx.options, ctx.cache = product[_NUM_TENSORS:-1], product.cache
+
+    def backward(self, ctx: Any, grad: Tensor) -> Gradients:
+        product = _Product._make([*ctx.saved_tensors, *ctx.options, ctx.cache])
+        product = product.but(**{product.target: grad})
+        needs, gradients = _Product(*ctx.needs_input_grad), {}
+        for name in _FACTORS:
+            if getattr(needs, name):
+                gradients[name] = product.but(**{name: None}, target=name).evaluate()
+        terms = product.but(slope_only=True)
+        for name, target in ("z_edge", "edge"), ("z_row", "row"), ("z_column", "column"):
+            if getattr(needs, name) and not product.slope_only:
+                gradients[name] = terms.but(target=target).evaluate()
+                if target == "edge":  # the other two are sums of this one
+                    terms = product.but(**dict.fromkeys(_OPERANDS) | {"edge": gradients[name]})
+        return tuple(map(gradients.get, _Product._fields))
+
+    def jvp(self, ctx: Any, *tangents: Any) -> Tensor:
+        product = _Product._make([*primals(ctx), *ctx.options, ctx.cache])
+        tangent_of, terms = _Product(*tangents), []
+        for name in _FACTORS:
+            if (tangent := getattr(tangent_of, name)) is not None:
+                terms.append(product.but(**{name: tangent}).evaluate())
+        for name, beside in zip(_SUMMANDS, _FACTORS, strict=False):
+            if (tangent := getattr(tangent_of, name)) is not None and not product.slope_only:
+                factor = getattr(product, beside)
+                factor = tangent if factor is None else factor * tangent
+                terms.append(product.but(**{beside: factor}, slope_only=True).evaluate())
+        return total(*terms) if terms else torch.zeros_like(product.evaluate())
+
+
+@differentiable("_gspmm", _OPERANDS, _Derivatives(), cached_kernel=_kernel)
+def gspmm(
+    rowptr: Tensor,
+    col: Tensor,
+    edges: Tensor | None,
+    row: Tensor | None,
+    column: Tensor | None,
+    edge: Tensor | None,
+    weights: Tensor | None,
+    z_row: Tensor | None,
+    z_column: Tensor | None,
+    z_edge: Tensor | None,
+    num_cols: int,
+    negative_slope: float,
+    edge_multiplies: bool,
+    slope_only: bool,
+    target: str,
+    cache: Cache,
+) -> Tensor:
+    return torch.ops.fastsparse._gspmm(
+        rowptr,
+        col,
+        edges,
+        row,
+        column,
+        edge,
+        weights,
+        z_row,
+        z_column,
+        z_edge,
+        num_cols,
+        negative_slope,
+        edge_multiplies,
+        slope_only,
+        target,
+        cache,
+    )
+
+
+@calls_operators
+def message_argmax(
+    rowptr: Tensor,
+    col: Tensor,
+    edges: Tensor | None,
+    x: Tensor,
+    edge: Tensor,
+    edge_multiplies: bool,
+    largest: bool,
+) -> Tensor:
+    return torch.ops.fastsparse._message_argmax(
+        rowptr, col, edges, x.detach(), edge.detach(), edge_multiplies, largest
+    )
+
+
+@fake("_message_argmax")
+def _fake_argmax(rowptr: Tensor, col: Tensor, edges: Tensor, x: Tensor, *_: object) -> Tensor:
+    return x.new_empty(rowptr.numel() - 1, x.size(2), dtype=torch.int64)

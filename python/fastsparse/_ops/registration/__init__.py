@@ -1,0 +1,1 @@
+"""How an operator gets its fake kernel, its derivatives and its place in a trace."""

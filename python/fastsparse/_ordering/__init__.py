@@ -1,1 +1,0 @@
-"""Orders and partitions of the nodes of a graph."""

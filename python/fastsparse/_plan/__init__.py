@@ -1,0 +1,1 @@
+"""A graph's indices, and all that is derived from them."""
