@@ -17,7 +17,7 @@ from .values import lossless_dtype
 
 
 def _operands(matrix: Matrix, x: Tensor) -> tuple[Tensor | None, Tensor]:
-    """Checks the shapes, and casts the values to the dtype of x unless that loses fractions."""
+    """Checks the shapes. Values take the dtype of a floating x, and promote any other."""
     value, plan = matrix.value, matrix.plan
     if not isinstance(x, Tensor):
         raise TypeError(f"other must be a Tensor or a SparseTensor, not {type(x).__name__}")

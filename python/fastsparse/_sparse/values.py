@@ -50,8 +50,7 @@ def values_at(matrix: Matrix, entries: Tensor) -> Tensor | None:
 
 
 def lossless_dtype(preferred: Tensor, other: Tensor) -> torch.dtype:
-    """That of `preferred`, unless it cannot hold the fractions or imaginary parts of `other`."""
-    has_fractions = preferred.is_floating_point() or preferred.is_complex()
-    if (other.is_floating_point() and not has_fractions) or other.is_complex():
-        return torch.promote_types(preferred.dtype, other.dtype)
-    return preferred.dtype
+    """That of `preferred` if it is floating and `other` is real, and else the promoted one."""
+    if preferred.is_floating_point() and not other.is_complex():
+        return preferred.dtype
+    return torch.promote_types(preferred.dtype, other.dtype)

@@ -125,7 +125,7 @@ def test_values_take_the_dtype_of_x_unless_that_loses_fractions(device):
     assert (adj @ torch.tensor([2, 1], device=device)).tolist() == [1]
     for dtype in torch.float16, torch.float64:
         assert (adj @ torch.ones(2, dtype=dtype, device=device)).dtype == dtype
-    assert (adj.long() @ torch.ones(2, dtype=torch.int32, device=device)).dtype == torch.int32
+    assert (adj.long() @ torch.ones(2, dtype=torch.int32, device=device)).dtype == torch.int64
 
 
 @pytest.mark.usefixtures("restore_threads")
