@@ -77,7 +77,7 @@ def test_links_nothing_that_a_cpu_only_torch_lacks():
 
 
 def test_only_torch_changes_the_device():
-    sources = [*ROOT.glob("cuda/*"), *ROOT.glob("csrc/ops/**/*.*")]
+    sources = [*ROOT.glob("cuda/**/*.*"), *ROOT.glob("csrc/ops/**/*.*")]
     assert [path.name for path in sources if "cudaSetDevice" in path.read_text()] == []
 
 
