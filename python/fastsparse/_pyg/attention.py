@@ -110,7 +110,7 @@ class _WithLoops(_Attention):
         return shown
 
     def propagate(self, edge_index: Adjacency, x: Pair, alpha: Any, size: Any = None) -> Tensor:
-        edges, values = self.edges(edge_index, self.form(edge_index, size, x)), first_of(x)
+        edges, values = self.edges(edge_index, self.options(edge_index, size, x)), first_of(x)
         dtype = torch.promote_types(self.dtype, common_dtype(edges.plan.col.device, values))
         return self.finished(edges, self.sum_values(values.to(dtype)))
 
@@ -119,12 +119,12 @@ class Gat(_WithLoops):
     def edge_updater(
         self, edge_index: Adjacency, alpha: Pair, edge_attr: Tensor | None, size: Any = None
     ) -> Tensor | None:
-        form = self.form(edge_index, size, alpha)
-        edges, slope = self.edges(edge_index, form), self.layer.negative_slope
+        options = self.options(edge_index, size, alpha)
+        edges, slope = self.edges(edge_index, options), self.layer.negative_slope
         of_sources, of_targets = first_of(alpha), alpha[1]
         if of_targets is None:
-            of_targets = of_sources.new_zeros(form.num_targets, of_sources.size(1))
-        require_shape(of_targets, form.num_targets, of_sources.size(1))
+            of_targets = of_sources.new_zeros(options.num_targets, of_sources.size(1))
+        require_shape(of_targets, options.num_targets, of_sources.size(1))
         bias = self._bias(edge_index, edges, edge_features(edge_index, edge_attr))
         dtype = common_dtype(edges.plan.col.device, of_sources, of_targets, bias)
         wide = torch.promote_types(dtype, torch.float32)
@@ -157,9 +157,13 @@ class GatV2(_WithLoops):
     def edge_updater(
         self, edge_index: Adjacency, x: Pair, edge_attr: Tensor | None
     ) -> Tensor | None:
-        layer, form = self.layer, self.form(edge_index, None, x)
-        edges, of_sources, of_targets = self.edges(edge_index, form), first_of(x), first_of(x[::-1])
-        require_shape(of_targets, form.num_targets, *of_sources.shape[1:])
+        layer, options = self.layer, self.options(edge_index, None, x)
+        edges, of_sources, of_targets = (
+            self.edges(edge_index, options),
+            first_of(x),
+            first_of(x[::-1]),
+        )
+        require_shape(of_targets, options.num_targets, *of_sources.shape[1:])
         of_edges = edge_features(edge_index, edge_attr)
         if of_edges is not None:
             require(layer.lin_edge is not None, "edge features without edge_dim")
@@ -188,7 +192,7 @@ class Transformer(_Attention):
         size: Any = None,
     ) -> Tensor:
         layer = self.layer
-        edges = self.edges(edge_index, self.form(edge_index, size, key, query))
+        edges = self.edges(edge_index, self.options(edge_index, size, key, query))
         edge_attr, matrix = self._edge_terms(edges, edge_features(edge_index, edge_attr), query)
         unprojected = edge_attr if matrix is None else None
         dtype = common_dtype(edges.plan.col.device, query, key, value, unprojected)

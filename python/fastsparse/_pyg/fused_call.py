@@ -14,7 +14,7 @@ from torch_geometric.nn.aggr import MeanAggregation
 
 from .._messages.edges import Edges
 from ..tensor import SparseTensor
-from .graph import Form, Graph
+from .graph import Graph, GraphOptions
 from .guards import DeclinedError, require
 
 Adjacency = Tensor | SparseTensor
@@ -60,13 +60,13 @@ class FusedCall:
             self._graph = Graph(edge_index.as_tensor() if is_wrapped else edge_index)  # type: ignore[attr-defined]
         return self._graph
 
-    def form(
+    def options(
         self,
         edge_index: Adjacency,
         size: Any,
         sources: Tensor | Pair,
         targets: Tensor | None = None,
-    ) -> Form:
+    ) -> GraphOptions:
         """Works out the sizes as PyG does from the operands that end in `_j` and `_i`."""
         layer = self.layer
         is_reversed = layer.flow == "target_to_source"
@@ -81,12 +81,12 @@ class FusedCall:
             raise DeclinedError("the operands' sizes disagree") from None
         num_sources = first_of(sources).size(layer.node_dim)
         num_targets = sizes[j] if sizes[i] is None else sizes[i]
-        return Form(num_sources, int(num_targets), is_reversed, self.num_loops)
+        return GraphOptions(num_sources, int(num_targets), is_reversed, self.num_loops)
 
-    def edges(self, edge_index: Adjacency, form: Form) -> Edges:
+    def edges(self, edge_index: Adjacency, options: GraphOptions) -> Edges:
         if isinstance(edge_index, SparseTensor):
             return Edges(edge_index.storage._matrix.plan, None)
-        return self.graph(edge_index).edges(form)
+        return self.graph(edge_index).edges(options)
 
 
 def first_of(x: Tensor | Pair) -> Tensor:

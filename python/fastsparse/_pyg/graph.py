@@ -1,4 +1,4 @@
-"""The forms in which layers use an `edge_index`, each computed once."""
+"""What layers derive from an `edge_index`, each part computed once."""
 
 from typing import NamedTuple
 
@@ -15,8 +15,11 @@ from .guards import require
 from .remembered import remember
 
 
-class Form(NamedTuple):
-    """With `num_loops`, loops on that many nodes come last and replace the old ones."""
+class GraphOptions(NamedTuple):
+    """How a layer reads an `edge_index`: its sizes, its flow and its self loops.
+
+    With `num_loops`, loops on that many nodes come last and replace the old ones.
+    """
 
     num_sources: int
     num_targets: int
@@ -36,43 +39,49 @@ class Graph:
         self.known = remember(edge_index)
         self._pairs = self.known.copies[0].tensor
 
-    def ends(self, form: Form) -> tuple[Tensor, Tensor]:
+    def ends(self, options: GraphOptions) -> tuple[Tensor, Tensor]:
         """The sources and the targets, in PyG's order."""
-        source, target = (1, 0) if form.is_reversed else (0, 1)
+        source, target = (1, 0) if options.is_reversed else (0, 1)
         extents, pairs = self.known.copies[0].extents, self._pairs
-        fits = extents[source] <= form.num_sources and extents[target] <= form.num_targets
+        fits = extents[source] <= options.num_sources and extents[target] <= options.num_targets
         require(fits, "an index is out of range")
-        if form.num_loops is not None:
-            require(form.num_loops <= min(form[:2]), "an index is out of range")
-            loops = torch.arange(form.num_loops, dtype=pairs.dtype, device=pairs.device)
+        if options.num_loops is not None:
+            require(options.num_loops <= min(options[:2]), "an index is out of range")
+            loops = torch.arange(options.num_loops, dtype=pairs.dtype, device=pairs.device)
             pairs = torch.cat([self._without_loops(pairs, 1), loops.expand(2, -1)], 1)
         return pairs[source], pairs[target]
 
-    def edges(self, form: Form) -> Edges:
-        return self.known.derived(form, lambda: sort_edges(*self.ends(form), *form[:2]))
+    def edges(self, options: GraphOptions) -> Edges:
+        return self.known.derived(options, lambda: sort_edges(*self.ends(options), *options[:2]))
 
-    def sorted_weights(self, form: Form, weights: Tensor) -> Tensor:
+    def sorted_weights(self, options: GraphOptions, weights: Tensor) -> Tensor:
         """`weights` (E,) in the order of the entries. Constant ones are reordered only once."""
-        edges = self.edges(form)
+        edges = self.edges(options)
         order = edges.order
         if order is not None and not is_recorded(weights):
-            values = self.known.derived(("weights", form), lambda: ReorderedValues(order))
+            values = self.known.derived(("weights", options), lambda: ReorderedValues(order))
             with torch.inference_mode(False):
                 if (reordered := values.of(weights)) is not None:
                     return reordered
         return edges.to_entries(weights)
 
     def gcn_weights(
-        self, form: Form, edge_weight: Tensor | None, fill_value: float, dtype: torch.dtype
+        self,
+        options: GraphOptions,
+        edge_weight: Tensor | None,
+        fill_value: float,
+        dtype: torch.dtype,
     ) -> Tensor:
         """What `gcn_norm` returns, in the order of the entries."""
-        edges = self.edges(form)
+        edges = self.edges(options)
         if edge_weight is None:
-            return self.known.derived(("gcn", form, dtype), lambda: _normalized(edges, None, dtype))
+            return self.known.derived(
+                ("gcn", options, dtype), lambda: _normalized(edges, None, dtype)
+            )
         self.require_one_per_edge(edge_weight)
-        if form.num_loops is None:
-            return _normalized(edges, self.sorted_weights(form, edge_weight), edge_weight.dtype)
-        of_loops = edge_weight.new_full((form.num_loops,), fill_value)
+        if options.num_loops is None:
+            return _normalized(edges, self.sorted_weights(options, edge_weight), edge_weight.dtype)
+        of_loops = edge_weight.new_full((options.num_loops,), fill_value)
         if len(old := self._loops().positions) > 0:
             of_loops = of_loops.index_put((self._pairs[0, old],), edge_weight[old])
         weights = torch.cat([self._without_loops(edge_weight, 0), of_loops])

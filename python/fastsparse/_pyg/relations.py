@@ -15,7 +15,7 @@ from .._ops.transposes import new_token
 from .._plan.plan import Plan
 from ..tensor import SparseTensor
 from .fused_call import Adjacency, FusedCall, require_shape
-from .graph import Form
+from .graph import GraphOptions
 from .guards import INDEX_TYPES, common_dtype, require
 from .matrices import remember_matrix
 from .remembered import IndexCopy
@@ -28,14 +28,14 @@ class _Groups:
         self,
         ends: tuple[Tensor, Tensor],
         edge_type: Tensor,
-        form: Form,
+        options: GraphOptions,
         num_relations: int,
         reads_table: bool,
     ) -> None:
         """With `reads_table`, each relation has features of its own for each source."""
         self.types = IndexCopy(edge_type)
         require(self.types.extents[0] <= num_relations, "an edge type is out of range")
-        (source, target), (num_sources, num_targets) = ends, form[:2]
+        (source, target), (num_sources, num_targets) = ends, options[:2]
         relation, num_groups = edge_type.long(), num_relations * num_targets
         if reads_table:
             source, num_sources = relation * num_sources + source, num_relations * num_sources
@@ -112,8 +112,8 @@ class Relational(FusedCall):
     def _groups(
         self, edge_index: Adjacency, edge_type: Any, sources: Tensor, num_targets: int
     ) -> _Groups:
-        form = self.form(edge_index, (len(sources), num_targets), sources)
-        require(form.num_targets == num_targets, "the operands' sizes disagree")
+        options = self.options(edge_index, (len(sources), num_targets), sources)
+        require(options.num_targets == num_targets, "the operands' sizes disagree")
         if isinstance(edge_index, SparseTensor):
             known, edge_type = remember_matrix(edge_index), edge_index.storage.value()
             col, rowptr = (copy.tensor for copy in known.copies)
@@ -121,15 +121,15 @@ class Relational(FusedCall):
             num_edges, ends = len(col), lambda: (col, ptr2ind(rowptr, len(col)))
         else:
             graph = self.graph(edge_index)
-            known, num_edges, ends = graph.known, edge_index.size(1), lambda: graph.ends(form)
+            known, num_edges, ends = graph.known, edge_index.size(1), lambda: graph.ends(options)
         is_index = type(edge_type) is Tensor and edge_type.dtype in INDEX_TYPES
         require(is_index, "edge_type is not int32 or int64")
         require(edge_type.device == known.copies[0].tensor.device, "the operands' devices disagree")
         require_shape(edge_type, num_edges)
-        options = form, self.layer.num_relations, not sources.is_floating_point()
+        key = options, self.layer.num_relations, not sources.is_floating_point()
         return known.derived(
-            ("relations", *options),
-            lambda: _Groups(ends(), edge_type, *options),
+            ("relations", *key),
+            lambda: _Groups(ends(), edge_type, *key),
             lambda groups: groups.types.equals(edge_type),
         )
 

@@ -12,7 +12,7 @@ from ..tensor import SparseTensor
 from . import matrices
 from .copies import copy_if_recorded
 from .fused_call import Adjacency, FusedCall, Pair, edge_features, first_of, require_shape
-from .graph import Form
+from .graph import GraphOptions
 from .guards import common_dtype, require
 
 
@@ -20,7 +20,7 @@ class UnweightedSum(FusedCall):
     """SAGEConv and GINConv, which also ignore the values of an `adj_t`."""
 
     def propagate(self, edge_index: Adjacency, x: Pair, size: Any = None) -> Tensor:
-        edges = self.edges(edge_index, self.form(edge_index, size, x))
+        edges = self.edges(edge_index, self.options(edge_index, size, x))
         sources = _node_features(self.layer, x)
         common_dtype(edges.plan.col.device, sources)
         return sum_sources(edges, sources, None, self.is_mean)
@@ -43,28 +43,28 @@ class WeightedSum(FusedCall):
         dtype: Any = None,
     ) -> Any:
         """Returns PyG's result only if `forward` does more than pass it on to `propagate`."""
-        layer, options = self.layer, (num_nodes, improved, add_self_loops, flow, dtype)
+        layer, rest = self.layer, (num_nodes, improved, add_self_loops, flow, dtype)
         if getattr(layer, "cached", False):
-            return gcn_norm(edge_index, edge_weight, *options)
+            return gcn_norm(edge_index, edge_weight, *rest)
         require(dtype.is_floating_point, "features that are not real floating numbers")
         if isinstance(edge_index, SparseTensor):
             return matrices.normalized(edge_index, improved, add_self_loops, dtype)
         graph = self.graph(edge_index)
         self.num_loops = num_nodes if add_self_loops else None
         if layer.training and getattr(layer, "dropout", 0) > 0:
-            return gcn_norm(edge_index, edge_weight, *options)
+            return gcn_norm(edge_index, edge_weight, *rest)
         if edge_weight is not None:
             common_dtype(edge_index.device, edge_weight)
             require_shape(edge_weight, edge_index.size(1))
-        form = Form(num_nodes, num_nodes, flow == "target_to_source", self.num_loops)
-        self._weights = graph.gcn_weights(form, edge_weight, 2.0 if improved else 1.0, dtype)
+        options = GraphOptions(num_nodes, num_nodes, flow == "target_to_source", self.num_loops)
+        self._weights = graph.gcn_weights(options, edge_weight, 2.0 if improved else 1.0, dtype)
         return edge_index, None
 
     def propagate(
         self, edge_index: Adjacency, x: Tensor | Pair, edge_weight: Tensor | None, size: Any = None
     ) -> Tensor:
-        form, sources = self.form(edge_index, size, x), _node_features(self.layer, x)
-        edges = self.edges(edge_index, form)
+        options, sources = self.options(edge_index, size, x), _node_features(self.layer, x)
+        edges = self.edges(edge_index, options)
         device = edges.plan.col.device
         if isinstance(edge_index, SparseTensor):
             require(edge_weight is None, "edge_weight beside an adj_t")
@@ -75,10 +75,10 @@ class WeightedSum(FusedCall):
             dtype = common_dtype(device, sources, edge_weight)
             require(edge_weight.numel() == edges.plan.nnz(), "the operands' sizes disagree")
             edge_weight = edge_weight.reshape(-1).to(dtype)
-            weights = self.graph(edge_index).sorted_weights(form, edge_weight)
+            weights = self.graph(edge_index).sorted_weights(options, edge_weight)
         else:
             weights, dtype = self._weights, common_dtype(device, sources, self._weights)
-            is_square = form.num_sources == form.num_targets
+            is_square = options.num_sources == options.num_targets
             require(weights is None or is_square, "the operands' sizes disagree")
         weights = None if weights is None else weights.to(dtype)
         # The weights' gradient reads the sources, which the caller may edit until then.
@@ -92,7 +92,7 @@ class RectifiedSum(FusedCall):
     def propagate(
         self, edge_index: Adjacency, x: Pair, edge_attr: Tensor | None, size: Any = None
     ) -> Tensor:
-        edges = self.edges(edge_index, self.form(edge_index, size, x))
+        edges = self.edges(edge_index, self.options(edge_index, size, x))
         sources, edge_attr = _node_features(self.layer, x), edge_features(edge_index, edge_attr)
         require(edge_attr is not None and sources.dim() == 2, "no edge features, or batch axes")
         projected: Any = edge_attr if self.layer.lin is None else self.layer.lin(edge_attr)
