@@ -12,8 +12,8 @@ from torch_geometric.utils import add_self_loops, remove_self_loops
 
 from .._messages import attention as steps
 from .._messages.edges import Edges
+from .._ops.registration.derivatives import is_recorded
 from .._ops.shapes import averaged
-from .._runtime.modes import lasting
 from ..tensor import SparseTensor
 from . import matrices
 from .copies import copy_if_recorded
@@ -42,24 +42,26 @@ class _Attention(FusedCall):
         """The weights to go on with, and any to return, in which the result has a gradient."""
         if not self.returns_weights:
             return weights, None
-        shown = edges.to_edges(weights).to(dtype)
+        shown = edges.to_edges(weights).to(dtype, copy=edges.order is None)
         return edges.to_entries(shown).to(weights.dtype), shown
 
     def finished(self, edges: Edges, sums: Tensor) -> Tensor:
-        if self.is_mean:
-            return averaged(sums, edges.plan.rowcount(), 0)
-        layer = self.layer
-        adds_to_it = (
-            getattr(layer, "root_weight", False) or getattr(layer, "bias", None) is not None
-        )
-        return sums if adds_to_it else copy_if_recorded(sums)
+        return averaged(sums, edges.plan.rowcount(), 0) if self.is_mean else sums
+
+    def in_one_pass(
+        self, edges: Edges, q: Tensor, k: Tensor, v: Tensor, additive: bool, factor: float
+    ) -> Tensor:
+        """Its gradient reads its result, which is copied if `forward` returns it as it is."""
+        out, layer = steps.attend_in_one_pass(edges, q, k, v, additive, factor), self.layer
+        adds_to_it = layer.bias is not None if additive else layer.root_weight
+        return out if adds_to_it or self.is_mean or not layer.concat else copy_if_recorded(out)
 
     def edge_projection(self) -> Tensor | None:
         """The matrix (H, C, edge_dim) of `lin_edge`, if applying it is all that a call does."""
         lin = self.layer.lin_edge
         if type(lin) is Linear and is_plain(lin) and lin.bias is None:
             if type(lin.weight) in (Tensor, torch.nn.Parameter):
-                return lin.weight.unflatten(0, (self.layer.heads, -1))
+                return copy_if_recorded(lin.weight).unflatten(0, (self.layer.heads, -1))
         return None
 
     def projected(self, edge_attr: Tensor) -> Tensor:
@@ -96,10 +98,16 @@ class _WithLoops(_Attention):
             return adj_t.set_diag()
         return matrices.with_loops(adj_t)
 
+    def without_loops(self, edge_index: Any, edge_attr: Tensor) -> Tensor:
+        """Comes before any arithmetic, since a zero gradient times a loop's NaN is NaN."""
+        if self.num_loops is None:
+            return edge_attr
+        return self.graph(edge_index).remove_loop_features(edge_attr)
+
     def with_loops(self, edge_index: Any, per_edge: Tensor) -> Tensor:
         if self.num_loops is None:
             return per_edge
-        return self.graph(edge_index).with_loop_features(per_edge, self.num_loops, self._fill_value)
+        return self.graph(edge_index).add_loop_features(per_edge, self.num_loops, self._fill_value)
 
     def weigh(self, edges: Edges, scores: Tensor, dtype: torch.dtype) -> Tensor | None:
         """Keeps the weights for `propagate`, and returns what `forward` needs of them."""
@@ -130,7 +138,7 @@ class Gat(_WithLoops):
         wide = torch.promote_types(dtype, torch.float32)
         q, k = of_targets.to(wide), of_sources.to(wide)
         if bias is None and not (self.drops or self.returns_weights):
-            self.sum_values = lambda v: steps.attend_in_one_pass(edges, q, k, v, True, slope)
+            self.sum_values = lambda v: self.in_one_pass(edges, q, k, v, True, slope)
             self.dtype = dtype
             return None
         bias = None if bias is None else bias.to(wide)
@@ -140,15 +148,21 @@ class Gat(_WithLoops):
         layer = self.layer
         if edge_attr is None or layer.lin_edge is None or edges.plan.nnz() == 0:
             return None
-        edge_attr, matrix = _as_rows(lasting(edge_attr)), self.edge_projection()
+        given, matrix = _as_rows(edge_attr), self.edge_projection()
+        edge_attr = self.without_loops(edge_index, given)
         if matrix is None:
             bias = (self.projected(self.with_loops(edge_index, edge_attr)) * layer.att_edge).sum(2)
         else:
             per_head = (matrix * layer.att_edge.view(layer.heads, -1, 1)).sum(1)
-            if is_linear_fill(self._fill_value):  # so it can follow the projection
-                bias = self.with_loops(edge_index, functional.linear(edge_attr, per_head))
-            else:
-                bias = functional.linear(self.with_loops(edge_index, edge_attr), per_head)
+            fills_later = is_linear_fill(self._fill_value)  # it can follow the projection
+            if not fills_later:
+                edge_attr = self.with_loops(edge_index, edge_attr)
+            # PyG keeps the caller's features only if it adds no loops and trains `lin_edge`.
+            if edge_attr is given and (self.num_loops is not None or not matrix.requires_grad):
+                edge_attr = given.clone() if is_recorded(per_head) else given
+            bias = functional.linear(edge_attr, per_head)
+            if fills_later:
+                bias = self.with_loops(edge_index, bias)
         require_shape(bias, edges.plan.nnz(), layer.heads)
         return bias
 
@@ -167,7 +181,8 @@ class GatV2(_WithLoops):
         of_edges = edge_features(edge_index, edge_attr)
         if of_edges is not None:
             require(layer.lin_edge is not None, "edge features without edge_dim")
-            of_edges = self.projected(self.with_loops(edge_index, _as_rows(of_edges)))
+            of_edges = self.without_loops(edge_index, _as_rows(of_edges))
+            of_edges = self.projected(self.with_loops(edge_index, of_edges))
             require_shape(of_edges, edges.plan.nnz(), *of_sources.shape[1:])
         dtype = common_dtype(edges.plan.col.device, of_sources, of_targets, of_edges, layer.att)
         scores = steps.gatv2_scores(
@@ -199,14 +214,20 @@ class Transformer(_Attention):
         dtype, scale = _dtype_of_sum(dtype, query), 1 / math.sqrt(layer.out_channels)
         q, k, v = query.to(dtype), key.to(dtype), value.to(dtype)
         if edge_attr is None and not (self.drops or self.returns_weights):
-            return self.finished(edges, steps.attend_in_one_pass(edges, q, k, v, False, scale))
+            return self.finished(edges, self.in_one_pass(edges, q, k, v, False, scale))
 
         q = q * scale
         scores = steps.dot_scores(edges, q, k)
         if edge_attr is not None:
-            edge_attr = edge_attr.to(dtype).expand(-1, layer.heads, -1)
+            # PyG keeps the caller's features only if it trains `lin_edge`.
+            is_refillable = layer.lin_edge is None if matrix is None else not matrix.requires_grad
+            copies = is_refillable and is_recorded(q, k, edge_attr)
+            edge_attr = edge_attr.to(dtype, copy=copies).expand(-1, layer.heads, -1)
             if layer.lin_edge is not None:
-                probe = q if matrix is None else torch.einsum("mhc,hce->mhe", q, matrix.to(dtype))
+                probe = q
+                if matrix is not None:  # PyG never reads the query of a node without edges
+                    probe = q.masked_fill((edges.plan.rowcount() == 0).view(-1, 1, 1), 0)
+                    probe = torch.einsum("mhc,hce->mhe", probe, matrix.to(dtype))
                 scores = scores + steps.dot_scores_of_edges(edges, probe.to(dtype), edge_attr)
         weights, layer._alpha = self.shown(edges, steps.softmax(edges, scores), dtype)
         weights = self.dropped(edges, weights, dtype)

@@ -72,8 +72,20 @@ class FusedCall:
         is_reversed = layer.flow == "target_to_source"
         j, i = (1, 0) if is_reversed else (0, 1)
         by_axis = {j: sources, i: targets} if isinstance(sources, Tensor) else enumerate(sources)
+        # PyG ignores `size` beside an EdgeIndex. One that is sorted by target stores the number of
+        # targets that it holds when it is first asked for its pointers. Adding loops unsorts it.
+        wrapper: Any = edge_index if isinstance(edge_index, EdgeIndex) else None
+        is_sorted = wrapper is not None and wrapper.sort_order == ("row", "col")[i]
+        infers_size = is_sorted and self.num_loops is None and wrapper.sparse_size(i) is None
+        multiplies = wrapper is not None and wrapper.is_sorted_by_col and layer.fuse
+        multiplies = multiplies and layer.SUPPORTS_FUSED_EDGE_INDEX
+        require(not (multiplies and is_reversed), "PyG ignores the flow on this EdgeIndex")
+        if infers_size and (multiplies or self.edge_updater is not None):  # these ask first
+            wrapper.get_sparse_size(i)
         try:
             sizes = layer._check_input(edge_index, size)
+            if wrapper is not None and self.num_loops is not None:
+                sizes = [None if each is None else max(each, self.num_loops) for each in sizes]
             for axis, operand in dict(by_axis).items():
                 if operand is not None:
                     layer._set_size(sizes, axis, operand)
@@ -81,6 +93,9 @@ class FusedCall:
             raise DeclinedError("the operands' sizes disagree") from None
         num_sources = first_of(sources).size(layer.node_dim)
         num_targets = sizes[j] if sizes[i] is None else sizes[i]
+        if infers_size:
+            require(self.graph(wrapper).extents[i] == num_targets, "the operands' sizes disagree")
+            wrapper.get_sparse_size(i)
         return GraphOptions(num_sources, int(num_targets), is_reversed, self.num_loops)
 
     def edges(self, edge_index: Adjacency, options: GraphOptions) -> Edges:

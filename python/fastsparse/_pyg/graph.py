@@ -11,6 +11,7 @@ from .._ops.gather import gather, scatter_sum, take
 from .._ops.reductions import reduce_groups
 from .._ops.registration.derivatives import is_recorded
 from .._ops.reordered_values import ReorderedValues
+from .copies import copy_if_recorded
 from .guards import require
 from .remembered import remember
 
@@ -38,11 +39,12 @@ class Graph:
     def __init__(self, edge_index: Tensor) -> None:
         self.known = remember(edge_index)
         self._pairs = self.known.copies[0].tensor
+        self.extents = self.known.copies[0].extents  # of each row, its largest index plus one
 
     def ends(self, options: GraphOptions) -> tuple[Tensor, Tensor]:
         """The sources and the targets, in PyG's order."""
         source, target = (1, 0) if options.is_reversed else (0, 1)
-        extents, pairs = self.known.copies[0].extents, self._pairs
+        extents, pairs = self.extents, self._pairs
         fits = extents[source] <= options.num_sources and extents[target] <= options.num_targets
         require(fits, "an index is out of range")
         if options.num_loops is not None:
@@ -87,18 +89,22 @@ class Graph:
         weights = torch.cat([self._without_loops(edge_weight, 0), of_loops])
         return _normalized(edges, edges.to_entries(weights), weights.dtype)
 
-    def with_loop_features(self, edge_attr: Tensor, num_loops: int, fill_value: object) -> Tensor:
-        """What `remove_self_loops` and then `add_self_loops` make of `edge_attr`."""
+    def remove_loop_features(self, edge_attr: Tensor) -> Tensor:
+        """What `remove_self_loops` makes of `edge_attr`, but not a copy if there are no loops."""
         self.require_one_per_edge(edge_attr)
+        return self._without_loops(edge_attr, 0)
+
+    def add_loop_features(self, edge_attr: Tensor, num_loops: int, fill_value: object) -> Tensor:
+        """What `add_self_loops` then makes of it."""
         pairs = self.known.derived("no loops", lambda: self._without_loops(self._pairs, 1))
-        edge_attr = self._without_loops(edge_attr, 0)
         if isinstance(fill_value, str):
-            require(self.known.copies[0].extents[1] <= num_loops, "an index is out of range")
+            require(self.extents[1] <= num_loops, "an index is out of range")
         if is_linear_fill(fill_value) and edge_attr.is_floating_point():
             how = "mean" if fill_value == "mean" else "sum"
             of_loops = reduce_groups(how, edge_attr, 0, num_loops, pairs[1], None, None)
-        else:  # torch's scatters have wrong gradients with an int32 index
-            of_loops = compute_loop_attr(pairs.long(), edge_attr, num_loops, False, fill_value)
+        else:  # torch's scatters may keep their input, and have wrong gradients with an int32 index
+            scattered = copy_if_recorded(edge_attr) if isinstance(fill_value, str) else edge_attr
+            of_loops = compute_loop_attr(pairs.long(), scattered, num_loops, False, fill_value)
         return torch.cat([edge_attr, of_loops])
 
     def require_one_per_edge(self, tensor: Tensor) -> None:

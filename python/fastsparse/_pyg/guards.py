@@ -52,6 +52,9 @@ def require_fusable_layer(layer: Any) -> None:
     require(layer.decomposed_layers == 1, "decomposed_layers is set")
     aggregation = layer.aggr_module
     require(type(aggregation) in (SumAggregation, MeanAggregation), "neither a sum nor a mean")
+    # PyG's products with a matrix read `aggr` instead, which a user may have assigned.
+    names = ("mean",) if type(aggregation) is MeanAggregation else ("add", "sum")
+    require(not layer.fuse or layer.aggr in names, "aggr and aggr_module disagree")
     is_hooked = has_hooks(layer) or any(map(vars(layer).get, _HOOKS))
     require(not (is_hooked or has_hooks_for_every_module()) and is_plain(aggregation), "hooks")
     _require_pygs_code(layer)

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 import torch_geometric
 from torch import Tensor
+from torch_geometric.backend import use_segment_matmul_heuristic
 
 from .._messages.aggregate import sum_sources
 from .._messages.edges import Edges, sort_edges
@@ -39,6 +40,7 @@ class _Groups:
         relation, num_groups = edge_type.long(), num_relations * num_targets
         if reads_table:
             source, num_sources = relation * num_sources + source, num_relations * num_sources
+        self.most_per_relation = int(relation.bincount(minlength=1).max())
         # Either every pair is a group, by target, or only those that occur, by relation.
         self.is_full = num_groups <= len(source) and not reads_table
         if self.is_full:
@@ -74,6 +76,11 @@ class Relational(FusedCall):
         has_features = sources.is_floating_point()
         groups = self._groups(edge_index, edge_type, sources, len(targets))
 
+        if layer.num_blocks is None and torch_geometric.backend.use_segment_matmul is None:
+            # PyG's forward stores this, and TorchScript cannot compile the layer without it.
+            layer._use_segment_matmul_heuristic_output = use_segment_matmul_heuristic(
+                layer.num_relations, groups.most_per_relation, *weight.shape[1:]
+            )
         if layer.num_bases is not None:
             weight = (layer.comp @ weight.flatten(1)).unflatten(1, weight.shape[1:])
         if not has_features:

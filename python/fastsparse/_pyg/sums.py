@@ -7,10 +7,8 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 from .._messages.aggregate import sum_messages, sum_sources
 from .._ops.registration.derivatives import is_recorded
-from .._runtime.modes import lasting
 from ..tensor import SparseTensor
 from . import matrices
-from .copies import copy_if_recorded
 from .fused_call import Adjacency, FusedCall, Pair, edge_features, first_of, require_shape
 from .graph import GraphOptions
 from .guards import common_dtype, require
@@ -70,6 +68,7 @@ class WeightedSum(FusedCall):
             require(edge_weight is None, "edge_weight beside an adj_t")
             weights, dtype = edge_index.storage.value(), common_dtype(device, sources)
             if weights is not None:
+                common_dtype(device, sources, weights)
                 require_shape(weights, edges.plan.nnz())
         elif edge_weight is not None:
             dtype = common_dtype(device, sources, edge_weight)
@@ -98,8 +97,10 @@ class RectifiedSum(FusedCall):
         projected: Any = edge_attr if self.layer.lin is None else self.layer.lin(edge_attr)
         require_shape(projected, edges.plan.nnz(), sources.size(1))
         dtype = common_dtype(edges.plan.col.device, sources, projected)
-        sources = copy_if_recorded(sources, projected).to(dtype)
-        projected = lasting(projected.to(dtype))
+        # PyG keeps the ReLU's result, where our gradient reads both of its summands.
+        is_kept = is_recorded(sources, projected)
+        sources = sources.to(dtype, copy=is_kept)
+        projected = projected.to(dtype, copy=is_kept and projected is edge_attr)
         return sum_messages(edges, sources, projected, None, False, True, self.is_mean)
 
 
