@@ -12,7 +12,7 @@ from .._ops.gather import take
 from .._ops.gspmm import message_argmax
 from .._ops.indices import checked_index
 from .._ops.spmm import spmm_mean, spmm_sum
-from .edges import Edges, product
+from .edges import Edges, gspmm
 
 
 def sum_sources(edges: Edges, x: Tensor, weights: Tensor | None, mean: bool) -> Tensor:
@@ -41,25 +41,25 @@ def sum_messages(
     x, edge_attr = x.unsqueeze(1), edge_attr.unsqueeze(1)
     if multiplies and relu:
         z_column, z_edge = x.detach(), edge_attr.detach()
-        out = product(edges, "row", None, x, edge_attr, weights, None, z_column, z_edge, 0.0, True)
+        out = gspmm(edges, "row", None, x, edge_attr, weights, None, z_column, z_edge, 0.0, True)
     elif multiplies:
-        out = product(edges, "row", column=x, edge=edge_attr, weights=weights)
+        out = gspmm(edges, "row", column=x, edge=edge_attr, weights=weights)
     elif relu:
-        out = product(edges, "row", weights=weights, z_column=x, z_edge=edge_attr)
+        out = gspmm(edges, "row", weights=weights, z_column=x, z_edge=edge_attr)
     else:  # in two parts, whose gradients read neither operand
-        of_sources = product(edges, "row", column=x, weights=weights)
-        out = of_sources + product(edges, "row", edge=edge_attr, weights=weights)
+        of_sources = gspmm(edges, "row", column=x, weights=weights)
+        out = of_sources + gspmm(edges, "row", edge=edge_attr, weights=weights)
     return out.squeeze(1)
 
 
 def extreme_messages(
     edges: Edges, x: Tensor, edge_attr: Tensor, multiplies: bool, largest: bool
 ) -> Tensor:
-    """Finds the winners, and then forms only their messages."""
+    """Finds the argmax, and then computes only the messages there."""
     plan, order, width = edges.plan, edges.order, x.size(1)
     if plan.nnz() == 0:
         return sum_messages(edges, x, edge_attr, None, multiplies, False, False)
-    winner = message_argmax(
+    argmax = message_argmax(
         plan.rowptr(),
         plan.col,
         order,
@@ -68,12 +68,12 @@ def extreme_messages(
         multiplies,
         largest,
     )
-    is_empty = winner == plan.nnz()
-    winner = winner.masked_fill(is_empty, 0)
-    source = checked_index(plan.col[winner], x.size(0))
+    is_empty = argmax == plan.nnz()
+    argmax = argmax.masked_fill(is_empty, 0)
+    source = checked_index(plan.col[argmax], x.size(0))
     element = source * width + torch.arange(width, device=x.device)
     # torch.gather's gradient is not repeatable where several rows choose one element.
     of_source = take(x.reshape(-1), element.view(-1)).view(element.shape).masked_fill(is_empty, 0)
-    edge = winner if order is None else order[winner].long()
+    edge = argmax if order is None else order[argmax].long()
     of_edge = edge_attr.gather(0, edge).masked_fill(is_empty, 0)
     return of_source * of_edge if multiplies else of_source + of_edge

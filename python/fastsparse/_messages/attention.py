@@ -1,4 +1,4 @@
-"""The steps of attention, for the forms that the one-pass kernel does not cover.
+"""The steps of attention, for the cases that the one-pass kernel does not cover.
 
 Features are (-, H, D), with those of edges in the caller's order. Scores and weights are
 (entries, H), in the pattern's order and in float32 at least.
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from .._ops import attention as fused
 from .._ops.softmax import scatter_softmax
-from .edges import Edges, product
+from .edges import Edges, gspmm
 
 
 def attend_in_one_pass(
@@ -31,18 +31,18 @@ def attend_in_one_pass(
 
 
 def dot_scores(edges: Edges, q: Tensor, k: Tensor) -> Tensor:
-    return product(edges, "weights", row=q, column=k)
+    return gspmm(edges, "weights", row=q, column=k)
 
 
 def dot_scores_of_edges(edges: Edges, q: Tensor, edge_key: Tensor) -> Tensor:
-    return product(edges, "weights", row=q, edge=edge_key)
+    return gspmm(edges, "weights", row=q, edge=edge_key)
 
 
 def additive_scores(
     edges: Edges, of_rows: Tensor, of_columns: Tensor, bias: Tensor | None, negative_slope: float
 ) -> Tensor:
     """The operands are (-, H), and their heads serve as the features of a single one."""
-    return product(
+    return gspmm(
         Edges(edges.plan, None),
         "edge",
         z_row=of_rows.unsqueeze(1),
@@ -60,7 +60,7 @@ def gatv2_scores(
     att: Tensor,
     negative_slope: float,
 ) -> Tensor:
-    return product(
+    return gspmm(
         edges,
         "weights",
         row=att.expand(of_rows.shape),
@@ -84,8 +84,8 @@ def masked_softmax(edges: Edges, scores: Tensor) -> Tensor:
 
 
 def weigh_sources(edges: Edges, weights: Tensor, v: Tensor) -> Tensor:
-    return product(edges, "row", column=v, weights=weights)
+    return gspmm(edges, "row", column=v, weights=weights)
 
 
 def weigh_edges(edges: Edges, weights: Tensor, edge_value: Tensor) -> Tensor:
-    return product(edges, "row", edge=edge_value, weights=weights)
+    return gspmm(edges, "row", edge=edge_value, weights=weights)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from torch import Tensor
 
 from .._ops.gather import gather, scatter_sum, take
-from .._ops.gspmm import gspmm
+from .._ops.gspmm import gspmm as gspmm_operator
 from .._ops.sort import group_index
 from .._ops.transposes import new_token
 from .._plan.plan import Plan
@@ -40,7 +40,7 @@ def sort_edges(source: Tensor, target: Tensor, num_sources: int, num_targets: in
     return Edges(Plan(None, rowptr, col, (num_targets, num_sources), new_token(col)), order)
 
 
-def product(
+def gspmm(
     edges: Edges,
     target: str,
     row: Tensor | None = None,
@@ -59,7 +59,7 @@ def product(
     `gated_by_product` the last factor is only the slope, at `z_column * z_edge`.
     """
     plan = edges.plan
-    return gspmm(
+    return gspmm_operator(
         plan.rowptr(),
         plan.col,
         edges.order,

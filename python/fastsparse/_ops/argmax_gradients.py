@@ -1,4 +1,4 @@
-"""The gradients of a min or max product in one kernel each. They have no derivatives."""
+"""The gradients of a min or max SpMM in one kernel each. They have no derivatives."""
 
 from __future__ import annotations
 

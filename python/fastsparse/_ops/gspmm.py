@@ -1,7 +1,7 @@
-"""Products of node and edge features over the entries; see csrc/core/problems/gspmm.h.
+"""g-SpMM, which sums terms of node and edge features; see csrc/core/problems/gspmm.h.
 
 The factors and the target are each one of rows, columns, edges and weights, and the target has no
-factor. So the gradient in a factor is the same product with that factor as its target, and with the
+factor. So the gradient in a factor is the same g-SpMM with that factor as its target, and with the
 incoming gradient as the factor of the old target.
 """
 
@@ -38,7 +38,7 @@ _SUMMANDS = ("z_row", "z_column", "z_edge")
 _OPERANDS = _FACTORS + _SUMMANDS
 
 
-class _Product(NamedTuple):
+class _Problem(NamedTuple):
     """The operator's arguments."""
 
     rowptr: Tensor
@@ -54,11 +54,11 @@ class _Product(NamedTuple):
     num_cols: int
     negative_slope: float
     edge_multiplies: bool
-    slope_only: bool  # the product is then constant in z, which alone may multiply
+    slope_only: bool  # the result is then constant in z, which alone may multiply
     target: str
     cache: Cache
 
-    def but(self, **changes: Any) -> _Product:
+    def but(self, **changes: Any) -> _Problem:
         return self._replace(**changes)
 
     def evaluate(self) -> Tensor:
@@ -68,11 +68,11 @@ class _Product(NamedTuple):
         return sums if own_factor is None else sums * own_factor
 
 
-_FIRST_OPERAND = _Product._fields.index("row")
+_FIRST_OPERAND = _Problem._fields.index("row")
 _NUM_TENSORS = _FIRST_OPERAND + len(_OPERANDS)
 
 
-def _by_plainer_kernel(p: _Product, entries: Tensor | None) -> Tensor | None:
+def _by_plainer_kernel(p: _Problem, entries: Tensor | None) -> Tensor | None:
     """spmm and sddmm take half the time where they apply, but have no float32 beside 16 bits."""
     given = {name: each for name in _OPERANDS if (each := getattr(p, name)) is not None}
     if not all(each.is_contiguous() and each.element_size() > 2 for each in given.values()):
@@ -98,7 +98,7 @@ def _by_plainer_kernel(p: _Product, entries: Tensor | None) -> Tensor | None:
     " Tensor? cache) -> Tensor"
 )
 def _kernel(*args: Any) -> Tensor:
-    p, entries = _Product(*args), None
+    p, entries = _Problem(*args), None
     if p.target == "column":
         colptr, row, entries = transpose_of(p.rowptr, p.col, p.num_cols, p.cache).indices
         p = p.but(rowptr=colptr, col=row, num_cols=p.rowptr.numel() - 1, target="row")
@@ -124,7 +124,7 @@ def _empty_result(
 
 @fake("_gspmm")
 def _fake(*args: Any) -> Tensor:
-    p = _Product(*args)
+    p = _Problem(*args)
     return _empty_result(p[_FIRST_OPERAND:_NUM_TENSORS], p.target, p.rowptr, p.col, p.num_cols)
 
 
@@ -137,41 +137,41 @@ def _fake_native(
 
 class _Derivatives:
     def setup_context(self, ctx: Any, inputs: Arguments, output: Tensor) -> None:
-        product, needs = _Product(*inputs), _Product._make(needs_derivative(ctx))
+        problem, needs = _Problem(*inputs), _Problem._make(needs_derivative(ctx))
         wanted = [name for name in _OPERANDS if getattr(needs, name)]
         if len(wanted) == 1 and wanted[0] in _FACTORS:
-            product = product.but(**{wanted[0]: None})  # its own gradient does not read it
-        tensors: Arguments = product[:_NUM_TENSORS]
+            problem = problem.but(**{wanted[0]: None})  # its own gradient does not read it
+        tensors: Arguments = problem[:_NUM_TENSORS]
         save(ctx, *tensors)
-        ctx.options, ctx.cache = product[_NUM_TENSORS:-1], product.cache
+        ctx.options, ctx.cache = problem[_NUM_TENSORS:-1], problem.cache
 
     def backward(self, ctx: Any, grad: Tensor) -> Gradients:
-        product = _Product._make([*ctx.saved_tensors, *ctx.options, ctx.cache])
-        product = product.but(**{product.target: grad})
-        needs, gradients = _Product(*ctx.needs_input_grad), {}
+        problem = _Problem._make([*ctx.saved_tensors, *ctx.options, ctx.cache])
+        problem = problem.but(**{problem.target: grad})
+        needs, gradients = _Problem(*ctx.needs_input_grad), {}
         for name in _FACTORS:
             if getattr(needs, name):
-                gradients[name] = product.but(**{name: None}, target=name).evaluate()
-        terms = product.but(slope_only=True)
+                gradients[name] = problem.but(**{name: None}, target=name).evaluate()
+        terms = problem.but(slope_only=True)
         for name, target in ("z_edge", "edge"), ("z_row", "row"), ("z_column", "column"):
-            if getattr(needs, name) and not product.slope_only:
+            if getattr(needs, name) and not problem.slope_only:
                 gradients[name] = terms.but(target=target).evaluate()
                 if target == "edge":  # the other two are sums of this one
-                    terms = product.but(**dict.fromkeys(_OPERANDS) | {"edge": gradients[name]})
-        return tuple(map(gradients.get, _Product._fields))
+                    terms = problem.but(**dict.fromkeys(_OPERANDS) | {"edge": gradients[name]})
+        return tuple(map(gradients.get, _Problem._fields))
 
     def jvp(self, ctx: Any, *tangents: Any) -> Tensor:
-        product = _Product._make([*primals(ctx), *ctx.options, ctx.cache])
-        tangent_of, terms = _Product(*tangents), []
+        problem = _Problem._make([*primals(ctx), *ctx.options, ctx.cache])
+        tangent_of, terms = _Problem(*tangents), []
         for name in _FACTORS:
             if (tangent := getattr(tangent_of, name)) is not None:
-                terms.append(product.but(**{name: tangent}).evaluate())
+                terms.append(problem.but(**{name: tangent}).evaluate())
         for name, beside in zip(_SUMMANDS, _FACTORS, strict=False):
-            if (tangent := getattr(tangent_of, name)) is not None and not product.slope_only:
-                factor = getattr(product, beside)
+            if (tangent := getattr(tangent_of, name)) is not None and not problem.slope_only:
+                factor = getattr(problem, beside)
                 factor = tangent if factor is None else factor * tangent
-                terms.append(product.but(**{beside: factor}, slope_only=True).evaluate())
-        return total(*terms) if terms else torch.zeros_like(product.evaluate())
+                terms.append(problem.but(**{beside: factor}, slope_only=True).evaluate())
+        return total(*terms) if terms else torch.zeros_like(problem.evaluate())
 
 
 @differentiable("_gspmm", _OPERANDS, _Derivatives(), cached_kernel=_kernel)
