@@ -1,4 +1,6 @@
 // Edits return value, rowptr and col. Without values the first tensor is empty.
+#include <cmath>
+
 #include "ops/call.h"
 #include "ops/registry.h"
 
@@ -23,6 +25,24 @@ int64_t bytes_per_entry(const Call& call, const Tensor& value, const Csr& csr) {
   return bytes;
 }
 
+// fill_ refuses a number that is too large, but would truncate or wrap these.
+bool holds(ScalarType type, double number) {
+  const bool is_whole = number == std::trunc(number);
+  switch (type) {
+    case ScalarType::Bool:
+      return number == 0 || number == 1;
+    case ScalarType::Byte:
+      return is_whole && number >= 0;
+    case ScalarType::Char:
+    case ScalarType::Short:
+    case ScalarType::Int:
+    case ScalarType::Long:
+      return is_whole;
+    default:
+      return true;
+  }
+}
+
 class DiagonalEditor {
  public:
   DiagonalEditor(const char* name, const Tensor& rowptr, const Tensor& col, int64_t num_cols,
@@ -38,6 +58,11 @@ class DiagonalEditor {
     value_ = value;
   }
 
+  const Tensor& required(const OptionalTensor& value) const {
+    if (!value) call_.reject("value is None, so the diagonal can only be ones; pass ones as value");
+    return *value;
+  }
+
   void insert_values(const Tensor& value, const Tensor& diagonal) {
     carry_values(value);
     call_.require_same_dtype(diagonal, "diagonal", value, "value");
@@ -50,6 +75,8 @@ class DiagonalEditor {
 
   void insert_constant(const Tensor& value, double constant) {
     carry_values(value);
+    call_.require(holds(value.scalar_type(), constant), "fill_value is ", std::to_string(constant),
+                  ", which the dtype of value cannot hold");
     constants_ = call_.empty(resized(value, num_inserted()), value.scalar_type());
     edit_.diagonal_values = torch::stable::fill_(*constants_, constant).const_data_ptr();
   }
@@ -108,14 +135,14 @@ Edited remove_diag(const Tensor& rowptr, const Tensor& col, const OptionalTensor
 Edited fill_diag(const Tensor& rowptr, const Tensor& col, const OptionalTensor& value,
                  int64_t num_cols, int64_t offset, double fill_value) {
   DiagonalEditor editor("fill_diag", rowptr, col, num_cols, offset, true);
-  if (value) editor.insert_constant(*value, fill_value);
+  if (value || fill_value != 1) editor.insert_constant(editor.required(value), fill_value);
   return editor.apply();
 }
 
 Edited set_diag(const Tensor& rowptr, const Tensor& col, const OptionalTensor& value,
                 int64_t num_cols, int64_t offset, const OptionalTensor& diagonal) {
   DiagonalEditor editor("set_diag", rowptr, col, num_cols, offset, true);
-  if (value && diagonal) editor.insert_values(*value, *diagonal);
+  if (diagonal) editor.insert_values(editor.required(value), *diagonal);
   if (value && !diagonal) editor.insert_constant(*value, 1.0);
   return editor.apply();
 }
@@ -124,18 +151,6 @@ Edited set_diag(const Tensor& rowptr, const Tensor& col, const OptionalTensor& v
 Tensor diag_destinations(const Tensor& rowptr, const Tensor& col, int64_t num_cols, int64_t offset,
                          bool inserts) {
   return DiagonalEditor("set_diag", rowptr, col, num_cols, offset, inserts).destinations();
-}
-
-Tensor get_diag(const Tensor& rowptr, const Tensor& col, const Tensor& value, int64_t num_cols,
-                int64_t offset) {
-  Call call("get_diag", col, "col");
-  const Csr csr = call.csr(rowptr, col, num_cols);
-  const Diagonal diagonal = Diagonal::of(csr, offset);
-  const int64_t value_bytes = bytes_per_entry(call, value, csr);
-  Tensor out = call.empty(resized(value, diagonal.length), value.scalar_type());
-  call.run(GetDiagonal{csr, diagonal, value_bytes, call.contiguous(value, "value"),
-                       out.mutable_data_ptr()});
-  return out;
 }
 
 std::string edit_signature(const std::string& more_arguments) {
@@ -147,9 +162,6 @@ const Operators kOperators{
     define<&remove_diag>("remove_diag", edit_signature("")),
     define<&fill_diag>("fill_diag", edit_signature(", float fill_value=1.0")),
     define<&set_diag>("set_diag", edit_signature(", Tensor? diagonal=None")),
-    define<&get_diag>(
-        "get_diag",
-        "(Tensor rowptr, Tensor col, Tensor value, SymInt num_cols, int offset=0) -> Tensor"),
     define<&diag_destinations>(
         "_diag_destinations",
         "(Tensor rowptr, Tensor col, SymInt num_cols, int offset, bool inserts) -> Tensor")};

@@ -124,7 +124,7 @@ class SparseTensor(Operators):
     @classmethod
     @python_only
     def from_dense(cls, mat: Tensor, has_value: bool = True) -> SparseTensor:
-        """The non-zero cells of an (M, N, ...) tensor."""
+        """The non-zero elements of an (M, N, ...) tensor."""
         return cls._of(convert.from_dense(mat, has_value))
 
     @classmethod
@@ -211,11 +211,13 @@ class SparseTensor(Operators):
         return self.copy().fill_value_(fill_value, dtype)
 
     def is_coalesced(self) -> bool:
-        """Whether the entries are in order, with at most one in each cell."""
+        """Whether the entries are in order, with at most one at each position."""
         return self.storage.is_coalesced()
 
     def coalesce(self, reduce: str = "sum") -> SparseTensor:
-        """Merges the entries that share a cell, by 'sum', 'add', 'mul', 'mean', 'min' or 'max'.
+        """Merges the entries that share a position, by 'sum', 'add', 'mul', 'mean', 'min' or 'max'.
+
+        A mean of integers is floating. A matrix without values stays without.
 
         >>> twice = torch.tensor([0, 0])
         >>> SparseTensor(row=twice, col=twice, value=torch.tensor([1, 2])).coalesce().to_dense()
@@ -300,7 +302,7 @@ class SparseTensor(Operators):
     # Statistics and comparisons
 
     def density(self) -> float:
-        """nnz / (M * N), or 0 without cells."""
+        """nnz / (M * N), or 0 if M or N is 0."""
         return properties.density(self.storage._matrix)
 
     def sparsity(self) -> float:
@@ -498,8 +500,8 @@ class SparseTensor(Operators):
         """Reduces `value * other[col]` over each row by 'sum', 'add', 'mean', 'min' or 'max'.
 
         `other` is (N,) or (..., N, F), or (N, H, F) for values (nnz, H). The result has M in
-        place of N, and the dtype of `other` unless that is an integer and the values are not. An
-        empty row gives 0.
+        place of N. Its dtype is that of a floating `other`, and else the promoted one. An empty row
+        gives 0.
         """
         return matmul.spmm(self.storage._matrix, other, reduce)
 
@@ -546,13 +548,13 @@ class SparseTensor(Operators):
         return self._of(transpose.to_symmetric(self.storage._matrix, reduce))
 
     def remove_diag(self, k: int = 0) -> SparseTensor:
-        """The matrix without its entries in the cells (r, r + k)."""
+        """The matrix without its entries at the positions (r, r + k)."""
         return self._of(diagonal.remove_diag(self.storage._matrix, k))
 
     def set_diag(self, values: Tensor | None = None, k: int = 0) -> SparseTensor:
-        """Replaces the D cells (r, r + k) with `values` (D, ...), by default with ones.
+        """Replaces the D elements (r, r + k) with `values` (D, ...), by default with ones.
 
-        A matrix without values stays without.
+        Beside `values`, missing values count as ones, and integers are promoted.
 
         >>> SparseTensor.eye(2).set_diag(torch.tensor([7.0]), k=1).to_dense()
         tensor([[1., 7.],
@@ -561,15 +563,17 @@ class SparseTensor(Operators):
         return self._of(diagonal.set_diag(self.storage._matrix, values, k))
 
     def fill_diag(self, fill_value: float, k: int = 0) -> SparseTensor:
-        """`set_diag` with one number for every cell."""
+        """`set_diag` with one number. A matrix without values stays without if that is 1."""
         return self._of(diagonal.fill_diag(self.storage._matrix, fill_value, k))
 
     def get_diag(self, k: int = 0) -> Tensor:
-        """The values in the D cells (r, r + k), as a dense (D, ...) with 0 for an empty cell."""
+        """The D elements (r, r + k) of `to_dense()`, as (D, ...)."""
         return diagonal.get_diag(self.storage._matrix, k)
 
     def sum(self, dim: int | None = None) -> Tensor:
         """The sum of the entries: (M, ...) for `dim` 1, (N, ...) for `dim` 0, and () for None.
+
+        Integers are summed in int64. Here and in `mean`, `min` and `max`, no entries give 0.
 
         >>> SparseTensor.from_dense(torch.tensor([[1.0, 2.0], [0.0, 4.0]])).sum(1)
         tensor([3., 4.])
@@ -600,7 +604,7 @@ class SparseTensor(Operators):
     def add(self, other: Tensor | SparseTensor) -> SparseTensor:
         """Adds an (M, 1) or (1, N) tensor to the entries, or merges in those of a matrix.
 
-        The sum of two matrices has values only if both have.
+        The sum of two matrices has values if either has; missing ones then count as ones.
         """
         if isinstance(other, SparseTensor):
             return self._of(elementwise.union(self.storage._matrix, other.storage._matrix))
@@ -632,7 +636,7 @@ class SparseTensor(Operators):
         return self.set_value(softmax_values(self.storage._matrix, dim), "coo")
 
     def mul(self, other: Tensor | SparseTensor) -> SparseTensor:
-        """Scales by an (M, 1) or (1, N) tensor, or keeps the cells shared with a matrix.
+        """Scales by an (M, 1) or (1, N) tensor, or keeps the positions shared with a matrix.
 
         >>> SparseTensor.eye(2).mul(torch.tensor([[2.0], [3.0]])).get_diag()
         tensor([2., 3.])
@@ -665,7 +669,10 @@ class SparseTensor(Operators):
     # Sampling and reordering
 
     def sample(self, num_neighbors: int, subset: Tensor | None = None) -> Tensor:
-        """Columns drawn with replacement for each row, or each of `subset`: (S, num_neighbors)."""
+        """Columns drawn with replacement for each row, or each of `subset`: (S, num_neighbors).
+
+        An empty row gives its own index, and raises if there is no such column.
+        """
         return sampling.sample(self.storage._matrix, num_neighbors, subset)
 
     def sample_adj(
@@ -718,7 +725,7 @@ class SparseTensor(Operators):
     # Conversions. `dtype` is that of the ones which stand in for missing values.
 
     def to_dense(self, dtype: DType | None = None) -> Tensor:
-        """An (M, N, ...) tensor. Of the entries that share a cell, the last is kept."""
+        """An (M, N, ...) tensor. Entries that share a position are added."""
         return convert.to_dense(self.storage._matrix, dtype)
 
     def to_torch_sparse_coo_tensor(self, dtype: DType | None = None) -> Tensor:
@@ -726,11 +733,11 @@ class SparseTensor(Operators):
         return convert.to_torch_coo(self.storage._matrix, dtype)
 
     def to_torch_sparse_csr_tensor(self, dtype: DType | None = None) -> Tensor:
-        """An (M, N, ...) torch CSR tensor."""
+        """A coalesced (M, N, ...) torch CSR tensor."""
         return convert.to_torch_csr(self.storage._matrix, dtype)
 
     def to_torch_sparse_csc_tensor(self, dtype: DType | None = None) -> Tensor:
-        """An (M, N, ...) torch CSC tensor."""
+        """A coalesced (M, N, ...) torch CSC tensor."""
         return convert.to_torch_csc(self.storage._matrix, dtype)
 
     @python_only

@@ -32,7 +32,7 @@ class Cost(NamedTuple):
 BUDGETS = {
     name: cost
     for names, cost in [
-        ("sddmm ind2ptr ptr2ind _flatten_index get_diag _dropout_factors", Cost(1, 0)),
+        ("sddmm ind2ptr ptr2ind _flatten_index _dropout_factors", Cost(1, 0)),
         ("_random_walk _biased_walk", Cost(1, 0)),
         ("_scatter_sum_in_any_order _argmax_gradient_of_values", Cost(2, 0)),
         ("_grid_cells _sample_entries", Cost(2, 0)),

@@ -1,4 +1,4 @@
-"""Seeded calls of torch_scatter and of torch_sparse's tuple functions.
+"""Seeded calls of torch_scatter and of torch_sparse's COO functions.
 
 Run as a script, it saves what each call returns or raises with whichever packages are installed.
 Inputs come from NumPy, whose random stream is the same beside any torch.
@@ -107,7 +107,7 @@ def segment_calls():
                 )
 
 
-def tuple_calls():
+def coo_calls():
     index = indices(4, (2, 7))
     values = [(7,), (1,), (), (2, 7), (1, 7), (2, 1), (7, 7), (3, 1, 7), (7, 1), (4, 7)]
     operands = [(4, 3), (4, 1), (4, 0), (2, 4, 3), (1, 4, 3), (4, 4, 3), (7, 4, 3), (3, 2, 4, 3)]
@@ -149,7 +149,7 @@ def calls():
     for package, each in [
         (torch_scatter, scatter_calls),
         (torch_scatter, segment_calls),
-        (torch_sparse, tuple_calls),
+        (torch_sparse, coo_calls),
     ]:
         for name, args, kwargs in each():
             yield getattr(package, name), name, args, kwargs

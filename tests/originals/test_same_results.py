@@ -41,6 +41,9 @@ def documented(name, args, kwargs, expected, actual):
     if not name.startswith(("scatter", "segment", "gather")):
         if isinstance(actual, str) and "but it must be [2, E]" in actual:
             return "more than two rows"
+        if kwargs.get("op") == "mean" and not args[1].is_floating_point():
+            as_floats = calls.outcome(fastsparse.coalesce, (args[0], args[1] / 1, 4, 4), kwargs)
+            return "the mean of integer duplicates" if same(as_floats, actual) else None
         return "empty `src`" if name == "coalesce" and args[1].numel() == 0 else None
     names = ["src", "index", *["dim"] * name.startswith("scatter"), "out"]
     call = dict(zip(names, args, strict=False)) | kwargs

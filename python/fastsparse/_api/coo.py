@@ -40,9 +40,9 @@ def _parts(matrix: Matrix) -> tuple[Tensor, Tensor | None]:
 def coalesce(
     index: Tensor, value: Tensor | None, m: int, n: int, op: str = "add"
 ) -> tuple[Tensor, Tensor | None]:
-    """Orders the entries by row and column, and merges those that share a cell with `op`.
+    """Orders the entries by row and column, and merges those that share a position with `op`.
 
-    `index` is (2, E) and `value` (E, ...); the results have one entry for each cell.
+    `index` is (2, E) and `value` (E, ...); the results have one entry for each position.
 
     >>> coalesce(torch.tensor([[1, 0, 1], [0, 1, 0]]), torch.tensor([1, 2, 3]), 2, 2)
     (tensor([[0, 1],

@@ -44,22 +44,22 @@ def t(src: SparseTensor) -> SparseTensor:
 
 
 def remove_diag(src: SparseTensor, k: int = 0) -> SparseTensor:
-    """The matrix without its entries in the cells (r, r + k)."""
+    """The matrix without its entries at the positions (r, r + k)."""
     return checked(src, "src").remove_diag(k)
 
 
 def set_diag(src: SparseTensor, values: Tensor | None = None, k: int = 0) -> SparseTensor:
-    """Replaces the D cells (r, r + k) with `values` (D, ...), by default with ones."""
+    """Replaces the D elements (r, r + k) with `values` (D, ...), by default with ones."""
     return checked(src, "src").set_diag(values, k)
 
 
 def fill_diag(src: SparseTensor, fill_value: float, k: int = 0) -> SparseTensor:
-    """`set_diag` with one number for every cell."""
+    """`set_diag` with one number for every element."""
     return checked(src, "src").fill_diag(fill_value, k)
 
 
 def get_diag(src: SparseTensor, k: int = 0) -> Tensor:
-    """The values in the D cells (r, r + k), as a dense (D, ...) with 0 for an empty cell."""
+    """The D elements (r, r + k) of `to_dense()`, as (D, ...)."""
     return checked(src, "src").get_diag(k)
 
 
@@ -94,7 +94,7 @@ def add_(src: SparseTensor, other: Tensor | SparseTensor) -> SparseTensor:
 
 
 def mul(src: SparseTensor, other: Tensor | SparseTensor) -> SparseTensor:
-    """Scales by an (M, 1) or (1, N) tensor, or keeps the cells shared with a matrix."""
+    """Scales by an (M, 1) or (1, N) tensor, or keeps the positions shared with a matrix."""
     return checked(src, "src").mul(other)
 
 

@@ -1,4 +1,4 @@
-"""Reading and editing the cells (r, r + offset). An edit returns the new value, rowptr and col."""
+"""Edits of the positions (r, r + offset). Each returns the new value, rowptr and col."""
 
 from __future__ import annotations
 
@@ -131,28 +131,3 @@ def _fake_replace(
 ) -> Edited:
     # Knowing that there is an entry lets a compiler decide `nnz() == 0`.
     return _empty_edit(rowptr, col, value, 1 if _length(rowptr, num_cols, offset) > 0 else 0)
-
-
-class _Get(_OnDiagonal):
-    def backward(self, ctx: Any, grad: Tensor) -> Gradients:
-        rowptr, col = ctx.saved_tensors
-        # Entries are numbered from 1, so that an empty cell reads 0.
-        slots = col.numel() + 1
-        numbers = torch.arange(1, slots, device=grad.device)
-        sources = get_diag(rowptr, col, numbers, ctx.num_cols, ctx.offset)
-        sums = grad.new_zeros(resized(grad.shape, 0, slots)).index_add(0, sources, grad)
-        return None, None, sums[1:]
-
-    def jvp(self, ctx: Any, *tangents: Any) -> Tensor:
-        rowptr, col = primals(ctx)
-        return get_diag(rowptr, col, tangents[2], ctx.num_cols, ctx.offset)
-
-
-@differentiable("get_diag", ["value"], _Get())
-def get_diag(rowptr: Tensor, col: Tensor, value: Tensor, num_cols: int, offset: int = 0) -> Tensor:
-    return torch.ops.fastsparse.get_diag(rowptr, col, value, num_cols, offset)
-
-
-@fake("get_diag")
-def _fake_get(rowptr: Tensor, col: Tensor, value: Tensor, num_cols: int, offset: int = 0) -> Tensor:
-    return value.new_empty(resized(value.shape, 0, _length(rowptr, num_cols, offset)))

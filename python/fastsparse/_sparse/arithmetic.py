@@ -11,7 +11,7 @@ from torch import Tensor
 from .._ops.gather import gather, take
 from .._runtime.arguments import get_layout
 from .matrix import Matrix
-from .values import lossless_dtype, values_or_ones
+from .values import dtype_holding, lossless_dtype, values_or_ones, with_room
 
 
 def _require_tensor(other: Tensor) -> None:
@@ -46,6 +46,11 @@ def is_number(other: Any) -> bool:
 
 def scale(matrix: Matrix, number: Any, in_place: bool) -> Matrix:
     value = values_or_ones(matrix, torch.float32)
+    # torch would wrap a whole number into the dtype of the values.
+    if isinstance(number, Tensor):
+        value = value.to(lossless_dtype(value, number))
+    elif isinstance(number, numbers.Integral):
+        value = value.to(dtype_holding(int(number), value.dtype))
     if in_place and torch.result_type(value, number) == value.dtype:
         return matrix.with_value(value.mul_(number))
     return matrix.with_value(value * number)
@@ -56,16 +61,17 @@ def negate(matrix: Matrix) -> Matrix:
 
 
 def subtract(matrix: Matrix, other: Tensor) -> Matrix:
-    value, operand = values_or_ones(matrix, torch.float32), at_entries(matrix, other)
+    operand = at_entries(matrix, other)
+    value = values_or_ones(matrix, torch.promote_types(operand.dtype, torch.float32))
     difference = left_aligned(value, operand) - left_aligned(operand, value)
     return matrix.with_value(difference.to(lossless_dtype(value, operand)))
 
 
 def divide(matrix: Matrix, other: Any) -> Matrix:
-    value = values_or_ones(matrix, torch.float32)
     if is_number(other):
-        return matrix.with_value(value / other)
+        return matrix.with_value(values_or_ones(matrix, torch.float32) / other)
     divisors = at_entries(matrix, other)
+    value = values_or_ones(matrix, torch.promote_types(divisors.dtype, torch.float32))
     quotient = left_aligned(value, divisors) / left_aligned(divisors, value)
     return matrix.with_value(quotient.to(lossless_dtype(value, quotient)))
 
@@ -94,18 +100,15 @@ def left_aligned(tensor: Tensor, other: Tensor) -> Tensor:
 def combine(matrix: Matrix, operand: Tensor, multiplies: bool, in_place: bool) -> Matrix:
     """Adds or multiplies by one operand per entry. Missing values count as ones.
 
-    Values keep their dtype, unless they are integers and the operand has fractions.
+    Floating values keep their dtype, and the others are promoted.
     """
     value = matrix.value
     if value is None:
         # The operand may be the caller's own tensor, which a later in-place call must not reach.
-        value = operand.clone() if multiplies else operand + 1
-    else:
-        dtype = lossless_dtype(value, operand)
-        operand = left_aligned(operand, value).to(dtype)
-        value = left_aligned(value, operand).to(dtype)
-        if in_place:
-            value = value.mul_(operand) if multiplies else value.add_(operand)
-        else:
-            value = value * operand if multiplies else value + operand
-    return matrix.with_value(value)
+        return matrix.with_value(operand.clone() if multiplies else with_room(operand) + 1)
+    dtype = lossless_dtype(value, operand)
+    # Only the result is rounded: the operand may lie outside the range of float16 values.
+    operand, value = left_aligned(operand, value), left_aligned(value, operand).to(dtype)
+    if in_place:
+        return matrix.with_value(value.mul_(operand) if multiplies else value.add_(operand))
+    return matrix.with_value((value * operand if multiplies else value + operand).to(dtype))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
-
 import torch
 from torch import Tensor
 
@@ -11,6 +9,7 @@ from .._runtime.arguments import largest, narrowed_like, vector_of
 from .build import from_coo, from_csr, inherit_caches
 from .matrix import Matrix
 from .properties import same_pattern
+from .values import values_beside
 
 
 def _offsets(lengths: list[int]) -> list[int]:
@@ -31,19 +30,12 @@ def _shifted(parts: list[Tensor], offsets: list[int]) -> Tensor:
 
 
 def _values(parts: list[Matrix], dim: int) -> Tensor | None:
-    """None unless every part has values."""
-    values: list[Tensor] = []
-    for part in parts:
-        value = part.value
+    """None if no part has values. Beside one that has, missing values count as ones."""
+    for source in parts:
+        value = source.value
         if value is not None:
-            values.append(value)
-    if len(values) > 0 and len(values) < len(parts):
-        warnings.warn(
-            "cat drops all values, because some of the matrices have none; "
-            "give those values with fill_value(1.0)",
-            stacklevel=2,
-        )
-    return torch.cat(values, dim) if len(values) == len(parts) else None
+            return torch.cat([values_beside(part, value) for part in parts], dim)
+    return None
 
 
 def _stack_rows(parts: list[Matrix], col: Tensor, num_cols: int) -> Matrix:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._ops.dense import csr_to_dense
+from .._ops.gather import take
 from .._ops.indices import checked_index, inspect_pattern
 from .._runtime.arguments import integer, largest, require_tensor
-from .._runtime.modes import can_read, is_recording
+from .._runtime.modes import can_read
+from .._scatter.scatter import scatter_sum
 from .build import from_coo, from_csr, from_parts, in_full_order
-from .duplicates import differs_from_next
+from .duplicates import coalesce, differs_from_next
 from .matrix import Matrix
 from .transpose import csc
 from .values import values_or_ones
@@ -49,21 +50,26 @@ def from_dense(mat: Tensor, has_value: bool) -> Matrix:
 
 
 def to_dense(matrix: Matrix, dtype: torch.dtype | None) -> Tensor:
-    """Of the entries that share a cell, the last one is kept."""
+    """Adds repeated entries in an order that never varies, which torch does only on a CPU."""
     num_rows, num_cols = matrix.plan.sizes
-    col = matrix.plan.col
-    if col.is_cpu and not is_recording():  # a recorded program may be moved to another device
-        return csr_to_dense(matrix.plan.rowptr(), col, values_or_ones(matrix, dtype), num_cols)
-    ordered = in_full_order(matrix)
-    value = values_or_ones(ordered, dtype)
-    row = checked_index(ordered.plan.row(), num_rows)
-    col = checked_index(ordered.plan.col, num_cols)
-    # The entries that lose go to an added row.
-    row = row.where(differs_from_next(row, col), num_rows)
-    shape = matrix.sizes()
+    value, shape = values_or_ones(matrix, dtype), matrix.sizes()
+    is_16_bit = value.is_floating_point() and value.element_size() == 2  # these add in float32
+    is_direct = value.is_cpu and can_read(value) and not is_16_bit
+    if not is_direct:
+        matrix = in_full_order(matrix.with_value(value))
+        value = values_or_ones(matrix, dtype)
+    row, col = checked_index(matrix.plan.row(), num_rows), checked_index(matrix.plan.col, num_cols)
+    if is_direct:
+        flat = value.new_zeros([num_rows * num_cols] + shape[2:])  # noqa: RUF005
+        return flat.index_add_(0, col.add_(row, alpha=num_cols), value).view(shape)
+    # No size depends on the contents. The last entry of a position gets its sum, and the others go
+    # to an added row.
+    is_last = differs_from_next(row, col)
+    position = is_last.cumsum(0) - is_last.long()
+    sums = scatter_sum(value, position, 0, None, value.size(0))
     shape[0] = num_rows + 1
     dense = value.new_zeros(shape)
-    dense[row, col] = value
+    dense[row.where(is_last, num_rows), col] = take(sums, position)
     return dense[:num_rows]
 
 
@@ -111,8 +117,14 @@ def to_torch_coo(matrix: Matrix, dtype: torch.dtype | None) -> Tensor:
     )
 
 
-def to_torch_csr(matrix: Matrix, dtype: torch.dtype | None) -> Tensor:
+def _merged(matrix: Matrix, dtype: torch.dtype | None) -> Matrix:
+    """torch's compressed layouts allow one entry at a position, and take the indices on trust."""
     check_indices(matrix)
+    return coalesce(matrix.with_value(values_or_ones(matrix, dtype)), "sum")
+
+
+def to_torch_csr(matrix: Matrix, dtype: torch.dtype | None) -> Tensor:
+    matrix = _merged(matrix, dtype)
     value = values_or_ones(matrix, dtype)
     return torch.sparse_csr_tensor(
         matrix.plan.rowptr(),
@@ -125,9 +137,8 @@ def to_torch_csr(matrix: Matrix, dtype: torch.dtype | None) -> Tensor:
 
 
 def to_torch_csc(matrix: Matrix, dtype: torch.dtype | None) -> Tensor:
-    colptr, row, value = csc(matrix)
-    if value is None:
-        value = values_or_ones(matrix, dtype)
+    colptr, row, value = csc(_merged(matrix, dtype))
+    assert value is not None
     return torch.sparse_csc_tensor(
         colptr, row, value, matrix.sizes(), dtype=value.dtype, device=value.device
     )

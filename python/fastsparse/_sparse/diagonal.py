@@ -1,79 +1,84 @@
-"""Reading and editing the cells (r, r + k)."""
+"""Reading and editing the positions (r, r + k)."""
 
 from __future__ import annotations
-
-import warnings
 
 import torch
 from torch import Tensor
 
 from .._ops import diagonal as operators
-from .._runtime.arguments import integer, require_tensor_or_none
+from .._ops.indices import checked_index
+from .._ops.registration.library import LIBRARY
+from .._runtime.arguments import integer, largest, require_tensor_or_none
+from .._runtime.torch_private import func_key
+from .._scatter.segment import segment_csr
+from .arithmetic import left_aligned
 from .build import from_csr, inherit_caches
 from .matrix import Matrix
-from .values import filled
+from .values import dtype_holding, filled, lossless_dtype, values_beside, values_or_ones
 
 
-def _edited(matrix: Matrix, edit: tuple[Tensor, Tensor, Tensor]) -> Matrix:
+def _edited(matrix: Matrix, edit: tuple[Tensor, Tensor, Tensor], has_value: bool) -> Matrix:
     value, rowptr, col = edit
-    out = from_csr(rowptr, col, None if matrix.value is None else value, matrix.plan.sizes)
+    out = from_csr(rowptr, col, value if has_value else None, matrix.plan.sizes)
     return inherit_caches(out, [matrix], ["rowcount", "colcount"])
 
 
-def _shape_of_values(matrix: Matrix, value: Tensor, k: int) -> list[int]:
+def _length(matrix: Matrix, k: int) -> int:
     num_rows, num_cols = matrix.plan.sizes
-    length = max(min(num_rows + min(k, 0), num_cols - max(k, 0)), 0)
-    return [length] + list(value.shape[1:])  # noqa: RUF005 - TorchScript cannot unpack
-
-
-def _warn_of_lost_diagonal() -> None:
-    warnings.warn(
-        "the values for the diagonal are dropped, because the matrix has none; "
-        "give it values with fill_value(1.0)",
-        stacklevel=2,
-    )
+    return largest([0, -largest([-num_rows - min(k, 0), max(k, 0) - num_cols])])
 
 
 def remove_diag(matrix: Matrix, k: int) -> Matrix:
     rowptr, num_cols = matrix.plan.rowptr(), matrix.plan.sizes[1]
-    return _edited(
-        matrix,
-        operators.remove_diag(rowptr, matrix.plan.col, matrix.value, num_cols, integer(k, "k")),
-    )
+    edit = operators.remove_diag(rowptr, matrix.plan.col, matrix.value, num_cols, integer(k, "k"))
+    return _edited(matrix, edit, matrix.value is not None)
 
 
 def set_diag(matrix: Matrix, values: Tensor | None, k: int) -> Matrix:
     require_tensor_or_none(values, "values")
     value, k = matrix.value, integer(k, "k")
-    if value is None and values is not None:
-        _warn_of_lost_diagonal()
-    diagonal: Tensor | None = None
-    if value is not None and values is not None:
-        shape = _shape_of_values(matrix, value, k)
+    if values is not None:
+        if value is None:
+            value = values_beside(matrix, values)
+        shape = [_length(matrix, k)] + list(value.shape[1:])  # noqa: RUF005 - for TorchScript
         if values.dim() > 0 and values.size(0) != shape[0] and values.size(0) != 1:
             raise ValueError(
                 f"values has shape {list(values.shape)}, but diagonal {k} needs {shape}"
             )
-        diagonal = values.to(value.dtype).expand(shape)
+        dtype = lossless_dtype(value, values)
+        value, values = value.to(dtype), values.to(dtype).expand(shape)
     rowptr, num_cols = matrix.plan.rowptr(), matrix.plan.sizes[1]
-    return _edited(
-        matrix, operators.set_diag(rowptr, matrix.plan.col, value, num_cols, k, diagonal)
-    )
+    edit = operators.set_diag(rowptr, matrix.plan.col, value, num_cols, k, values)
+    return _edited(matrix, edit, value is not None)
 
 
 def fill_diag(matrix: Matrix, fill_value: float, k: int) -> Matrix:
-    value = matrix.value
-    if value is None:
-        if fill_value != 1:
-            _warn_of_lost_diagonal()
+    if not torch.jit.is_scripting():
+        if isinstance(fill_value, Tensor):
+            return set_diag(matrix, fill_value.to(matrix.plan.col.device).reshape(()), k)
+    if matrix.value is None and fill_value == 1:
         return set_diag(matrix, None, k)
-    return set_diag(matrix, filled([], fill_value, value.dtype, value), k)
+    value = values_or_ones(matrix, torch.float32)
+    dtype = dtype_holding(fill_value, value.dtype)
+    return set_diag(matrix.with_value(value), filled([], fill_value, dtype, value), k)
 
 
 def get_diag(matrix: Matrix, k: int) -> Tensor:
-    col, value = matrix.plan.col, matrix.value
-    if value is None:
-        value = torch.ones_like(col, dtype=torch.float32)
-    return operators.get_diag(
-        matrix.plan.rowptr(), col, value, matrix.plan.sizes[1], integer(k, "k")
-    )
+    plan, k = matrix.plan, integer(k, "k")
+    value = values_or_ones(matrix, torch.float32)
+    is_off = checked_index(plan.col, plan.sizes[1]).sub_(plan.row()) != k
+    sums = segment_csr(value.masked_fill(left_aligned(is_off, value), 0), plan.rowptr())
+    return sums[-min(k, 0) :].narrow(0, 0, _length(matrix, k))
+
+
+def _get_diag(rowptr: Tensor, col: Tensor, value: Tensor, num_cols: int, offset: int = 0) -> Tensor:
+    return get_diag(from_csr(rowptr, col, value, (rowptr.numel() - 1, num_cols)), offset)
+
+
+# Autograd, torch.func and the compilers see through this operator.
+LIBRARY.define(
+    "get_diag(Tensor rowptr, Tensor col, Tensor value, SymInt num_cols, int offset=0) -> Tensor"
+)
+LIBRARY.impl("get_diag", _get_diag, "CompositeImplicitAutograd")
+if func_key is not None:
+    LIBRARY.impl("get_diag", _get_diag, func_key.name)

@@ -9,6 +9,7 @@ from torch import Tensor
 from .._runtime.arguments import integer
 from .convert import check_indices
 from .diagonal import remove_diag
+from .duplicates import coalesce
 from .matrix import Matrix
 from .placement import move_to
 from .transpose import to_symmetric
@@ -39,7 +40,7 @@ def assign_parts(
     graph = move_to(graph, torch.device("cpu"), False)
     check_indices(graph)
     if graph.value is not None:
-        graph = graph.with_value(graph.value.detach().double())
+        graph = coalesce(graph.with_value(graph.value.detach().double()), "sum")
     graph = to_symmetric(remove_diag(graph, 0), "max")
     adjacency = pymetis.CSRAdjacency(
         graph.plan.rowptr().long().numpy(), graph.plan.col.long().numpy()

@@ -23,7 +23,7 @@ def gcn_norm(
             f"gcn_norm needs one value per entry, not values of shape {list(value.shape)}"
         )
     if dtype is None:
-        dtype = value.dtype if value.is_floating_point() else torch.float32
+        dtype = value.dtype if value.is_floating_point() or value.is_complex() else torch.float32
     # A hub's degree does not fit in half precision.
     matrix = matrix.with_value(value.to(torch.promote_types(dtype, torch.float32)))
     if add_self_loops:

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 
 from .._runtime.arguments import integer
+from .._runtime.modes import can_read
+from .._scatter.composite import with_fractions
 from .._scatter.scatter import scatter
 from .._scatter.segment import segment_csr
 from .matrix import Matrix
@@ -21,13 +23,13 @@ def _reduce_dense(value: Tensor, dim: int, reduce: str) -> Tensor:
     return value.sum(dim)
 
 
-def _reduce_ones(matrix: Matrix, dim: int | None, counts: bool) -> Tensor:
-    col = matrix.plan.col
+def _reduce_ones(matrix: Matrix, dim: int | None, sums: bool) -> Tensor:
+    plan = matrix.plan
     if dim is None:
-        return torch.full((), col.numel() if counts else 1, dtype=torch.float32, device=col.device)
-    if not counts:
-        return torch.ones(matrix.plan.sizes[1 - dim], dtype=torch.float32, device=col.device)
-    return (matrix.plan.colcount() if dim == 0 else matrix.plan.rowptr().diff()).float()
+        counts = torch.full((), plan.col.numel(), dtype=torch.int64, device=plan.col.device)
+    else:
+        counts = plan.colcount() if dim == 0 else plan.rowptr().diff()
+    return (counts if sums else counts > 0).float()
 
 
 def reduction(matrix: Matrix, dim: int | None, reduce: str) -> Tensor:
@@ -44,7 +46,13 @@ def reduction(matrix: Matrix, dim: int | None, reduce: str) -> Tensor:
         dim = dim % rank
     if value is None:
         return _reduce_ones(matrix, dim, reduce in ["sum", "add"])
+    if reduce == "mean":
+        value = with_fractions(value)
+    elif reduce in ["sum", "add"]:
+        value = value.to(torch.promote_types(value.dtype, torch.int64))  # as torch.sum does
     if dim is None:
+        if can_read(value) and value.numel() == 0:
+            return value.sum().to(value.dtype)
         return _reduce_dense(value.reshape(-1), 0, reduce)
     if dim == 0:
         return scatter(value, matrix.plan.col, 0, None, matrix.plan.sizes[1], reduce)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .._ops import sampling, walk
+from .._ops.indices import checked_index
 from .._runtime.arguments import (
     constant,
     from_numpy,
@@ -13,6 +14,7 @@ from .._runtime.arguments import (
     require_tensor,
     require_tensor_or_none,
 )
+from .._runtime.modes import can_read, is_recording
 from .build import from_coo, from_csr
 from .matrix import Matrix
 from .values import values_at
@@ -30,11 +32,21 @@ def random_walk(matrix: Matrix, start: Tensor, walk_length: int, p: float, q: fl
         constant(p, "p"),
         constant(q, "q"),
     )
-    return walk.biased_walk(rowptr, col, num_cols, start, walk_length, p, q, False, False)[0]
+    nodes = walk.biased_walk(rowptr, col, num_cols, start, walk_length, p, q, False, False)[0]
+    if is_recording() or matrix.plan.sizes[0] > num_cols:
+        # A walk cannot stay at a row that is not also a column.
+        steps = nodes[:, 1:]
+        if steps.is_cpu and can_read(steps) and bool((steps >= num_cols).any()):
+            raise IndexError(
+                f"row {int(steps.max())} has no entry to draw, and cannot stand for itself among "
+                f"{num_cols} columns; leave out the empty rows"
+            )
+        nodes = torch.cat([nodes[:, :1], checked_index(steps, num_cols)], 1)
+    return nodes
 
 
 def sample(matrix: Matrix, num_neighbors: int, subset: Tensor | None) -> Tensor:
-    """Draws with replacement from each row. An empty row gives its own index."""
+    """Draws with replacement from each row. An empty row gives its own index, as in a walk."""
     if subset is not None:
         subset = from_numpy(subset)
     require_tensor_or_none(subset, "subset")

@@ -223,4 +223,4 @@ def _is_half(x: Tensor) -> bool:
 
 def _widened(x: Tensor) -> Tensor:
     """Rows travel in their own type, but the two partial sums are rounded only once."""
-    return x.float() if _is_half(x) else x
+    return x.to(torch.promote_types(x.dtype, torch.float32 if _is_half(x) else torch.int64))

@@ -82,8 +82,10 @@ def test_a_matrix_that_the_model_holds(export):
 
 
 def test_what_cannot_be_exported_is_named(export):
-    model = deployed.Model(lambda x, e, edges, *_: deployed.matrix(x, e, edges).get_diag())
-    with pytest.raises(Exception, match=r"fastsparse(::|\.)get_diag"):
+    model = deployed.Model(
+        lambda x, e, edges, *_: deployed.matrix(x, e, edges).remove_diag().sum(1)
+    )
+    with pytest.raises(Exception, match=r"fastsparse(::|\.)remove_diag"):
         export(model, deployed.inputs(5, 12), DYNAMIC_AXES)
 
 

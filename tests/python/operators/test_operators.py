@@ -35,14 +35,12 @@ def arguments_for(name, device):
         "_sum_along_dim": (x, 0, 4, col[:15].view(5, 3) % 4),
         "_gather_along_dim": (x, 1, 16, col.view(1, 16) % 3),
         "_extremum_along_dim": (x, 1, 2, col[:15].view(5, 3) % 2, True),
-        "_csr_to_dense": (rowptr, col % 3, value, 5),
-        "_sparse_mask": (rowptr, col % 3, y),
         "_spmm_unsorted": (row.flip(0), col, value, x, 7),
         "gather": (x, 0, 16, col),
         "remove_diag": (rowptr, col, value, 5, -1),
         "fill_diag": (rowptr, col, value, 5, 1, 2.0),
         "set_diag": (rowptr, col, value, 5, 0, randn(5, device=device)),
-        "get_diag": (rowptr, col, value, 5, -2),
+        "get_diag": (rowptr, col % 3, value, 5, -2),
         "index_sort": (col, 5),
         "group_index": (col, 5),
         "sort_entries": (col, row, 5, 7),
@@ -60,13 +58,7 @@ DIFFERENTIABLE = [
     "gather",
     "_spmm_unsorted",
 ]
-ON_A_CPU = [
-    "_sum_along_dim",
-    "_gather_along_dim",
-    "_extremum_along_dim",
-    "_csr_to_dense",
-    "_sparse_mask",
-]
+ON_A_CPU = ["_sum_along_dim", "_gather_along_dim", "_extremum_along_dim"]
 ON_INDICES = ["index_sort", "group_index", "sort_entries", "csr2csc", "ind2ptr", "ptr2ind"]
 
 
@@ -106,7 +98,7 @@ def test_wrappers_have_the_arguments_and_defaults_of_their_operators():
                     for each in schema.arguments
                 ]
                 checked.add(schema.name.removeprefix("fastsparse::"))
-    assert checked > set(DIFFERENTIABLE)
+    assert checked > set(DIFFERENTIABLE) & set(native_operators())
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE + ON_INDICES)

@@ -47,15 +47,6 @@ def test_two_sparse_operands(plain, in_place, device):
     )
 
 
-def test_sparse_operands_without_values():
-    left, right = random_entries(unique=True), random_entries(unique=True)
-    pattern = right.sparse(has_value=False)
-    with pytest.warns(UserWarning, match="has no values"):
-        assert not (left.sparse() + pattern).has_value()
-    for product in (left.sparse() * pattern, pattern * left.sparse()):
-        assert_matches(product.to_dense(), left.dense() * (right.dense() != 0))
-
-
 @pytest.mark.parametrize("layout", ["coo", "csc"])
 def test_an_operand_for_each_entry(layout, device):
     matrix = random_entries(unique=True).sparse(device)

@@ -35,17 +35,6 @@ def test_duplicate_loops_are_all_replaced(device):
     assert [part.tolist() for part in adj.set_diag().coo()] == [[0, 1, 1], [0, 0, 1], [1, 4, 1]]
 
 
-def test_a_matrix_without_values_stays_without(device):
-    with pytest.warns(UserWarning, match="dropped"):
-        adj = (
-            random_entries()
-            .sparse(device, has_value=False)
-            .set_diag(torch.full((5,), 9.0, device=device))
-        )
-    assert not adj.has_value()
-    assert adj.get_diag().tolist() == [1] * 5
-
-
 def test_columns_too_many_to_multiply_by_rows(device):
     size = 2**57
     index = torch.tensor([[0, 99], [5, size - 1]], device=device)

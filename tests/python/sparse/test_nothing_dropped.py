@@ -1,4 +1,4 @@
-"""A gradient or a weight is used, refused or warned of, and never dropped without a word."""
+"""A gradient or a weight is used or refused, and never dropped."""
 
 import pytest
 import torch
@@ -74,28 +74,6 @@ def test_whole_weights_and_a_fractional_operand(name):
     result = getattr(adj, name)(*args).get_diag()
     assert_matches(result, operand + ("add" in name))
     assert torch.autograd.grad(result.sum(), operand)[0].tolist() == [1, 1]
-
-
-@pytest.mark.parametrize(
-    "drop",
-    [
-        lambda weighted, bare: weighted + bare,
-        lambda weighted, bare: bare.add_(weighted),
-        lambda weighted, bare: fastsparse.cat([weighted, bare], 0),
-        lambda weighted, bare: bare.set_diag(T([2.0, 3.0])),
-        lambda weighted, bare: bare.fill_diag(2.0),
-    ],
-)
-def test_a_matrix_without_values_warns_of_those_it_drops(drop):
-    with pytest.warns(UserWarning, match=r"fill_value\(1.0\)"):
-        out = drop(SparseTensor.from_dense(HALVES), SparseTensor.eye(2, has_value=False))
-    assert not out.has_value()
-
-
-@pytest.mark.filterwarnings("error")
-def test_no_warning_where_nothing_is_lost():
-    bare = SparseTensor.eye(2, has_value=False)
-    assert fastsparse.cat([(bare + bare).fill_diag(1.0).set_diag(), bare], 0).nnz() == 4
 
 
 @pytest.mark.parametrize("masked", ["row", "all columns of a row"])

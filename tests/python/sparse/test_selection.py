@@ -111,8 +111,6 @@ def test_cat(index_dtype, device):
         assert_matches(summed(out), expected)
         assert out.storage.col().dtype == index_dtype
     assert fastsparse.cat(parts, [1, 0]).__narrow_diag__((6, 5), (3, 5)) == parts[2]
-    with pytest.warns(UserWarning, match="drops all values"):
-        assert not fastsparse.cat([parts[0], parts[2].set_value(None)], 0).has_value()
 
 
 def test_cat_widens_int32_indices_that_would_overflow():
