@@ -1,8 +1,8 @@
-"""Brings any index or pointer tensor that broadcasts against a source to a form that kernels take.
+"""Brings any index or pointer tensor that broadcasts against a source to a shape that kernels take.
 
 An index that varies along `dim` alone is used as it is. Any other numbers its groups across the
 axes on which it varies, and those axes of the source are flattened into its first. Where that would
-copy the source or leave it no features, a CPU walks it line by line instead.
+copy the source or leave it no features, a CPU scatters along `dim`, as torch does.
 """
 
 from __future__ import annotations
@@ -32,8 +32,8 @@ def resized(shape: list[int], dim: int, size: int) -> list[int]:
     return shape[:dim] + [size] + shape[dim + 1 :]  # noqa: RUF005 - TorchScript cannot unpack
 
 
-def _for_lines(src: Tensor) -> Tensor:
-    """In a dtype that the kernels over lines take."""
+def _widened(src: Tensor) -> Tensor:
+    """In a dtype that the kernels along a dim take."""
     if src.dtype == torch.float32 or src.dtype == torch.float64:
         return src
     return src.float() if src.is_floating_point() else src.long()
@@ -51,8 +51,8 @@ class Grouping:
         self.order = torch.jit.annotate(Tensor | None, None)
         # Those along which the groups differ. If `dim` is not the only one, they are flattened.
         self.axes = [dim]
-        # The index with the rank of the members, if they are best walked line by line.
-        self.lines = torch.jit.annotate(Tensor | None, None)
+        # The index with the rank of the members, if they are best scattered along `dim`.
+        self.aligned_index = torch.jit.annotate(Tensor | None, None)
         # Flattened pointers have one more group per batch: what lies between it and the next.
         self.spare_groups = 0
 
@@ -92,27 +92,27 @@ class Grouping:
         return flatten_index(index, self.axes.index(self.dim), self.size).view(-1)
 
     def _index(self) -> Tensor | None:
-        lines = self.lines
-        if self.index is None and lines is not None:
-            self.index = self.flatten(lines)
+        slots = self.aligned_index
+        if self.index is None and slots is not None:
+            self.index = self.flatten(slots)
         return self.index
 
-    def _counts_of_lines(self, lines: Tensor) -> Tensor:
-        index = only_along(self.axes, lines, self.shape)
+    def _counts_along_dim(self, slots: Tensor) -> Tensor:
+        index = only_along(self.axes, slots, self.shape)
         ones = torch.ones(1, dtype=torch.int64, device=index.device).expand_as(index)
         return sum_along_dim(ones, self.dim, self.size, index)
 
-    def _mean_of_lines(self, lines: Tensor, src: Tensor) -> Tensor:
-        sums = sum_along_dim(_for_lines(src), self.dim, self.size, lines)
-        return sums.div_(self._counts_of_lines(lines).clamp_(min=1).to(sums.dtype)).to(src.dtype)
+    def _mean_along_dim(self, slots: Tensor, src: Tensor) -> Tensor:
+        sums = sum_along_dim(_widened(src), self.dim, self.size, slots)
+        return sums.div_(self._counts_along_dim(slots).clamp_(min=1).to(sums.dtype)).to(src.dtype)
 
     def reduce(self, reduce: str, src: Tensor) -> Tensor:
-        lines = self.lines
-        if lines is not None and lines.dim() == src.dim():  # complex parts have an added axis
+        slots = self.aligned_index
+        if slots is not None and slots.dim() == src.dim():  # complex parts have an added axis
             if reduce == "sum":
-                return sum_along_dim(_for_lines(src), self.dim, self.size, lines).to(src.dtype)
+                return sum_along_dim(_widened(src), self.dim, self.size, slots).to(src.dtype)
             if reduce in ["mean", "floor_mean"] and src.is_floating_point():
-                return self._mean_of_lines(lines, src)
+                return self._mean_along_dim(slots, src)
         index = self._index()
         if len(self.axes) == 1:
             return reduce_groups(reduce, src, self.dim, self.size, index, self.ptr, self.order)
@@ -121,9 +121,9 @@ class Grouping:
         return self._per_member(flat) if is_per_member else self._per_group(flat)
 
     def extremum(self, largest: bool, src: Tensor) -> tuple[Tensor, Tensor]:
-        lines = self.lines
-        if lines is not None and not src.is_complex():
-            out, arg = extremum_along_dim(_for_lines(src), self.dim, self.size, lines, largest)
+        slots = self.aligned_index
+        if slots is not None and not src.is_complex():
+            out, arg = extremum_along_dim(_widened(src), self.dim, self.size, slots, largest)
             return out.to(src.dtype), arg
         index = self._index()
         if len(self.axes) == 1:
@@ -141,9 +141,9 @@ class Grouping:
 
     def spread(self, per_group: Tensor) -> Tensor:
         """Gives each member the row of its group, and 0 to those in none."""
-        lines, length = self.lines, self.shape[self.dim]
-        if lines is not None and not per_group.is_complex():
-            return gather_along_dim(_for_lines(per_group), self.dim, length, lines).to(
+        slots, length = self.aligned_index, self.shape[self.dim]
+        if slots is not None and not per_group.is_complex():
+            return gather_along_dim(_widened(per_group), self.dim, length, slots).to(
                 per_group.dtype
             )
         index = self._index()
@@ -164,9 +164,9 @@ class Grouping:
 
     def counts(self, device: Device) -> Tensor:
         """The size of each group, in a shape that broadcasts against the result."""
-        lines = self.lines
-        if lines is not None:
-            return self._counts_of_lines(lines)
+        slots = self.aligned_index
+        if slots is not None:
+            return self._counts_along_dim(slots)
         shape = self.varying_shape(self.shape[self.dim])
         return self.reduce("sum", torch.ones(shape, dtype=torch.int64, device=device))
 
@@ -179,7 +179,7 @@ def _integers(index: Tensor, name: str) -> Tensor:
     return index.long()
 
 
-def _suits_lines(index: Tensor, axes: list[int], shape: list[int]) -> bool:
+def _suits_along_dim(index: Tensor, axes: list[int], shape: list[int]) -> bool:
     """A recorded program may be moved to another device."""
     if not index.is_cpu or is_recording():
         return False
@@ -195,8 +195,8 @@ def by_index(shape: list[int], index: Tensor, dim: int, size: int | None) -> Gro
         return grouping
     grouping.axes = varying_axes(index, dim)
     index = aligned(index, shape, dim, "index")
-    if _suits_lines(index, grouping.axes, shape) and product(shape) > shape[dim]:
-        grouping.lines = index
+    if _suits_along_dim(index, grouping.axes, shape) and product(shape) > shape[dim]:
+        grouping.aligned_index = index
     else:
         grouping.index = grouping.flatten(index)
     return grouping
@@ -206,7 +206,7 @@ def by_ascending_index(shape: list[int], index: Tensor, dim: int, size: int | No
     grouping = by_index(shape, index, dim, size)
     flat = grouping._index()
     assert flat is not None
-    grouping.lines = None
+    grouping.aligned_index = None
     grouping.ptr = ind2ptr(flat, grouping.flat_size())
     return grouping
 

@@ -47,7 +47,7 @@ def _linear(grouping: Grouping, reduce: str, src: Tensor) -> Tensor:
 def _was_added_in_place(grouping: Grouping, src: Tensor, out: Tensor) -> bool:
     """Where few groups get a member, passes over all of them would cost more than the sum."""
     if not torch.jit.is_scripting():
-        index, dim = grouping.lines, grouping.dim
+        index, dim = grouping.aligned_index, grouping.dim
         if not is_eager() or 2 * grouping.size <= src.size(dim):
             return False
         if index is None and len(grouping.axes) == 1 and grouping.index is not None:

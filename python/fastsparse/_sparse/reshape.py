@@ -1,4 +1,4 @@
-"""The same entries, or the same cells counted row by row, under other sizes."""
+"""The same entries, or the same elements counted row by row, under other sizes."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ def resize(matrix: Matrix, sizes: tuple[int, int]) -> Matrix:
 
 
 def _inferred_sizes(old: tuple[int, int], num_rows: int, num_cols: int) -> tuple[int, int]:
-    cells = old[0] * old[1]
+    elements = old[0] * old[1]
     if float(old[0]) * float(old[1]) >= 2.0**63:
-        raise ValueError(f"a matrix of size {list(old)} has too many cells to be reshaped")
-    rows = cells // num_cols if num_rows == -1 and num_cols > 0 else num_rows
-    cols = cells // num_rows if num_cols == -1 and num_rows > 0 else num_cols
-    if rows < 0 or cols < 0 or rows * cols != cells:
+        raise ValueError(f"a matrix of size {list(old)} has too many elements to be reshaped")
+    rows = elements // num_cols if num_rows == -1 and num_cols > 0 else num_rows
+    cols = elements // num_rows if num_cols == -1 and num_rows > 0 else num_cols
+    if rows < 0 or cols < 0 or rows * cols != elements:
         raise ValueError(f"a matrix of size {list(old)} cannot become [{num_rows}, {num_cols}]")
     return rows, cols
 
@@ -30,6 +30,6 @@ def reshape(matrix: Matrix, num_rows: int, num_cols: int) -> Matrix:
     sizes = _inferred_sizes(old, integer(num_rows, "num_rows"), integer(num_cols, "num_cols"))
     ordered = in_full_order(matrix)
     col = ordered.plan.col
-    cell, width = ordered.plan.row().long() * old[1] + col, max(sizes[1], 1)
-    row = narrowed_like(col, cell.div(width, rounding_mode="floor"), sizes[0])
-    return from_coo(row, narrowed_like(col, cell % width, width), ordered.value, sizes, True)
+    position, width = ordered.plan.row().long() * old[1] + col, max(sizes[1], 1)
+    row = narrowed_like(col, position.div(width, rounding_mode="floor"), sizes[0])
+    return from_coo(row, narrowed_like(col, position % width, width), ordered.value, sizes, True)
