@@ -39,6 +39,7 @@ class FusedCall:
 
     # The globals of `forward` for which the attributes of the same names stand in.
     HELPERS: ClassVar[tuple[str, ...]] = ()
+    MASKS_EDGES: ClassVar[bool] = False  # whether PyG propagates along parts of `edge_index`
     edge_updater: Any = None
 
     def __init__(self, layer: Any, arguments: dict[str, Any]) -> None:
@@ -72,19 +73,11 @@ class FusedCall:
         is_reversed = layer.flow == "target_to_source"
         j, i = (1, 0) if is_reversed else (0, 1)
         by_axis = {j: sources, i: targets} if isinstance(sources, Tensor) else enumerate(sources)
-        # PyG ignores `size` beside an EdgeIndex. One that is sorted by target stores the number of
-        # targets that it holds when it is first asked for its pointers. Adding loops unsorts it.
-        wrapper: Any = edge_index if isinstance(edge_index, EdgeIndex) else None
-        is_sorted = wrapper is not None and wrapper.sort_order == ("row", "col")[i]
-        infers_size = is_sorted and self.num_loops is None and wrapper.sparse_size(i) is None
-        multiplies = wrapper is not None and wrapper.is_sorted_by_col and layer.fuse
-        multiplies = multiplies and layer.SUPPORTS_FUSED_EDGE_INDEX
-        require(not (multiplies and is_reversed), "PyG ignores the flow on this EdgeIndex")
-        if infers_size and (multiplies or self.edge_updater is not None):  # these ask first
-            wrapper.get_sparse_size(i)
+        is_wrapped = isinstance(edge_index, EdgeIndex)  # PyG then ignores `size`
+        unsized = self._without_num_targets(edge_index, i) if is_wrapped else None
         try:
             sizes = layer._check_input(edge_index, size)
-            if wrapper is not None and self.num_loops is not None:
+            if is_wrapped and self.num_loops is not None:
                 sizes = [None if each is None else max(each, self.num_loops) for each in sizes]
             for axis, operand in dict(by_axis).items():
                 if operand is not None:
@@ -93,10 +86,25 @@ class FusedCall:
             raise DeclinedError("the operands' sizes disagree") from None
         num_sources = first_of(sources).size(layer.node_dim)
         num_targets = sizes[j] if sizes[i] is None else sizes[i]
-        if infers_size:
-            require(self.graph(wrapper).extents[i] == num_targets, "the operands' sizes disagree")
-            wrapper.get_sparse_size(i)
+        if unsized is not None:
+            require(self.graph(unsized).extents[i] == num_targets, "the operands' sizes disagree")
+            unsized.get_sparse_size(i)
         return GraphOptions(num_sources, int(num_targets), is_reversed, self.num_loops)
+
+    def _without_num_targets(self, edge_index: Any, axis: int) -> Any:
+        """The EdgeIndex, if PyG infers its number of targets only once the sizes are settled.
+
+        One that is sorted by target infers and stores that number when asked for its pointers.
+        """
+        layer = self.layer
+        multiplies = edge_index.is_sorted_by_col and layer.fuse and layer.SUPPORTS_FUSED_EDGE_INDEX
+        require(not multiplies or axis == 1, "PyG ignores the flow on this EdgeIndex")
+        is_copied = self.MASKS_EDGES or self.num_loops is not None
+        if is_copied or edge_index.sort_order != ("row", "col")[axis]:
+            return None
+        if multiplies or self.edge_updater is not None:  # these ask first
+            edge_index.get_sparse_size(axis)
+        return edge_index if edge_index.sparse_size(axis) is None else None
 
     def edges(self, edge_index: Adjacency, options: GraphOptions) -> Edges:
         if isinstance(edge_index, SparseTensor):

@@ -62,6 +62,8 @@ class _Groups:
 
 
 class Relational(FusedCall):
+    MASKS_EDGES = True
+
     def run(self) -> Tensor:
         return self._forward(**self.arguments)
 
