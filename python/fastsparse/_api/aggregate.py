@@ -65,6 +65,8 @@ def aggregate(
     if not x.is_floating_point():
         raise ValueError("x or edge_attr must have a floating dtype, and neither a complex one")
     weights = _weights(adj, edges, edge_weight)
+    if weights is not None and weights.is_complex():
+        raise ValueError("edge_weight or the values of adj are complex, but they must be real")
     if reduce in ["sum", "add", "mean"]:
         return sum_messages(edges, x, edge_attr, weights, multiplies, relu, reduce == "mean")
     if reduce not in ["min", "max"]:

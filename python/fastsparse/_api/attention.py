@@ -32,15 +32,21 @@ def _like(x: Tensor, v: Tensor) -> Tensor:
     return x if v.dim() == 3 else x.squeeze(1)
 
 
+def _cast(x: Tensor, name: str, dtype: torch.dtype) -> Tensor:
+    if x.is_complex():
+        raise ValueError(f"{name} is complex, but attention takes only real numbers")
+    return x.to(dtype)
+
+
 def _of_edges(edges: Edges, x: Tensor, name: str, like: Tensor, v: Tensor) -> Tensor:
     """Checks features of edges against those of the nodes that they are added to."""
     check_like(edges, "entries", x, name, list(like.shape[1:]))
-    return _with_heads(x.to(like.dtype), v)
+    return _with_heads(_cast(x, name, like.dtype), v)
 
 
 def _bias(edges: Edges, bias: Tensor, v: Tensor) -> Tensor:
     check_like(edges, "entries", bias, "bias", list(v.shape[1:-1]))
-    return _with_heads(bias.to(torch.promote_types(v.dtype, torch.float32)), v)
+    return _with_heads(_cast(bias, "bias", torch.promote_types(v.dtype, torch.float32)), v)
 
 
 def _seed(dropout: float, v: Tensor) -> Tensor | None:
@@ -167,7 +173,8 @@ def gat_attention(
     check_operand(edges, "rows", score_row, "score_row", [v.dim() - 1])
     check_operand(edges, "columns", score_col, "score_col", [v.dim() - 1])
     dtype = torch.promote_types(v.dtype, torch.float32)
-    score_row, score_col = score_row.to(dtype), score_col.to(dtype)
+    score_row = _cast(score_row, "score_row", dtype)
+    score_col = _cast(score_col, "score_col", dtype)
     slope = constant(negative_slope, "negative_slope")
     if bias is None and edge_value is None and not return_weights:
         return _in_one_pass(edges, score_row, score_col, v, True, slope, dropout)
@@ -207,7 +214,8 @@ def gatv2_attention(
         edge_attr = _of_edges(edges, edge_attr, "edge_attr", x_col, v)
     x_row, x_col = _with_heads(x_row, v), _with_heads(x_col, v)
     slope = constant(negative_slope, "negative_slope")
-    scores = steps.gatv2_scores(edges, x_row, x_col, edge_attr, att.to(x_col.dtype), slope)
+    att = _cast(att, "att", x_col.dtype)
+    scores = steps.gatv2_scores(edges, x_row, x_col, edge_attr, att, slope)
     if bias is not None:
         scores = scores + edges.to_entries(_bias(edges, bias, v))
     return _from_scores(edges, scores, v, dropout, edge_value, return_weights)

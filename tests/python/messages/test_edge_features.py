@@ -281,3 +281,28 @@ def test_an_index_edited_in_place_is_reported(reduce, device):
     x = torch.ones(3, 2, device=device)
     with raises_fault(IndexError, r"col\[1\] is 3"):
         aggregate(adj, x, x, reduce=reduce)
+
+
+@pytest.mark.parametrize("name", ["score_row", "score_col", "bias", "edge_value", "att", "weight"])
+def test_a_complex_operand_is_refused_rather_than_cast(name):
+    edges, v = SortedEdges(torch.tensor([[0, 1], [1, 0]]), (2, 2)), randn(2, 3)
+    operands = {"score_row": randn(2), "score_col": randn(2), "bias": randn(2), "edge_value": v}
+    calls = {
+        "att": lambda: gatv2_attention(edges, v, v, randn(3) * 1j, v),
+        "weight": lambda: aggregate(edges, v, v, edge_weight=randn(2) * 1j),
+        "other": lambda: gat_attention(edges, v=v, **operands | {name: operands[name] * 1j}),
+    }
+    with pytest.raises(ValueError, match=f"{name}.* complex"):
+        calls.get(name, calls["other"])()
+
+
+@pytest.mark.parametrize("combine", ["add", "mul"])
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
+@pytest.mark.parametrize("special", [-torch.inf, torch.inf])
+def test_relu_of_an_infinite_message(combine, reduce, special, device):
+    edges = SortedEdges(torch.tensor([[0, 1], [0, 0]], device=device), (2, 1))
+    x = torch.full((2, 19), 2.0, device=device, requires_grad=True)
+    edge_attr = torch.tensor([[special], [3.0]], device=device).repeat(1, 19)
+    messages = (x + edge_attr if combine == "add" else x * edge_attr).relu()
+    expected = getattr(messages, reduce.replace("max", "amax"))(0, keepdim=True)
+    torch.testing.assert_close(aggregate(edges, x, edge_attr, combine, True, reduce), expected)
