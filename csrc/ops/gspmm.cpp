@@ -1,4 +1,4 @@
-// Entry products, which core/problems/gspmm.h defines, and the winners among messages.
+// g-SpMM, which core/problems/gspmm.h defines, and the argmax among messages.
 
 #include "ops/call.h"
 #include "ops/registry.h"

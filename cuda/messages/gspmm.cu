@@ -1,4 +1,4 @@
-// Entry products. A sum over rows is a pass of a head walk. The other targets have a result for
+// g-SpMM. A sum over rows is a pass of a head walk. The other targets have a result for
 // each entry, so there a group of lanes takes one head of a batch of consecutive entries.
 #include "cuda/kernels.h"
 #include "cuda/messages/head_packs.cuh"

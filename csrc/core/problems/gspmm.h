@@ -1,11 +1,11 @@
-// Products of node and edge features over the entries of a pattern. For each head h, feature d, and
+// g-SpMM of node and edge features over the entries of a pattern. For each head h, feature d, and
 // entry e in row i and column j, whose edge is p:
 //
 //   z     argument.row[i] + argument.column[j] + argument.edge[p], where the last may multiply
 //   term  weights[e, h] * factors.row[i] * factors.column[j] * factors.edge[p] * activation(z)
 //
 // Any operand may be absent. The terms are summed onto a target, and the derivative in any operand
-// is again such a product. So this one problem serves messages with edge features, the scores of
+// is again a g-SpMM. So this one problem serves messages with edge features, the scores of
 // GATv2 and all their derivatives, and stores no term unless the edges are the target.
 //
 // Floating types only. Slices are heads, which are adjacent in a row or all the same one.
@@ -151,7 +151,7 @@ struct MessageArgmax {
   bool largest = true;
   int64_t* out = nullptr;  // (rows, width)
 
-  // The winner is the message with the highest rank.
+  // The argmax is the message with the highest rank.
   template <class Acc>
   FS_INLINE Acc rank(Acc of_node, Acc of_edge) const {
     const Acc message = edge_multiplies ? of_node * of_edge : of_node + of_edge;

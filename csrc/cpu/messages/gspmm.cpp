@@ -1,4 +1,4 @@
-// An entry product as a pass of a HeadWalk, which finds each entry's weights and edge.
+// A g-SpMM as a pass of a HeadWalk, which finds each entry's weights and edge.
 #include "cpu/instruction_set.h"
 #include "cpu/kernels.h"
 #include "cpu/messages/head_walk.h"

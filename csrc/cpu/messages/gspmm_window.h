@@ -1,4 +1,4 @@
-// The interface of the inner loop of an entry product.
+// The interface of the inner loop of a g-SpMM.
 #pragma once
 
 #include "core/problems/gspmm.h"

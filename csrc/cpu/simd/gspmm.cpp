@@ -1,4 +1,4 @@
-// The inner loop of an entry product. Which operands are present is decided by branches, each of
+// The inner loop of a g-SpMM. Which operands are present is decided by branches, each of
 // which serves four registers and always goes the same way.
 #include "cpu/messages/gspmm_window.h"
 #include "cpu/simd/chains.h"
