@@ -54,7 +54,7 @@ def _calls(name: str, setting: Setting, dtype: torch.dtype = torch.float32) -> T
             lambda: gradient(sum_of),
         ),
         "to_dense": Tiny(
-            adj.to_dense, lambda: value.new_zeros(SIZE, SIZE).index_put_((row, col), value)
+            adj.to_dense, lambda: value.new_zeros(SIZE, SIZE).index_put_((row, col), value, True)
         ),
         "tuple spmm": Tiny(
             lambda: fs.spmm(index, value, SIZE, SIZE, x), lambda: product(index[0], index[1])

@@ -49,7 +49,7 @@ def scale(matrix: Matrix, number: Any, in_place: bool) -> Matrix:
     # torch would wrap a whole number into the dtype of the values.
     if isinstance(number, Tensor):
         value = value.to(lossless_dtype(value, number))
-    elif isinstance(number, numbers.Integral):
+    elif isinstance(number, numbers.Integral) and not value.is_floating_point():
         value = value.to(dtype_holding(int(number), value.dtype))
     if in_place and torch.result_type(value, number) == value.dtype:
         return matrix.with_value(value.mul_(number))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .._ops.gather import take
-from .._ops.indices import checked_index, inspect_pattern
+from .._ops.indices import checked_index, flatten_index, inspect_pattern
 from .._runtime.arguments import integer, largest, require_tensor
 from .._runtime.modes import can_read
 from .._scatter.scatter import scatter_sum
@@ -54,14 +54,13 @@ def to_dense(matrix: Matrix, dtype: torch.dtype | None) -> Tensor:
     num_rows, num_cols = matrix.plan.sizes
     value, shape = values_or_ones(matrix, dtype), matrix.sizes()
     is_16_bit = value.is_floating_point() and value.element_size() == 2  # these add in float32
-    is_direct = value.is_cpu and can_read(value) and not is_16_bit
-    if not is_direct:
-        matrix = in_full_order(matrix.with_value(value))
-        value = values_or_ones(matrix, dtype)
+    if value.is_cpu and can_read(value) and not is_16_bit:
+        flat = flatten_index(matrix.plan.col, 0, num_cols).add_(matrix.plan.row(), alpha=num_cols)
+        zeros = value.new_zeros([num_rows * num_cols] + shape[2:])  # noqa: RUF005
+        return zeros.index_add_(0, flat, value).view(shape)
+    matrix = in_full_order(matrix.with_value(value))
+    value = values_or_ones(matrix, dtype)
     row, col = checked_index(matrix.plan.row(), num_rows), checked_index(matrix.plan.col, num_cols)
-    if is_direct:
-        flat = value.new_zeros([num_rows * num_cols] + shape[2:])  # noqa: RUF005
-        return flat.index_add_(0, col.add_(row, alpha=num_cols), value).view(shape)
     # No size depends on the contents. The last entry of a position gets its sum, and the others go
     # to an added row.
     is_last = differs_from_next(row, col)

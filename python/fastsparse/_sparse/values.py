@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -28,7 +30,7 @@ def _holds(dtype: torch.dtype, number: float) -> bool:
         (torch.int64, -(2.0**63), 2.0**63),
     ]:
         if dtype == whole:
-            return number >= low and number < end and number % 1 == 0
+            return number >= low and number < end and math.floor(number) == number
     return True
 
 

@@ -131,6 +131,9 @@ def operands_match():
     value, rows = small_integers(150), problem.rows
     halved = problem.sharded(value / 2) @ torch.ones(SIZE, dtype=torch.int64)[rows]
     torch.testing.assert_close(halved, problem.dense(value / 2).sum(1)[rows])
+    bright = problem.sharded(None).matmul(torch.full((SIZE,), 200, dtype=torch.uint8)[rows], "mean")
+    has_entries = problem.entries.row.bincount(minlength=SIZE)[rows] > 0
+    assert_matches(bright, 200 * has_entries)
     for dtype in torch.float32, torch.float16, torch.bfloat16, torch.int64:
         adj = problem.sharded(
             value if dtype.is_floating_point else value.long(), check_operands=False

@@ -18,6 +18,7 @@ from torch import Tensor
 
 import fastsparse
 from fastsparse import SparseTensor
+from fastsparse._ops import diagonal as operators
 
 T = torch.tensor
 pytestmark = pytest.mark.filterwarnings("error:.*values")
@@ -110,16 +111,16 @@ def test_a_number_that_a_fixed_dtype_cannot_hold_is_refused(number, dtype):
     adj = SparseTensor.eye(2, dtype=dtype)
     with pytest.raises(ValueError, match="cannot hold"):
         adj.fill_value(number, dtype)
-    with pytest.raises(RuntimeError, match="cannot hold"):
-        torch.ops.fastsparse.fill_diag(*adj.csr(), 2, 0, number)
+    with pytest.raises(ValueError, match="cannot hold"):
+        operators.fill_diag(*adj.csr(), 2, 0, number)
 
 
 def test_the_operators_drop_no_diagonal():
     pattern = SparseTensor.eye(2, has_value=False).csr()
-    with pytest.raises(RuntimeError, match="value is None"):
-        torch.ops.fastsparse.fill_diag(*pattern, 2, 0, 2.0)
-    with pytest.raises(RuntimeError, match="value is None"):
-        torch.ops.fastsparse.set_diag(*pattern, 2, 0, T([2.0, 3.0]))
+    with pytest.raises(ValueError, match="value is None"):
+        operators.fill_diag(*pattern, 2, 0, 2.0)
+    with pytest.raises(ValueError, match="value is None"):
+        operators.set_diag(*pattern, 2, 0, T([2.0, 3.0]))
 
 
 @pytest.mark.parametrize("wide", [T([[300]]), T([[-3]], dtype=torch.int8)], ids=["int64", "int8"])
@@ -257,3 +258,15 @@ def test_recorded_programs_agree(how):
     torch.testing.assert_close(*results)
     losses = [sum(out.square().sum() for out in result) for result in results]
     torch.testing.assert_close(*(torch.autograd.grad(loss, args[1:]) for loss in losses))
+
+
+def test_a_compiled_diagonal_follows_a_number_that_changes():
+    adj = SparseTensor.eye(2, dtype=torch.int8)
+    diagonal = torch.compile(
+        lambda number: adj.fill_diag(number).get_diag(),
+        fullgraph=True,
+        dynamic=True,
+        backend="aot_eager",
+    )
+    for number in 2.0, 2.5, 300.0, 3.0:
+        assert diagonal(number).tolist() == [number, number]
