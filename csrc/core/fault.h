@@ -17,6 +17,8 @@ struct Fault {
     kSingular,   // a cell whose periodic vectors are not independent
     kFarAway,    // a position too many cells from the origin for a shift
     kBadGrid,    // an axis that has no positive size, or too many cells
+    kOffGrid,    // a point in no cell of a grid, along the axis `value`
+    kLoneBatch,  // an example other than 0, where the other side of a search has no batch
     kBadWeight,  // a weight that is no probability, even in proportion
     kUntimely,   // a sampled entry that is later than its seed
   };
@@ -40,7 +42,13 @@ inline std::string describe(const Fault& fault) {
       return item + " lies 2^28 or more cells from the origin, which is too far for a shift";
     case Fault::Kind::kBadGrid:
       return item + " must be positive, and leave fewer than 2^62 cells between a finite start " +
-             "and end, or any point";
+             "and end";
+    case Fault::Kind::kOffGrid:
+      return item + " lies outside the grid along axis " + std::to_string(fault.value) +
+             "; widen start and end, leave them out, or clamp the points";
+    case Fault::Kind::kLoneBatch:
+      return item + " is " + std::to_string(fault.value) +
+             ", but the other side has no batch; give a batch, or pointers, for both x and y";
     case Fault::Kind::kBadWeight:
       return item + " must be finite and at least 0, as must the sum of its row";
     case Fault::Kind::kUntimely:

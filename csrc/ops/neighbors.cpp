@@ -30,14 +30,24 @@ void require_same_space(const Call& call, const Tensor& x, const Tensor& y) {
                ", but their points must be equally wide");
 }
 
+// Whether one side of a search confines the other to example 0.
+bool lacks_batch(const Tensor& points, const OptionalTensor& batch) {
+  return !batch && points.numel() > 0;
+}
+
 std::tuple<Tensor, Tensor> neighbors(const Tensor& x, const OptionalTensor& y,
                                      const OptionalTensor& batch_x, const OptionalTensor& batch_y,
                                      int64_t most, std::optional<double> radius, bool skips_own,
                                      bool by_index, bool queries_first) {
   Call call(radius ? "radius" : "knn", x, "x");
   require_radius(call, radius.value_or(0));
-  const Points points = checked_points(call, x, "x", batch_x, y ? "batch_x" : "batch");
-  const Points queries = y ? checked_points(call, *y, "y", batch_y, "batch_y") : points;
+  const bool has_sides = y || batch_y;
+  const Tensor& other = y ? *y : x;
+  const Points points = checked_points(call, x, "x", batch_x, has_sides ? "batch_x" : "batch",
+                                       has_sides && lacks_batch(other, batch_y));
+  const Points queries =
+      has_sides ? checked_points(call, other, "y", batch_y, "batch_y", lacks_batch(x, batch_x))
+                : points;
   if (y) require_same_space(call, x, *y);
   PairTensor result(call, queries_first);
   Tensor pointers = search(call,
@@ -54,8 +64,8 @@ std::tuple<Tensor, Tensor> neighbors(const Tensor& x, const OptionalTensor& y,
 Tensor nearest(const Tensor& x, const Tensor& y, const OptionalTensor& batch_x,
                const OptionalTensor& batch_y) {
   Call call("nearest", x, "x");
-  const Points queries = checked_points(call, x, "x", batch_x, "batch_x");
-  const Points points = checked_points(call, y, "y", batch_y, "batch_y");
+  const Points queries = checked_points(call, x, "x", batch_x, "batch_x", lacks_batch(y, batch_y));
+  const Points points = checked_points(call, y, "y", batch_y, "batch_y", lacks_batch(x, batch_x));
   require_same_space(call, x, y);
   PairTensor result(call, false);
   search(call, {.points = points, .queries = queries, .most = 1, .radius = INFINITY}, result);
@@ -120,8 +130,18 @@ std::tuple<Tensor, Tensor, Tensor> periodic_neighbors(const Tensor& pos, const T
                       batch ? listed.batch.as_input("batch") : IndexArray{}};
   atoms.data = listed.wrapped;
   PairTensor result(call, queries_first);
-  Tensor pointers =
-      search(call, {images, atoms, most, radius, skips_own, listed.own, true}, result);
+  const double inner = radius * (1 - kCutoffMargin);
+  Tensor pointers = search(call,
+                           {.points = images,
+                            .queries = atoms,
+                            .most = most,
+                            .radius = radius * (1 + kCutoffMargin),
+                            .skips_own = skips_own,
+                            .own = listed.own,
+                            .by_index = true,
+                            .cutoff = {inner * inner, radius, counted.atoms.row<double>(0),
+                                       lattices, counted.boxes, listed.images}},
+                           result);
   Tensor shifts = call.empty({result.count(), 3}, ScalarType::Int);
   call.run(ResolveImages{result.pairs(), result.count(), listed.images, counted.boxes,
                          static_cast<int32_t*>(shifts.mutable_data_ptr())});

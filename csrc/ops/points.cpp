@@ -3,7 +3,7 @@
 namespace fastsparse::ops {
 
 Points checked_points(Call& call, const Tensor& tensor, const char* name,
-                      const OptionalTensor& batch, const char* batch_name) {
+                      const OptionalTensor& batch, const char* batch_name, bool is_one_example) {
   const ScalarType type = tensor.scalar_type();
   call.require(type == ScalarType::Float || type == ScalarType::Double, name, " has dtype ", type,
                ", but it must be float32 or float64");
@@ -16,7 +16,7 @@ Points checked_points(Call& call, const Tensor& tensor, const char* name,
       type == ScalarType::Double,    name,           call.indices(batch, batch_name)};
   call.require(!batch || points.batch.size == points.count, batch_name, " has ", points.batch.size,
                " elements, but ", name, " has ", points.count, " rows");
-  call.run(InspectPoints{points});
+  call.run(InspectPoints{points, is_one_example});
   return points;
 }
 

@@ -5,9 +5,10 @@
 
 namespace fastsparse::ops {
 
-// Checks the shapes, and has the device check the contents.
+// Checks the shapes, and has the device check the contents, as InspectPoints says.
 Points checked_points(Call& call, const Tensor& tensor, const char* name,
-                      const OptionalTensor& batch, const char* batch_name);
+                      const OptionalTensor& batch, const char* batch_name,
+                      bool is_one_example = false);
 
 // A search's result: (2, pairs), with the queries in the row that `queries_first` says.
 class PairTensor final : public PairAllocator {

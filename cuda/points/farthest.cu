@@ -1,6 +1,7 @@
 // Farthest point sampling, with a block for each example. A large one is cut into buckets, which
 // are the nodes of one level of its tree. Each bucket knows its farthest point, and a new sample
-// that is no nearer to the bucket than that changes nothing inside it.
+// that is no nearer to the bucket than that changes nothing inside it. A point that has been taken
+// gets the distance -1, so that even a duplicate of it is preferred.
 #include "cuda/faults.cuh"
 #include "cuda/kernels.h"
 #include "cuda/points/point_tree.cuh"
@@ -37,9 +38,10 @@ FS_DEVICE Candidate<Real> farthest_in_warp(Candidate<Real> own) {
 
 // Takes the sample into account at every `step`th position. Returns the farthest of those.
 template <class Real>
-FS_DEVICE Candidate<Real> update_points(const Sampling<Real>& sampling, const Real* sample,
+FS_DEVICE Candidate<Real> update_points(const Sampling<Real>& sampling, int64_t chosen,
                                         bool is_first, Span positions, int step) {
   const PointTree<Real>& tree = sampling.tree;
+  const Real* sample = sampling.problem.points.template row<Real>(chosen);
   Candidate<Real> farthest{-1, kNoPoint};
   for (int64_t position = positions.begin; position < positions.end; position += step) {
     const Real* point = tree.point(position);
@@ -48,8 +50,10 @@ FS_DEVICE Candidate<Real> update_points(const Sampling<Real>& sampling, const Re
       sum = tree.plus_square(sum, point[axis * kLeafPoints] - sample[axis]);
     }
     sum = lesser(is_first ? kInfinite<Real> : sampling.distances[position], sum);
+    const int32_t index = tree.indices[position];
+    if (index == chosen) sum = -1;
     sampling.distances[position] = sum;
-    farthest = farther(farthest, {sum, tree.indices[position]});
+    farthest = farther(farthest, {sum, index});
   }
   return farthest;
 }
@@ -57,9 +61,10 @@ FS_DEVICE Candidate<Real> update_points(const Sampling<Real>& sampling, const Re
 // Buckets that follow each other tend to be reached together, and so go to different warps. Each
 // bucket, and each point, stays with one thread.
 template <class Real>
-FS_DEVICE Candidate<Real> update_buckets(const Sampling<Real>& sampling, const Real* sample,
+FS_DEVICE Candidate<Real> update_buckets(const Sampling<Real>& sampling, int64_t chosen,
                                          bool is_first, Span cloud) {
   const PointTree<Real>& tree = sampling.tree;
+  const Real* sample = sampling.problem.points.template row<Real>(chosen);
   const int level = tree.num_levels - 1;
   const int64_t size = int64_t{kLeafPoints} << level;
   const int64_t end = ceil_div(cloud.end, size);
@@ -68,15 +73,15 @@ FS_DEVICE Candidate<Real> update_buckets(const Sampling<Real>& sampling, const R
   const int64_t warp = warp_index() % kWarps;
   for (int64_t first = cloud.begin / size + warp; first < end; first += kThreads) {
     const int64_t own = first + int64_t{lane_index()} * kWarps;
-    const bool is_reached =
-        own < end && (is_first || tree.distance_to_box(tree.node(level, own * size), sample, 1) <
-                                      buckets[own].distance);
+    const bool is_reached = own < end && (is_first || buckets[own].index == chosen ||
+                                          tree.distance_to_box(tree.node(level, own * size), sample,
+                                                               1) < buckets[own].distance);
     for (Lanes left = lanes_where(is_reached); left.any(); left.bits &= left.bits - 1) {
       const int64_t bucket = first + int64_t{left.first()} * kWarps;
       const Span positions{greater(bucket * size, cloud.begin) + lane_index(),
                            lesser((bucket + 1) * size, cloud.end)};
       const Candidate<Real> of_bucket =
-          farthest_in_warp(update_points(sampling, sample, is_first, positions, kWarpSize));
+          farthest_in_warp(update_points(sampling, chosen, is_first, positions, kWarpSize));
       if (bucket == own) buckets[own] = of_bucket;
     }
     if (own < end) farthest = farther(farthest, buckets[own]);
@@ -98,11 +103,10 @@ __global__ __launch_bounds__(kThreads) void sample_kernel(Sampling<Real> samplin
   for (int64_t i = 0;; ++i) {
     if (threadIdx.x == 0) problem.out[part.begin + i] = chosen;
     if (i + 1 == part.size()) return;
-    const Real* sample = problem.points.row<Real>(chosen);
     Candidate<Real> farthest =
         farthest_in_warp(sampling.tree.num_levels > 0
-                             ? update_buckets(sampling, sample, i == 0, cloud)
-                             : update_points(sampling, sample, i == 0,
+                             ? update_buckets(sampling, chosen, i == 0, cloud)
+                             : update_points(sampling, chosen, i == 0,
                                              {cloud.begin + threadIdx.x, cloud.end}, kThreads));
     if (lane_index() == 0) of_warps[i % 2][threadIdx.x / kWarpSize] = farthest;
     __syncthreads();

@@ -120,7 +120,13 @@ FS_DEVICE void visit_candidates(const Search<Real>& search, int64_t position, Si
       const int i = __ffs(static_cast<int>(lanes)) - 1;
       const Candidate<Real> candidate{near[i][threadIdx.x], tree.indices[first + i]};
       const bool is_eligible = in_range(first + i - example.begin, example.size());
-      if (is_eligible && candidate.index != skipped && candidate < sink.bound) sink.take(candidate);
+      if (!(is_eligible && candidate.index != skipped && candidate < sink.bound)) continue;
+      if constexpr (sizeof(Real) == 8) {
+        const ImageCutoff& cutoff = search.problem.cutoff;
+        const bool is_unsure = candidate.distance > cutoff.surely_inside;
+        if (is_unsure && !is_inside(cutoff, query, candidate.index)) continue;
+      }
+      sink.take(candidate);
     }
   }
 }

@@ -58,6 +58,7 @@ void add_scanned_samples(const Cloud& cloud, Span example, int64_t count, Indice
   Numbers distances(example.size(), INFINITY);
   for (int64_t i = 0; i < count; ++i) {
     samples.push_back(example.begin + (std::ranges::max_element(distances) - distances.begin()));
+    distances[samples.back() - example.begin] = -1;
     for (int64_t j = 0; j < example.size(); ++j) {
       distances[j] =
           std::min(distances[j], cloud.distance(example.begin + j, cloud, samples.back()));
@@ -163,7 +164,8 @@ TEST_P(PointsTest, FarthestPointsEqualAScan) {
   const Indices sizes{1, 0, 70, 4200, 9};
   const Indices counts{1, 0, 70, 50, 0};
   for (const auto& [width, dtype] : {std::pair{3, DType::kFloat32}, {2, DType::kFloat64}}) {
-    const Cloud cloud = random_cloud(sizes, width, 5);
+    // The plane has only 9 positions, so most of its samples are duplicates.
+    const Cloud cloud = random_cloud(sizes, width, width == 3 ? 5 : 1);
     Indices expected;
     for (int64_t i = 0, begin = 0; i < std::ssize(sizes); begin += sizes[i++]) {
       add_scanned_samples(cloud, {begin, begin + sizes[i]}, counts[i], expected);

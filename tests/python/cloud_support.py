@@ -38,6 +38,7 @@ def scanned_samples(x, count, first=0):
     samples, distances = [first], torch.full([len(x)], torch.inf, dtype=torch.float64)
     while len(samples) < count:
         distances = distances.minimum(squared_distances(x, x[samples[-1], None])[0])
+        distances[samples[-1]] = -1
         samples.append(int(distances.argmax()))
     return torch.tensor(samples[:count], dtype=torch.int64)
 

@@ -4,8 +4,8 @@
 
 namespace fastsparse {
 
-// The cell of a regular grid that holds each point, with axis 0 varying fastest. Cells are counted
-// from `start` and towards zero, and a point outside the grid is not clamped.
+// The cell of a regular grid that holds each point, with axis 0 varying fastest. The cells run
+// from `start` up to the one that holds `end`. A point in none of them is a fault.
 struct GridCells {
   Points points;
   // One number for each axis, of the points' type.
@@ -27,20 +27,34 @@ struct GridCells {
   template <class Real, class Faults>
   FS_INLINE int64_t cell_of(int64_t point, Faults& faults) const {
     constexpr double kMostCells = 0x1p62;
+    constexpr double kLongAxis = 0x1p16;  // where float32 begins to blur the cells
+    constexpr double kSlack = 0x1p-10;    // for a start that was rounded, in cells
     int64_t cell = 0;
     int64_t stride = 1;
     for (int64_t axis = 0; axis < points.width; ++axis) {
       const Real side = static_cast<const Real*>(sizes)[axis];
       const Real origin = static_cast<const Real*>(start)[axis];
-      const Real last = (static_cast<const Real*>(end)[axis] - origin) / side;
-      const Real own = (points.row<Real>(point)[axis] - origin) / side;
-      const double extent = 1.0 + greater(last, -last) + greater(own, -own) / 2;
-      if (!(side > 0 && extent * static_cast<double>(greater(stride, -stride)) < kMostCells)) {
+      const Real limit = static_cast<const Real*>(end)[axis];
+      const Real position = points.row<Real>(point)[axis];
+      double last = (limit - origin) / side;
+      double own = (position - origin) / side;
+      if (last > kLongAxis) {
+        last = (double{limit} - origin) / side;
+        own = (double{position} - origin) / side;
+      }
+      if (!(side > 0 && (1 + greater(last, -last)) * static_cast<double>(stride) < kMostCells)) {
         faults.report(Fault{Fault::Kind::kBadGrid, sizes_name, axis});
         return 0;
       }
-      cell = plus(cell, times(static_cast<int64_t>(own), stride));
-      stride *= static_cast<int64_t>(last) + 1;
+      const int64_t count = static_cast<int64_t>(last) + 1;
+      const bool is_on_grid =
+          own > -kSlack && own < kMostCells && static_cast<int64_t>(own) < count;
+      if (!is_on_grid) {
+        faults.report(Fault{Fault::Kind::kOffGrid, points.name, point, axis});
+        return 0;
+      }
+      cell += static_cast<int64_t>(own) * stride;
+      stride *= count;
     }
     return cell;
   }

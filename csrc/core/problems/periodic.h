@@ -16,6 +16,7 @@ struct Vector3 {
   static FS_INLINE Vector3 at(const double* from) { return {from[0], from[1], from[2]}; }
 
   FS_INLINE Vector3 operator+(Vector3 b) const { return {x + b.x, y + b.y, z + b.z}; }
+  FS_INLINE Vector3 operator-(Vector3 b) const { return {x - b.x, y - b.y, z - b.z}; }
   FS_INLINE Vector3 operator*(double factor) const { return {x * factor, y * factor, z * factor}; }
   FS_INLINE double dot(Vector3 b) const { return x * b.x + y * b.y + z * b.z; }
   FS_INLINE Vector3 cross(Vector3 b) const {
@@ -92,6 +93,28 @@ struct ImageBox {
   int32_t home[3];  // the shift into the cell itself
   int32_t cell;
 };
+
+// The positions of images are rounded, so a search sees a pair's two directions at slightly
+// different distances. Pairs within this share of the radius are left to `is_inside`.
+inline constexpr double kCutoffMargin = 0x1p-11;
+
+// Whether `pos[j] - pos[i] + shift @ cell` is shorter than the radius. The reverse pair negates
+// every term exactly, and so gets the same answer. Explicit fmas leave compilers nothing to fuse.
+FS_INLINE bool is_inside(const ImageCutoff& cutoff, int64_t query, int64_t neighbor) {
+  const Image& image = cutoff.images[neighbor];
+  const ImageBox& box = cutoff.boxes[query];
+  Vector3 offset;
+  FS_UNROLL
+  for (int a = 0; a < 3; ++a) {
+    const Vector3 step = cutoff.lattices[box.cell].axes[a].step;
+    const double shift = image.shift[a] - box.home[a];
+    offset = {fma(shift, step.x, offset.x), fma(shift, step.y, offset.y),
+              fma(shift, step.z, offset.z)};
+  }
+  const Vector3 v = Vector3::at(cutoff.atoms + int64_t{3} * image.atom) -
+                    Vector3::at(cutoff.atoms + 3 * query) + offset;
+  return sqrt(fma(v.z, v.z, fma(v.y, v.y, v.x * v.x))) < cutoff.radius;
+}
 
 struct CountImages {
   static constexpr double kMostSteps = 1 << 28;

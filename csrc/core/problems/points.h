@@ -58,6 +58,7 @@ struct Points {
 // wait before they rely on a batch, which raises its fault.
 struct InspectPoints {
   Points points;
+  bool is_one_example = false;  // as the points that they are paired with have no batch
 
   FS_INLINE int64_t size() const { return points.count; }
 
@@ -69,6 +70,10 @@ struct InspectPoints {
     if (point > 0 && points.example(point) < points.example(point - 1)) {
       faults.report(Fault{Fault::Kind::kUnsorted, points.batch.name, point, points.example(point),
                           points.example(point - 1)});
+    }
+    if (is_one_example && points.example(point) != 0) {
+      faults.report(
+          Fault{Fault::Kind::kLoneBatch, points.batch.name, point, points.example(point)});
     }
   }
 };
@@ -87,6 +92,21 @@ class PairAllocator {
   ~PairAllocator() = default;
 };
 
+struct Image;
+struct ImageBox;
+struct Lattice;
+
+// For a search among periodic images, in float64: a pair whose squared distance is above
+// `surely_inside` counts only if `is_inside` of periodic.h says so.
+struct ImageCutoff {
+  double surely_inside = kInfinite<double>;
+  double radius = 0;
+  const double* atoms = nullptr;
+  const Lattice* lattices = nullptr;
+  const ImageBox* boxes = nullptr;
+  const Image* images = nullptr;
+};
+
 // For each query in turn, the `most` nearest points of its example that lie within `radius`.
 struct NeighborSearch {
   Points points;
@@ -98,6 +118,7 @@ struct NeighborSearch {
   bool by_index = false;          // the order of a query's pairs, which is otherwise near to far
   int64_t* first_pair = nullptr;  // queries.count + 1 pointers
   PairAllocator* result = nullptr;
+  ImageCutoff cutoff;
 
   // The index of no point if none is left out.
   FS_INLINE int32_t skipped(int64_t query) const {
@@ -106,8 +127,8 @@ struct NeighborSearch {
   }
 };
 
-// Farthest point sampling of each example. After the first, a sample is the point whose distance to
-// the nearest earlier sample is greatest, and of several such the first.
+// Farthest point sampling of each example. After the first, a sample is the point, of those not yet
+// taken, whose distance to the nearest sample is greatest, and of several such the first.
 struct FarthestPoints {
   Points points;                  // not empty, unless there are no samples
   Csr samples;                    // the part of `out` that each example fills

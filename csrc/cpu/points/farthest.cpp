@@ -13,6 +13,16 @@ namespace {
 // Below this, ordering the points costs more than the pruning saves.
 constexpr int64_t kLeastSamplesForOrder = 48;
 
+// Once only duplicates of samples are left, the inner loops repeat a point. All the others are then
+// equally far, so those not yet taken follow in order.
+void replace_repeats(int64_t* samples, int64_t count, Span cloud, bool* is_taken) {
+  std::fill_n(is_taken + cloud.begin, cloud.size(), false);
+  for (int64_t i = 0, next = cloud.begin; i < count; ++i) {
+    while (is_taken[samples[i]] && next < cloud.end) samples[i] = next++;
+    is_taken[samples[i]] = true;
+  }
+}
+
 template <class Real>
 void sample(Context& context, const FarthestPoints& problem, const std::vector<TreePlan>& plans,
             const std::vector<Span>& parts) {
@@ -33,6 +43,7 @@ void sample(Context& context, const FarthestPoints& problem, const std::vector<T
   auto* distances = context.scratch().allocate<Real>(num_lanes);
   auto* farthest_distances = context.scratch().allocate<Real>(num_boxes);
   auto* farthest_indices = context.scratch().allocate<int32_t>(num_boxes);
+  auto* is_taken = context.scratch().allocate<bool>(problem.points.count);
 
   const FarthestKernels& kernels = *simd_kernels().farthest;
   const int64_t num_trees = std::ssize(trees);
@@ -43,6 +54,7 @@ void sample(Context& context, const FarthestPoints& problem, const std::vector<T
                                 distances + (trees[i].indices - first.indices),
                                 farthest_distances + first_box, farthest_indices + first_box,
                                 problem.out + parts[i].begin, parts[i].size()});
+      replace_repeats(problem.out + parts[i].begin, parts[i].size(), plans[i].points, is_taken);
     }
   });
 }

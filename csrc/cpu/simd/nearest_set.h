@@ -4,6 +4,7 @@
 // vectors, and now and then sorted by counting, for each, how many others precede it.
 #pragma once
 
+#include "core/problems/periodic.h"
 #include "cpu/simd/point_lanes.h"
 
 namespace fastsparse::cpu::FS_ISA {
@@ -67,7 +68,13 @@ class NearestSet {
   }
 
   FS_INLINE void offer(Values distances, Integers indices) {
-    const unsigned chosen = lane_bits(admits(distances, indices) & (indices != own_));
+    unsigned chosen = lane_bits(admits(distances, indices) & (indices != own_));
+    if constexpr (std::is_same_v<Real, double>) {
+      const ImageCutoff& cutoff = run_->problem->cutoff;
+      if ((chosen & lane_bits(distances > cutoff.surely_inside)) != 0) [[unlikely]] {
+        chosen = those_inside(cutoff, query_, indices, chosen);
+      }
+    }
     store_selected(bits_ + count_, Integers(distances), chosen);
     store_selected(indices_ + count_, indices, chosen);
     count_ += count_of(chosen);
@@ -107,6 +114,15 @@ class NearestSet {
   FS_INLINE void set_bound(Integer bits, Integer index) {
     bound_bits_ = Integers{} + bits;
     bound_index_ = Integers{} + index;
+  }
+
+  [[gnu::noinline]] static unsigned those_inside(const ImageCutoff& cutoff, int64_t query,
+                                                 Integers indices, unsigned chosen) {
+    for (unsigned left = chosen; left != 0; left &= left - 1) {
+      const int lane = __builtin_ctz(left);
+      if (!is_inside(cutoff, query, indices[lane])) chosen ^= 1U << lane;
+    }
+    return chosen;
   }
 
   // Brings the `most` nearest to the front, in order.

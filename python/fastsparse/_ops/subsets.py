@@ -16,9 +16,14 @@ from .registration.library import fake, python_operator
 from .registration.recording import calls_operators
 
 
-def _shares(sizes: Tensor, ratio: Tensor | float) -> Tensor:
-    """In float32, as torch_cluster has it, so 0.3 of 100 is 31."""
-    return (sizes.float() * ratio).ceil().long().minimum(sizes)
+def _shares(sizes: Tensor, ratio: Tensor) -> Tensor:
+    """`ceil(sizes * ratio)`, except that a rounding error in `ratio` adds nothing."""
+    error = torch.finfo(torch.result_type(ratio, 1.0)).eps
+    if ratio.dtype == torch.float64:  # which may have been computed in float32, or in several steps
+        error = torch.finfo(torch.float32).eps if ratio.float().double().equal(ratio) else 2**-40
+    wide = ratio.item() if ratio.numel() == 1 else ratio.flatten().to(sizes.device, torch.float64)
+    product = sizes.double() * wide
+    return torch.maximum((product * (1 - error)).ceil(), (product + 0.5).floor()).long()
 
 
 def _pointers(counts: Tensor) -> Tensor:
@@ -49,15 +54,13 @@ def _fps_kernel(
     if ratio is None:
         counts = sizes.clamp(max=count)
     else:
+        ratio = ratio.cpu()
         ratios = ratio.flatten().tolist()
         if len(ratios) not in (1, len(sizes)):
             raise ValueError(f"ratio has {len(ratios)} elements for {len(sizes)} examples")
         if bad := [each for each in ratios if not 0 <= each <= 1]:
             raise ValueError(f"ratio holds {bad[0]:g}, outside the valid range [0, 1]")
-        counts = _shares(
-            sizes,
-            ratios[0] if len(ratios) == 1 else ratio.flatten().to(sizes.device, torch.float32),
-        )
+        counts = _shares(sizes, ratio)
     total = int(counts.sum())
     # A single cloud is counted on the host, so that nothing waits for a GPU.
     pointers = torch.arange(2, device=src.device) * total if batch is None else _pointers(counts)
@@ -89,7 +92,10 @@ def _fake_fps(
 @python_operator("_sample_edges(Tensor rowptr, Tensor start, float size, Tensor seed) -> Tensor")
 def _sample_edges_kernel(rowptr: Tensor, start: Tensor, size: float, seed: Tensor) -> Tensor:
     degrees = (take(rowptr[1:], start) - take(rowptr[:-1], start)).clamp(min=0).long()
-    counts = _shares(degrees, size) if size <= 1 else degrees.clamp(max=int(min(size, 1 << 62)))
+    if size <= 1:
+        counts = _shares(degrees, torch.tensor(size, dtype=torch.float64, device="cpu"))
+    else:
+        counts = degrees.clamp(max=int(min(size, 1 << 62)))
     total = int(counts.sum())
     return torch.ops.fastsparse._sample_entries(rowptr, start, _pointers(counts), total, seed)
 

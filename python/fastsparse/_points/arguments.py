@@ -14,17 +14,22 @@ def real_dtype(dtype: torch.dtype, is_floating: bool) -> torch.dtype:
 
 
 def as_points(x: Tensor, name: str) -> Tensor:
-    """A float32 or float64 matrix. A vector is one column, and later axes are flattened."""
+    """A float32 or float64 matrix. A vector is one column."""
     require_tensor(x, name)
     if x.dim() == 0 or x.is_complex():
         raise ValueError(f"{name} must hold real coordinates, with a row for each point")
+    if x.dim() > 2:
+        raise ValueError(
+            f"{name} has shape {list(x.shape)}, but it must be [N, D]. Give a stack of clouds as "
+            "one matrix, with a batch that holds each row's cloud"
+        )
     x = x.detach().to(real_dtype(x.dtype, x.is_floating_point()))
-    return x.unsqueeze(1) if x.dim() == 1 else x.flatten(1)
+    return x.unsqueeze(1) if x.dim() == 1 else x
 
 
 def as_point_pair(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     x, y = as_points(x, "x"), as_points(y, "y")
-    if not torch.jit.is_tracing():  # an empty side may have any shape
+    if not torch.jit.is_tracing():  # an empty side may have any width
         if x.size(1) != y.size(1):
             if x.size(0) == 0:
                 x = x.new_empty(0, y.size(1))

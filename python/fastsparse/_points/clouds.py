@@ -15,7 +15,7 @@ def _as_ratio(ratio: Tensor | float | None) -> Tensor:
     if isinstance(ratio, Tensor):
         return ratio.detach()
     share = 0.5 if ratio is None else constant(ratio, "ratio")
-    return torch.full([1], share, dtype=torch.float32, device="cpu")
+    return torch.full([1], share, dtype=torch.float64, device="cpu")
 
 
 def fps(
@@ -29,9 +29,10 @@ def fps(
 ) -> Tensor:
     """Farthest point sampling of each example of src (N, D). Returns rows in the order of choice.
 
-    An example of n points gives `ceil(n * ratio)`, or `min(n, num_points)`. `ratio` is 0.5 by
-    default, and may hold a number for each example. Pointers `ptr` (B + 1,) may stand for the
-    ascending batch (N,). Without `random_start`, an example starts at its first point.
+    An example of n points gives `ceil(n * ratio)` distinct rows, or `min(n, num_points)`. `ratio`
+    is 0.5 by default, and may hold a number for each example; k / n gives k, however it was
+    rounded. Pointers `ptr` (B + 1,) may stand for the ascending batch (N,). Without
+    `random_start`, an example starts at its first point.
 
     >>> fps(torch.tensor([[0.0], [1.0], [4.0], [9.0]]), num_points=3, random_start=False)
     tensor([0, 3, 2])
@@ -62,8 +63,8 @@ def grid_cluster(
 ) -> Tensor:
     """The number of the grid cell that holds each row of pos (N, D), as (N,).
 
-    size (D,) gives a cell's sides. The grid runs from start to end (D,), which default to the
-    bounds of the points. Axis 0 varies fastest, and points outside the grid are not clamped.
+    size (D,) gives a cell's sides. The cells run from start (D,) to the one that holds end (D,),
+    which default to the bounds of the points. Axis 0 varies fastest. A point in no cell is refused.
 
     >>> grid_cluster(torch.tensor([[0.0, 0.0], [7.0, 1.0], [1.0, 6.0]]), torch.tensor([5.0, 5.0]))
     tensor([0, 1, 2])

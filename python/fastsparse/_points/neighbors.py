@@ -25,7 +25,8 @@ def knn(
     """For each row of y (M, D), the k nearest rows of x (N, D) in the same example.
 
     The result is (2, E), with indices into y above indices into x. Queries ascend, and their
-    neighbours go from near to far. batch_x (N,) and batch_y (M,) ascend; batch_size is not needed.
+    neighbours go from near to far. batch_x (N,) and batch_y (M,) ascend, and are given together.
+    batch_size is not needed.
 
     >>> knn(torch.tensor([[0.0], [1.0], [3.0]]), torch.tensor([[2.5]]), 2)
     tensor([[0, 0],

@@ -16,7 +16,8 @@ def _flags(pbc: Tensor | list[bool] | None, cell: Tensor) -> Tensor:
         return torch.ones_like(cell[:, 0], dtype=torch.bool)
     if not isinstance(pbc, Tensor):
         pbc = torch.tensor(pbc)
-    if pbc.numel() not in [1, cell.size(1), cell.size(0) * cell.size(1)]:
+    is_transposed = pbc.dim() > 1 and pbc.numel() > 1 and pbc.size(-1) != cell.size(1)
+    if is_transposed or pbc.numel() not in [1, cell.size(1), cell.size(0) * cell.size(1)]:
         raise ValueError(
             f"pbc has shape {list(pbc.shape)}, but there are {cell.size(0)} cells "
             f"with {cell.size(1)} axes"
@@ -72,7 +73,8 @@ def periodic_radius_graph(
     which of them repeat; by default all do. Atoms may lie outside their cell, and r may exceed it.
 
     Returns an edge_index (2, E) as `radius_graph` does, and int32 shifts (E, D). The vector from a
-    centre i to its neighbour j is `pos[j] - pos[i] + shifts @ cell`.
+    centre i to its neighbour j is `pos[j] - pos[i] + shifts @ cell`. Unless an atom has more than
+    `max_num_neighbors`, each edge (j, i, shift) comes with (i, j, -shift).
 
     >>> periodic_radius_graph(torch.tensor([[0.1], [0.9]]), 0.5, torch.tensor([[1.0]]))
     (tensor([[1, 0],

@@ -90,7 +90,7 @@ def test_the_aliases_appear_only_when_asked_for():
 
 def test_the_aliases_have_submodules_and_operators():
     code = """
-import torch, fastsparse, torch_cluster, torch_spline_conv
+import unittest, torch, fastsparse, torch_cluster, torch_spline_conv
 from torch_cluster.rw import random_walk
 from torch_spline_conv.conv import spline_conv
 assert torch_cluster.knn is fastsparse.knn and spline_conv is fastsparse.spline_conv
@@ -105,6 +105,15 @@ assert ops.grid(x, T([2.0]), None, None).tolist() == [0, 0, 1, 2]
 assert ops.graclus(*ring, None).tolist() == [0, 0]
 assert [t.tolist() for t in ops.random_walk(*ring, T([1]), 2, 1, 1)] == [[[1, 0, 1]], [[1, 0]]]
 assert len(ops.neighbor_sampler(T([0]), ptr, 1, -1.0)) == 1
+assert len(ops.fps(torch.zeros(100, 1), T([0, 100]), T(0.3), True).unique()) == 30
+for call, cause in [
+    (lambda: ops.knn(x, x, ptr, None, 1, False, 1), "other side has no batch"),
+    (lambda: ops.radius(x, x, None, ptr, 1.0, 9, 1), "other side has no batch"),
+    (lambda: ops.fps(x[:, None], ptr, T(0.5), False), "stack of clouds"),
+    (lambda: ops.grid(x, T([2.0]), None, T([1.0])), "outside the grid"),
+]:
+    with unittest.TestCase().assertRaisesRegex(ValueError, cause):
+        call()
 ops = torch.ops.torch_spline_conv
 basis, index = ops.spline_basis(T([[0.25]]), T([2]), T([True]), 1)
 assert ops.spline_weighting(x[1:2], x[1:3, None], basis, index).item() == 1.5

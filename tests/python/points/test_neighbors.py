@@ -1,4 +1,5 @@
 import random
+from functools import partial
 
 import pytest
 import torch
@@ -150,6 +151,48 @@ def test_bad_arguments(device):
     ]:
         with raises_fault(ValueError, message):
             call()
+
+
+@pytest.mark.parametrize("given", ["batch_x", "batch_y"])
+def test_a_batch_for_one_side_must_be_one_example(device, given):
+    x, batch = T([[0.0], [1.0]], device=device), T([0, 1], device=device)
+    for search in (
+        partial(knn, x, x, 1),
+        partial(radius, x, x, 0.5),
+        partial(nearest, x, x),
+        lambda **batches: fastsparse.knn_adj(x, x, 1, **batches).to_dense(),
+        lambda **batches: fastsparse.radius_adj(x, x, 0.5, **batches).to_dense(),
+    ):
+        assert_equal(search(**{given: 0 * batch}), search())
+        with raises_fault(ValueError, rf"{given}\[1\] is 1, but the other side has no batch"):
+            search(**{given: batch})
+
+
+def test_a_batch_y_without_y_is_not_ignored():
+    x, batch = T([[0.0], [1.0], [3.0]]), T([0, 1, 1])
+    assert fastsparse.knn_adj(x, None, 1, batch, batch).coo()[1].tolist() == [2, 1]
+    with pytest.raises(ValueError, match="the other side has no batch"):
+        fastsparse.knn_adj(x, None, 1, batch_y=batch)
+
+
+def test_a_stack_of_clouds_is_refused():
+    stack, flat = torch.rand(4, 1, 3), torch.rand(4, 3)
+    for name, *arguments in [
+        ("knn", stack, flat, 1),
+        ("knn", flat, stack, 1),
+        ("knn_graph", stack, 1),
+        ("knn_adj", stack, None, 1),
+        ("radius", flat, stack, 1.0),
+        ("radius_graph", stack, 1.0),
+        ("radius_adj", stack, flat, 1.0),
+        ("nearest", stack, stack),
+        ("periodic_radius_graph", stack, 1.0, torch.eye(3)),
+        ("periodic_radius_adj", stack, 1.0, torch.eye(3)),
+        ("fps", stack),
+        ("grid_cluster", stack, torch.ones(3)),
+    ]:
+        with pytest.raises(ValueError, match=r"has shape \[4, 1, 3\].*stack of clouds"):
+            getattr(fastsparse, name)(*arguments)
 
 
 def test_a_result_past_the_memory_is_refused():

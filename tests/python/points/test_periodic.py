@@ -1,3 +1,4 @@
+import math
 import random
 
 import pytest
@@ -47,6 +48,76 @@ def test_a_large_cell_equals_ase():
     )
     expected = listed(torch.stack([T(j), T(i)]), T(shifts))
     assert listed(*periodic_radius_graph(pos, 2.5, cell)) == sorted(expected)
+
+
+LATTICES = [
+    [[1, 0, 0], [0, 1, 0], [0, 0, 1]],
+    [[0, 0.5, 0.5], [0.5, 0, 0.5], [0.5, 0.5, 0]],
+    [[-0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0.5, 0.5, -0.5]],
+    [[1, 0, 0], [-0.5, 0.75**0.5, 0], [0, 0, 1.633]],
+    [[1, 0.1, 0.2], [0.3, 0.9, 0], [-0.2, 0.1, 1.1]],
+]
+
+
+def crystal(draw, dtype):
+    """Atoms on special positions, each up to `spread` cells from a distant one; and that spread."""
+    cell = draw.uniform(2, 6) * T(draw.choice(LATTICES), dtype=torch.float64)
+    if draw.random() < 0.5:
+        cell = cell @ torch.linalg.qr(torch.randn(3, 3, dtype=torch.float64)).Q
+    parts, spread = draw.choice([2, 3, 4]), draw.choice([0, 2])
+    sites = torch.randint(parts, (draw.randint(1, 4), 3)).unique(dim=0).double() / parts
+    sites += torch.randint(-spread, spread + 1, sites.shape) + draw.choice([0, 0.137, -300.4])
+    return (sites @ cell).to(dtype), cell.to(dtype), spread
+
+
+def assert_symmetric(edge_index, shifts):
+    assert listed(edge_index, shifts) == sorted(listed(edge_index.flip(0), -shifts))
+
+
+def check_a_shell_at_the_cutoff(draw, dtype, device):
+    pos, cell, spread = crystal(draw, dtype)
+    steps = torch.arange(-3 - 2 * spread, 4 + 2 * spread)
+    shifts = torch.cartesian_prod(steps, steps, steps)
+    gaps = pos.double() - pos.double()[:, None]
+    lengths = (gaps[:, :, None] + shifts.double() @ cell.double()).norm(dim=3)
+    r = draw.choice(lengths[(lengths > 0) & (lengths < 1.5 * cell[0].norm())].tolist())
+
+    def nearer_than(limit):
+        i, j, shift = ((lengths > 0) & (lengths < limit)).nonzero().T
+        return set(map(tuple, listed(torch.stack([j, i]), shifts[shift])))
+
+    pos, cell = pos.to(device), cell.to(device)
+    graph = periodic_radius_graph(pos, r, cell)
+    assert_symmetric(*graph)
+    assert nearer_than(r - 1e-13) <= set(map(tuple, listed(*graph))) <= nearer_than(r + 1e-13)
+    # A pair beyond the cutoff takes no place under a cap.
+    cap = int(graph[0][1].bincount(minlength=1).max())
+    assert listed(*periodic_radius_graph(pos, r, cell, max_num_neighbors=cap)) == listed(*graph)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_shell_at_the_cutoff_leaves_a_graph_symmetric(device, dtype):
+    draw = random.Random(0)
+    for _ in range(60):
+        check_a_shell_at_the_cutoff(draw, dtype, device)
+
+
+def test_large_crystals_in_a_batch_are_symmetric(device):
+    """Their images are enough for a tree."""
+    steps, r = torch.arange(10).double(), 3.61 * 2**0.5
+    sites = 3.61 * torch.cartesian_prod(steps, steps, steps) + 0.7
+    pos, cells = torch.cat([sites, 100 - sites]), 36.1 * torch.eye(3).double().expand(2, 3, 3)
+    pos, cells, batch = (each.to(device) for each in (pos, cells, batch_of([1000, 1000])))
+    edge_index, shifts = periodic_radius_graph(pos, r, cells, batch)
+    assert_symmetric(edge_index, shifts)
+    assert 6 * 2000 < len(shifts) < 18 * 2000
+
+
+@pytest.mark.parametrize("position", [0.0, 1.1, -77.7, 1e7 / 3])
+def test_the_cutoff_is_strict_to_the_bit(device, position):
+    pos, cell = (T([[each]], dtype=torch.float64, device=device) for each in (position, 3.1))
+    assert periodic_radius_graph(pos, 3.1, cell)[1].tolist() == []
+    assert periodic_radius_graph(pos, math.nextafter(3.1, 4), cell)[1].tolist() == [[-1], [1]]
 
 
 def test_the_cap_keeps_the_nearest_images(device):
@@ -104,6 +175,7 @@ def test_bad_arguments(device):
         ((pos, 1.0, pair, batch), IndexError, r"batch\[1\] is 2"),
         ((pos, 1.0, cell[:2, :2]), ValueError, r"cell \[2, 2\]"),
         ((pos, 1.0, cell, None, batch), ValueError, "pbc has shape"),
+        ((pos, 1.0, pair, batch // 2, torch.ones(3, 2)), ValueError, "pbc has shape"),
     ]:
         with raises_fault(error, message):
             periodic_radius_graph(*arguments)

@@ -1,11 +1,13 @@
 """Farthest point sampling, and the cells of a grid."""
 
+import random
+
 import pytest
 import torch
 from cloud_support import assert_equal, batch_of, lattice_points, scanned_samples
 from support import raises_fault
 
-from fastsparse import fps, grid_cluster
+from fastsparse import fps, grid_cluster, neighbor_sampler
 
 T = torch.tensor
 SIZES = [10, 0, 1, 45]
@@ -37,13 +39,51 @@ def test_pruning_is_exact(width):
     assert_equal(samples, scanned_samples(x, 300, int(samples[0])))
 
 
-def test_shares_are_rounded_in_float32():
-    assert len(fps(torch.randn(100, 2, dtype=torch.float64), ratio=0.3)) == 31
+@pytest.mark.parametrize(
+    "divide",
+    [
+        lambda k, n: k / n,
+        lambda k, n: 1 - (n - k) / n,
+        lambda k, n: T(k / n),
+        lambda k, n: T(k / n).item(),
+        lambda k, n: k / T(n),  # which torch rounds twice
+        lambda k, n: k / T(n, dtype=torch.float64),
+    ],
+)
+def test_a_ratio_of_k_over_n_gives_k(divide):
+    x, draw = torch.randn(20_000, 1), random.Random(0)
+    cases = [(draw.randint(1, n), n) for n in range(1, 300)]
+    for k, n in [(30, 100), (768, 20_000), *cases]:
+        assert len(fps(x[:n], ratio=divide(k, n))) == k
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])
+def test_a_ratio_for_each_example_gives_each_k(device, dtype):
+    sizes = torch.arange(30, 70)
+    x, batch = torch.randn(int(sizes.sum()), 2, device=device), batch_of(sizes.tolist()).to(device)
+    rows = fps(x, batch, (3 / sizes.double()).to(device, dtype))
+    assert batch[rows].bincount().tolist() == [3] * 40
+
+
+def test_other_shares_are_rounded_up():
+    x = torch.zeros(1000, 1)
+    for ratio, count in [(1e-30, 1), (0.3 + 1e-9, 301), (T(0.3001), 301), (0, 0), (T(1), 1000)]:
+        assert len(fps(x, ratio=ratio)) == count
+    rowptr = T([0, 100, 107])
+    assert len(neighbor_sampler(T([0, 1]), rowptr, 0.3)) == 30 + 3
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_duplicate_points_are_each_taken_once(device, dtype):
+    x, batch = lattice_points(90, 2, 1).to(device, dtype), batch_of([20, 70]).to(device)
+    rows = fps(x, batch, 1.0).cpu()
+    assert sorted(rows.tolist()) == list(range(90))
+    assert_equal(rows[20:] - 20, scanned_samples(x[20:].cpu(), 70, int(rows[20]) - 20))
 
 
 def test_many_equal_points():
     """A quadratic sampling of these would not end in the tests' time."""
-    assert not fps(torch.zeros(400_000, 3), random_start=False).any()
+    assert_equal(fps(torch.zeros(400_000, 3), random_start=False), torch.arange(200_000))
 
 
 def test_starts_are_uniform_and_follow_the_seed():
@@ -72,11 +112,33 @@ def test_bad_arguments_of_fps(device):
 @pytest.mark.parametrize("bounded", [False, True])
 def test_grid_cells(device, bounded):
     pos, size = lattice_points(70, 3).double(), T([4.0, 0.5, 7.0])
-    start, end = (T([-8.0] * 3), T([9.0] * 3)) if bounded else (pos.amin(0), pos.amax(0))
+    start, end = (T([-22.0] * 3), T([27.0] * 3)) if bounded else (pos.amin(0), pos.amax(0))
     counts = ((end - start) / size).long() + 1
     expected = (((pos - start) / size).long() * (counts.cumprod(0) // counts)).sum(1)
     arguments = (pos.float(), size, start, end) if bounded else (pos.float(), size)
     assert_equal(grid_cluster(*(each.to(device) for each in arguments)), expected)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("coordinate", [-1e30, -1.5, -0.5, 2.0, 2.5, 1e30])
+def test_a_point_outside_the_grid_is_refused(device, axis, coordinate):
+    pos, size = T([[0.0, 0.0], [1.95, 1.95]], device=device), torch.ones(2, device=device)
+    start, end = 0 * size, 1.5 * size
+    assert grid_cluster(pos, size, start, end).tolist() == [0, 3]  # the last cell counts in full
+    pos[1, axis] = coordinate
+    one_bound = (start, None) if coordinate < 0 else (None, end)
+    for bounds in (start, end), one_bound:
+        with raises_fault(ValueError, rf"pos\[1\] lies outside the grid along axis {axis}"):
+            grid_cluster(pos, size, *bounds)
+
+
+def test_a_start_that_was_rounded_holds_its_point():
+    assert grid_cluster(T([0.1, 1.2], dtype=torch.float64), T([1.0]), T([0.1])).tolist() == [0, 1]
+
+
+def test_an_outlier_does_not_merge_cells(device):
+    cells = grid_cluster(T([-1e9, 0.5, 1.5, 2.5], device=device), T([1.0], device=device))
+    assert cells.tolist() == [0, 10**9, 10**9 + 1, 10**9 + 2]
 
 
 def test_bad_grids(device):
