@@ -27,7 +27,7 @@ def dense_basis(pseudo, degree):
     per_axis = []
     for coordinate, size, is_open in zip(pseudo.T, SIZES.tolist(), IS_OPEN.tolist(), strict=True):
         offset = coordinate[:, None] * (size - degree * is_open) + degree - torch.arange(size)
-        per_axis.append(cardinal(offset.remainder(size), degree))
+        per_axis.append(cardinal(offset if is_open else offset.remainder(size), degree))
     return (per_axis[1][:, :, None] * per_axis[0][:, None]).flatten(1)
 
 
@@ -45,6 +45,15 @@ def test_basis(degree):
     actual = basis.new_zeros(34, 20).scatter_add(1, index, basis)
     assert_matches(actual, dense_basis(pseudo.double(), degree))
     check_derivatives(lambda p: spline_basis(p, SIZES, IS_OPEN, degree)[0], pseudo[:4].double())
+
+
+@pytest.mark.parametrize("degree", [1, 2, 3])
+def test_an_open_axis_does_not_wrap_around(degree):
+    pseudo = torch.cat([2 * randn(60, 2), T([[1e30, 0.5], [-1e30, 0.5]])])
+    basis, index = spline_basis(pseudo, SIZES, IS_OPEN, degree)
+    assert_matches(
+        basis.new_zeros(62, 20).scatter_add(1, index, basis), dense_basis(pseudo, degree)
+    )
 
 
 @pytest.mark.parametrize(("num_in", "num_out"), [(1, 5), (3, 1), (9, 7)])

@@ -45,13 +45,21 @@ def _blending_factors(t: Tensor, degree: int) -> Tensor:
     return torch.stack(pieces, 1)
 
 
-def _control_points(knot: Tensor, sizes: Tensor, degree: int) -> Tensor:
-    """(D, E) to (D, degree + 1, E): the points from each knot on, times their axis's stride."""
-    first = knot.nan_to_num(0.0, 0.0, 0.0).long().unsqueeze(1)
+def _control_points(
+    knot: Tensor, sizes: Tensor, has_ends: Tensor, degree: int
+) -> tuple[Tensor, Tensor]:
+    """(D, E) to (D, degree + 1, E): the points from each knot on, times their axis's stride.
+
+    Also whether each exists. One beyond the end of its axis still gets a valid number.
+    """
+    first = knot.nan_to_num(0.0, 0.0, 0.0).clamp(-1e18, 1e18).long().unsqueeze(1)
     steps = torch.arange(degree + 1, device=knot.device).unsqueeze(1)
     sizes = sizes.view(-1, 1, 1)
     strides = sizes.cumprod(0) // sizes
-    return (first + steps).remainder_(sizes).mul_(strides)
+    points = first + steps
+    wrapped = points.remainder(sizes)
+    exist = (wrapped == points) | ~has_ends.view(-1, 1, 1)
+    return wrapped * strides, exist
 
 
 def spline_basis(
@@ -63,7 +71,8 @@ def spline_basis(
     is_open_spline (D,) is zero where an axis is periodic. `degree` is 1, 2 or 3. Both results are
     (E, (degree + 1) ** D), and axis 0 varies fastest in their columns and in the numbers.
 
-    Outside [0, 1] the control points wrap around. A coordinate that is not finite gives NaN values.
+    Outside [0, 1] a periodic axis repeats, and the splines of an open one fade to zero. A
+    coordinate that is not finite gives NaN values.
 
     >>> spline_basis(torch.tensor([[0.3125]]), torch.tensor([5]), torch.tensor([True]), 1)
     (tensor([[0.7500, 0.2500]]), tensor([[1, 2]]))
@@ -78,8 +87,9 @@ def spline_basis(
     intervals = intervals.masked_fill(kernel_size < 1, float("nan"))
     position = pseudo.t().contiguous() * intervals.unsqueeze(1)
     knot = position.detach().floor()
-    factors = _blending_factors(position - knot, degree).unbind(0)
-    points = _control_points(knot, kernel_size.clamp(min=1), degree)
+    has_ends = (is_open_spline != 0) & (kernel_size > degree)
+    points, exist = _control_points(knot, kernel_size.clamp(min=1), has_ends, degree)
+    factors = (_blending_factors(position - knot, degree) * exist).unbind(0)
 
     basis, weight_index = factors[0], points[0]
     for axis in range(1, len(factors)):
