@@ -12,18 +12,18 @@ def accelerate_pyg(enabled: bool = True) -> None:
     It affects this process, and existing models too, unless they were scripted already.
     `pyg_report()` tells which calls were fused.
     """
-    from . import dispatch, helpers
+    from . import dispatch, helpers, points
 
     for original, replacement in helpers.replacements():
         old, new = (original, replacement) if enabled else (replacement, original)
-        _rebind(old, new, spared=helpers)
+        _rebind(old, new, spared=[helpers, points])
     dispatch.install(enabled)
 
 
-def _rebind(old: Callable[..., Any], new: Callable[..., Any], spared: ModuleType) -> None:
+def _rebind(old: Callable[..., Any], new: Callable[..., Any], spared: list[ModuleType]) -> None:
     """Layers import the helpers by name, so each loaded module has a reference of its own."""
     for module in list(sys.modules.values()):
         # Lazy modules answer any attribute access, even `__dict__`, by importing themselves.
-        if type(module) is ModuleType and module is not spared:
+        if type(module) is ModuleType and module not in spared:
             names = vars(module)
             names.update({name: new for name, value in list(names.items()) if value is old})

@@ -19,6 +19,7 @@ from .._ops.sort import group_index
 from .._runtime.arguments import size_covering
 from .._runtime.modes import is_eager
 from ..tensor import SparseTensor
+from . import points
 from .guards import INDEX_TYPES
 from .remembered import remember
 from .sizes import repays_sorting
@@ -30,7 +31,12 @@ def replacements() -> list[tuple[Callable[..., Any], Callable[..., Any]]]:
             "PyG is not using fastsparse's SparseTensor. Uninstall torch_sparse, and check that "
             "`import torch_sparse` then works; `fastsparse-doctor` says what is wrong"
         )
-    return [(pyg_spmm, spmm), (pyg_scatter, scatter), (pyg_softmax, softmax)]
+    return [
+        (pyg_spmm, spmm),
+        (pyg_scatter, scatter),
+        (pyg_softmax, softmax),
+        *points.replacements(),
+    ]
 
 
 def _is_ours(src: Tensor, grouping: Tensor, dim: int) -> bool:
