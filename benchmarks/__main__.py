@@ -8,7 +8,6 @@ import torch
 
 COMMANDS = {
     "operators": "single operations, on a CPU or a GPU",
-    "prepare": "what the prepared form of a matrix costs and gains",
     "reorder": "what renumbering a graph costs and gains",
     "training": "an epoch of a GCN",
     "pyg-layers": "PyG's layers on a fixed graph, with and without fusion",

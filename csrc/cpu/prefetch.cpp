@@ -27,9 +27,9 @@ Prefetching prefetching_for(int64_t operand_bytes) {
   constexpr int64_t kSharedCacheBytes = int64_t{8} << 20;
   static const bool is_deep = has_deep_l1_queue();
   if (operand_bytes <= kPrivateCacheBytes) return {};
-  if (operand_bytes <= kSharedCacheBytes) return {Prefetch::kToL1, is_deep ? 96 : 48};
+  if (operand_bytes <= kSharedCacheBytes) return {Prefetch::kToL1};
   // Where L1's queue is short, only L2 tracks enough misses to hide the latency of memory.
-  return {is_deep ? Prefetch::kToL1 : Prefetch::kToL2, is_deep ? 160 : 256, true};
+  return {is_deep ? Prefetch::kToL1 : Prefetch::kToL2, 128, true};
 }
 
 }  // namespace fastsparse::cpu

@@ -17,7 +17,7 @@ enum class Prefetch : uint8_t { kNone, kToL1, kToL2 };
 // How a gather fetches the rows of its operand ahead of their use. No result depends on it.
 struct Prefetching {
   Prefetch level = Prefetch::kNone;
-  int32_t lines_in_flight = 48;
+  int32_t lines_in_flight = 96;
   bool from_memory = false;
 
   // In rows, up to `most`.

@@ -1,6 +1,6 @@
 // The gradients of spmm_min and spmm_max, given their argmin or argmax.
+#include "ops/dense_operand.h"
 #include "ops/registry.h"
-#include "ops/spmm_operands.h"
 
 namespace fastsparse::ops {
 namespace {

@@ -1,5 +1,9 @@
 #include "ops/dense_operand.h"
 
+#include <algorithm>
+#include <array>
+#include <span>
+
 namespace fastsparse::ops {
 
 Layout Layout::around(const Call& call, const Tensor& tensor, const char* name, int64_t dim) {
@@ -38,6 +42,21 @@ DenseInput dense_input(Call& call, const Tensor& tensor, const char* name, const
     return {tensor.const_data_ptr(), 0, tensor.stride(0)};
   }
   return layout.packed(call.contiguous(tensor, name));
+}
+
+Weights weights_of(Call& call, const Tensor& value, const Tensor& x, const Layout& layout,
+                   int64_t num_entries) {
+  call.require_same_dtype(value, "value", x, "x");
+  const std::array sizes{num_entries, layout.num_slices};
+  const auto expected = std::span(sizes).first(layout.slices_are_heads ? 2 : 1);
+  if (!std::ranges::equal(value.sizes(), expected)) {
+    call.reject("value has shape " + to_text(shape_of(value)) + ", but col and x call for " +
+                to_text(Shape(expected.begin(), expected.end())));
+  }
+  return {.data = call.contiguous(value, "value"),
+          .entry_stride = layout.slices_are_heads ? layout.num_slices : 1,
+          .slice_stride = layout.slices_are_heads ? 1 : 0,
+          .index = {}};
 }
 
 }  // namespace fastsparse::ops

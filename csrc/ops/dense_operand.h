@@ -31,4 +31,8 @@ struct Layout {
 // Reads the tensor in place if its strides allow that, and from a copy otherwise.
 DenseInput dense_input(Call& call, const Tensor& tensor, const char* name, const Layout& layout);
 
+// The values that multiply `x`: one for each entry, or for each entry and head.
+Weights weights_of(Call& call, const Tensor& value, const Tensor& x, const Layout& layout,
+                   int64_t num_entries);
+
 }  // namespace fastsparse::ops

@@ -1,12 +1,12 @@
 // Sparse times dense. The `cache` argument belongs to the gradient, which lives in Python.
+#include "ops/reduce_result.h"
 #include "ops/registry.h"
-#include "ops/spmm_operands.h"
 
 namespace fastsparse::ops {
 namespace {
 
 struct Options {
-  OptionalTensor value_order;
+  OptionalTensor value_order;  // entry e has the value at value_order[e]
   bool writes_arg = false;
   int64_t longest_row = -1;
 };
@@ -14,10 +14,24 @@ struct Options {
 ReduceResult spmm(const char* name, Reduction reduction, const Tensor& rowptr, const Tensor& col,
                   const OptionalTensor& value, const Tensor& x, const Options& options = {}) {
   Call call(name, x, "x");
-  SpmmOperands operands(call, rowptr, col, options.value_order, value, x);
-  ReduceResult result = operands.allocate(reduction, options.writes_arg);
-  operands.problem.longest_row = options.longest_row;
-  call.run(operands.problem);
+  const Layout layout = Layout::of_features(call, x, "x", value && value->dim() == 2);
+  GatherReduce problem{.dtype = call.dtype(x, "x"),
+                       .csr = call.csr(rowptr, col, layout.num_rows),
+                       .x = dense_input(call, x, "x", layout),
+                       .num_slices = layout.num_slices,
+                       .width = layout.width,
+                       .longest_row = options.longest_row};
+  const int64_t num_entries = problem.csr.num_entries;
+  if (value) {
+    problem.weights = weights_of(call, *value, x, layout, num_entries);
+    problem.weights.index = call.indices(options.value_order, "order");
+    call.require(!options.value_order || problem.weights.index.size == num_entries,
+                 "order and col differ in length");
+  }
+  ReduceResult result(call, reduction, layout.with_rows(problem.csr.num_rows), x.scalar_type(),
+                      options.writes_arg ? std::optional(num_entries) : std::nullopt);
+  problem.output = result.output;
+  call.run(problem);
   return result;
 }
 

@@ -147,8 +147,8 @@ class ReduceTest : public KernelTest {
 TEST_P(ReduceTest, EveryWidth) {
   const Pattern pattern = short_rows();
   for (const DType dtype : kFloatingTypes) {
-    for (const int64_t width :
-         {1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 33, 47, 64, 80, 96, 100, 129, 256, 260, 300}) {
+    for (const int64_t width : {1,  2,  3,  4,  7,  8,   9,   15,  16,  17,  33,  47,
+                                64, 70, 80, 85, 96, 100, 112, 113, 129, 256, 260, 300}) {
       for (const Reduction reduction :
            {Reduction::kSum, Reduction::kMax, Reduction::kSoftmaxStats}) {
         check_spmm(pattern, {.reduction = reduction, .dtype = dtype, .width = width});
@@ -215,6 +215,10 @@ TEST_P(ReduceTest, OperandsForEveryLevelOfTheCaches) {
       check_spmm(pattern, {.width = width});
     }
   }
+}
+
+TEST_P(ReduceTest, MoreReorderedWeightsThanFitInL2) {
+  check_spmm(random_pattern(Indices(90, 1000), 7), {.dtype = DType::kFloat64, .reordered = true});
 }
 
 TEST_P(ReduceTest, MisalignedInput) {

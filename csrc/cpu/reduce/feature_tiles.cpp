@@ -46,8 +46,7 @@ bool suits_feature_tiles(const GatherReduce& problem) {
          is_scattered(csr.col, kLag, ceil_div(kNearBytes, row_bytes));
 }
 
-void reduce_by_feature_tiles(Context& context, const GatherReduce& problem,
-                             const std::function<void(const GatherReduce&)>& reduce) {
+void reduce_by_feature_tiles(Context& context, const GatherReduce& problem) {
   const int64_t size = element_bytes(problem.dtype);
   const int64_t row_bytes = problem.width * size;
   const int64_t num_rows = problem.csr.num_cols;
@@ -66,7 +65,7 @@ void reduce_by_feature_tiles(Context& context, const GatherReduce& problem,
     part.width = num_lines * kCacheLine / size;
     part.x = {tile, 0, part.width};
     part.output.values.data = static_cast<std::byte*>(problem.output.values.data) + first;
-    reduce(part);
+    run(context, part);
   }
 }
 

@@ -8,7 +8,6 @@
 namespace fastsparse::cpu {
 
 bool suits_feature_tiles(const GatherReduce& problem);
-void reduce_by_feature_tiles(Context& context, const GatherReduce& problem,
-                             const std::function<void(const GatherReduce&)>& reduce);
+void reduce_by_feature_tiles(Context& context, const GatherReduce& problem);
 
 }  // namespace fastsparse::cpu

@@ -1,6 +1,7 @@
 // Walks a pattern window by window. A row too long for a window is reduced to states, which are
 // merged.
 #include <cstddef>
+#include <cstring>
 #include <vector>
 
 #include "cpu/instruction_set.h"
@@ -134,13 +135,22 @@ class Task {
     return simd_kernels().copy_bounds(csr.rowptr, first_row, most_rows, limit, bounds_.data());
   }
 
-  // Points the window at the caller's own columns, if the lookahead stays inside them.
+  // Points the window at the caller's own columns, which the SIMD kernels check as they go. The
+  // last ones are copied, since the lookahead would run past their end.
   bool view_columns(int64_t count) {
     const IndexArray& col = problem_.csr.col;
-    if (!col.present() || window_.first_entry + count + kLookahead > col.size) return false;
+    if (!col.present() || col.size == 0) return false;
     if (!col.is_64_bit && !is_sum_or_mean(problem_.output.reduction)) return false;
     window_.col = col;
-    col.visit([&](const auto* data) { window_.col.data = data + window_.first_entry; });
+    col.visit([&](const auto* data) {
+      data += window_.first_entry;
+      window_.col.data = data;
+      if (window_.first_entry + count + kLookahead <= col.size) return;
+      auto* copy = reinterpret_cast<std::byte*>(col_.data());
+      std::memcpy(copy, data, count * sizeof(*data));
+      std::memset(copy + count * sizeof(*data), 0, kLookahead * sizeof(*data));
+      window_.col.data = copy;
+    });
     return true;
   }
 
@@ -220,10 +230,7 @@ class Task {
 void run(Context& context, const GatherReduce& problem) {
   const Csr& csr = problem.csr;
   if (csr.num_rows == 0 || problem.width == 0 || problem.num_slices == 0) return;
-  if (suits_feature_tiles(problem)) {
-    return reduce_by_feature_tiles(context, problem,
-                                   [&](const GatherReduce& tile) { run(context, tile); });
-  }
+  if (suits_feature_tiles(problem)) return reduce_by_feature_tiles(context, problem);
   // An entry costs about four features' worth before any feature is read.
   const int64_t work_per_slice = (csr.num_rows + csr.num_entries) * (problem.width + 4) / 4;
   const int64_t slices_per_task = slices_per_task_for(problem, work_per_slice);
@@ -237,6 +244,7 @@ void run(Context& context, const GatherReduce& problem) {
     tasks.run(
         number % tasks.size(), [&](const ReduceTasks::Piece& piece) { task.reduce_piece(piece); },
         [&](int64_t begin, int64_t end) { task.reduce_rows(begin, end); });
+    if (should_stream(problem)) simd_kernels().finish_streaming();
   });
   plan.join_long_rows();
 }

@@ -19,16 +19,14 @@ class ReduceTasks {
   };
 
   ReduceTasks(Context& context, const Csr& csr, int64_t work)
-      : csr_(csr), long_rows_(long_rows_of(csr)), runs_(csr, context.num_tasks_for(work)) {
+      : csr_(csr),
+        long_rows_(csr.num_entries, kShortestPiece, kMostPieces),
+        runs_(csr, context.num_tasks_for(work)) {
     for (int64_t slot = 0; slot < long_rows_.num_slots() && csr.num_rows > 0; ++slot) {
       const int64_t row = row_of_entry(csr, long_rows_.entry_at(slot));
       const Span entries = long_rows_.piece_of(checked_span(csr, row, context.faults()), slot);
       if (entries.size() > 0) pieces_.push_back({num_pieces(), row, entries});
     }
-  }
-
-  static LongRows long_rows_of(const Csr& csr) {
-    return {csr.num_entries, kShortestPiece, kMostPieces};
   }
 
   int64_t size() const { return num_pieces() + runs_.size(); }

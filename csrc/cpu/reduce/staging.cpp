@@ -22,6 +22,18 @@ bool gather_weights(const T* values, int64_t stride, const Index* order, int64_t
                     int64_t first, int64_t count, Accumulator<T>* staged) {
   const int64_t distance = lesser(kLookahead, size - first - count);
   order += first;
+  if (stride == 1 && size * int64_t{sizeof(T)} <= kPrivateCacheBytes) {
+    // These values need no prefetch, which would cost as much as the rest.
+    bool is_valid = true;
+    for (int64_t i = 0; i < count; ++i) {
+      if (const int64_t position = order[i]; in_range(position, size)) [[likely]] {
+        staged[i] = widen(values[position]);
+      } else {
+        is_valid = false;
+      }
+    }
+    return is_valid;
+  }
   for (int64_t i = 0; i < count; ++i) {
     prefetch<Prefetch::kToL2>(values,
                               times<int64_t>(order[i + distance], stride * int64_t{sizeof(T)}));
@@ -112,10 +124,6 @@ Weights in_entry_order(Context& context, const GatherReduce& problem) {
                       .width = 1,
                       .element_bytes = size});
   return {.data = ordered};
-}
-
-const void* ones_of(DType dtype) {
-  return visit_dtype(dtype, []<class T>() -> const void* { return kOnes<Accumulator<T>>.data(); });
 }
 
 void check_pointers(Context& context, const Csr& csr) {

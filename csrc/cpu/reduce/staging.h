@@ -25,9 +25,6 @@ const void* stage_weights(DType dtype, const Weights& weights, int64_t slice, in
 // All the weights of one slice, without a permutation: in place, or in scratch memory.
 Weights in_entry_order(Context& context, const GatherReduce& problem);
 
-// kWindowEntries accumulators.
-const void* ones_of(DType dtype);
-
 // Raises unless every pointer is valid.
 void check_pointers(Context& context, const Csr& csr);
 

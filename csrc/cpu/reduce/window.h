@@ -10,7 +10,6 @@
 #include "cpu/messages/attention_window.h"
 #include "cpu/messages/gspmm_window.h"
 #include "cpu/prefetch.h"
-#include "cpu/prepared/panel_product.h"
 
 namespace fastsparse::cpu {
 
@@ -107,10 +106,10 @@ struct SimdKernels {
   // decrease nor pass `limit`.
   int64_t (*copy_bounds)(const IndexArray& rowptr, int64_t first_row, int64_t most_rows,
                          int64_t limit, int32_t* out);
+  void (*finish_streaming)();  // which the caller of a ReduceWindowFn that streams has to call
   FloatingKernels by_dtype[4];
   const AttentionKernels* attention;  // also by dtype, as is the next
   const GSpmmFn* gspmm;
-  const prepared::PanelKernels* panels;
   const SearchKernels* search;
   const FarthestKernels* farthest;
 

@@ -19,15 +19,12 @@ struct PackedSum {
     sum = P::multiply_add(x, weight, sum);
   }
   FS_INLINE void merge(const PackedSum& other) { sum += other.sum; }
-  FS_INLINE typename P::Integers unresolved() const { return typename P::Integers{}; }
 
   // As a mean. The tile writes plain sums itself.
   FS_INLINE void store(int64_t count, const ReduceOutput& output, int64_t offset) const {
     P::store(static_cast<typename P::Element*>(output.values.data) + offset,
              sum / static_cast<typename P::Acc>(greater<int64_t>(count, 1)));
   }
-
-  FS_INLINE typename Scalar::State spill(int lane) const { return sum[lane]; }
 };
 
 // Starts from an infinity and takes only strict improvements. A lane that never improves holds

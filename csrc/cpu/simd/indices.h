@@ -1,6 +1,8 @@
 // Checked copies of indices and pointers, written without branches so that they vectorise.
 #pragma once
 
+#include <type_traits>
+
 #include "cpu/reduce/window.h"
 
 namespace fastsparse::cpu::FS_ISA {
@@ -27,13 +29,15 @@ inline bool copy_indices(const IndexArray& indices, int64_t first, int64_t count
 template <class Index>
 FS_INLINE int64_t copy_typed_bounds(const Index* __restrict rowptr, int64_t most_rows,
                                     int64_t limit, int32_t* __restrict out) {
+  using Bits = std::make_unsigned_t<Index>;
   constexpr int64_t kBlock = 16;
-  const auto pointer = [&](int64_t row) { return static_cast<uint64_t>(int64_t{rowptr[row]}); };
-  const uint64_t first = pointer(0);
+  const auto pointer = [&](int64_t row) { return static_cast<Bits>(rowptr[row]); };
+  const Bits first = pointer(0);
   int64_t count = 0;
   out[0] = 0;
-  for (; count + kBlock <= most_rows && rowptr[count + kBlock] <= limit; count += kBlock) {
-    uint64_t lengths = 0;  // a decrease wraps around, and sets high bits
+  for (; count + kBlock <= most_rows && in_range(rowptr[count + kBlock], limit + 1);
+       count += kBlock) {
+    Bits lengths = 0;  // a decrease wraps around, and sets high bits
     for (int64_t i = 0; i < kBlock; ++i) {
       lengths |= pointer(count + i + 1) - pointer(count + i);
       out[count + i + 1] = static_cast<int32_t>(pointer(count + i + 1) - first);

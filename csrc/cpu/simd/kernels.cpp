@@ -21,18 +21,17 @@ constexpr FloatingKernels kFloatingKernels{
 
 extern const AttentionKernels kAttentionKernels[];
 extern const GSpmmFn kGSpmms[];
-extern const prepared::PanelKernels kPanelKernels;
 extern const SearchKernels kSearchKernels;
 extern const FarthestKernels kFarthestKernels;
 
 // In the order of DType.
 extern constinit const SimdKernels kKernels{copy_indices,
                                             copy_bounds,
+                                            finish_streaming,
                                             {kFloatingKernels<float>, kFloatingKernels<double>,
                                              kFloatingKernels<Half>, kFloatingKernels<BFloat16>},
                                             kAttentionKernels,
                                             kGSpmms,
-                                            &kPanelKernels,
                                             &kSearchKernels,
                                             &kFarthestKernels};
 

@@ -7,14 +7,26 @@
 
 namespace fastsparse::cpu::FS_ISA {
 
-template <class P, class Packed, int kPacks, class Index>
+// What becomes of a row's packs. A plain sum is written without a further look at the window.
+enum class Ending : uint8_t { kStore, kStream, kFinish };
+
+FS_INLINE Ending ending_of_rows(const ReduceWindow& window) {
+  if (window.output.reduction != Reduction::kSum || window.states != nullptr) {
+    return Ending::kFinish;
+  }
+  return window.streams ? Ending::kStream : Ending::kStore;
+}
+
+// A short row feels every instruction, so `kIsLean` leaves out all that a plain sum can do without
+// while x is in the caches.
+template <class P, class Packed, int kPacks, class Index, Prefetch kLevel, bool kIsLean>
 class Tile {
  public:
   FS_INLINE Tile(const ReduceWindow& window, int64_t first, int64_t last)
       : window_(window),
         x_(static_cast<const T*>(window.x) + first),
         col_(static_cast<const Index*>(window.col.data)),
-        col_ahead_(col_ + window.prefetching.distance(kBytes, kLookahead)),
+        col_ahead_(col_ + prefetch_distance(window)),
         weights_(static_cast<const typename P::Acc*>(window.weights)),
         x_stride_(window.x_stride),
         num_cols_(window.num_cols),
@@ -22,10 +34,10 @@ class Tile {
         last_(last),
         straddles_lines_(straddles_lines()) {}
 
-  template <Prefetch kLevel>
   FS_INLINE bool reduce_rows() const {
-    typename P::Integers unresolved{};
-    const Ending ending = ending_of_rows();
+    [[maybe_unused]] typename P::Integers unresolved{};
+    volatile bool has_bad_column = false;  // so that it takes no register
+    const Ending ending = kIsLean ? Ending::kStore : ending_of_rows(window_);
     T* out = output() + window_.output_offset + first_;
     const int64_t out_stride = window_.output.values.row_stride;
     const int32_t* const last_bound = window_.bounds + window_.num_rows;
@@ -35,21 +47,25 @@ class Tile {
       const int64_t end = *++bound;
       const int64_t count = end - entry;
       Packed packs[kPacks];
+      if constexpr (!kIsLean && kLevel != Prefetch::kNone) prefetch_pattern(entry);
       if (count >= shortest) [[unlikely]]
-        entry = add_interleaved<kLevel>(packs, entry, end);
+        entry = add_interleaved(packs, entry, end);
       for (; entry < end; ++entry) {
-        if (!is_valid(entry)) [[unlikely]]
-          return false;
-        if constexpr (kPacks > 2) prefetch_pattern(entry);
-        add<kLevel>(packs, entry);
+        // A second way out of this loop would make the compiler turn it, at a jump for each row.
+        if (is_valid(entry)) [[likely]] {
+          add(packs, entry);
+        } else {
+          has_bad_column = true;
+        }
       }
-      FS_UNROLL
-      for (int pack = 0; pack < kPacks; ++pack) {
-        if (count > 0) unresolved |= packs[pack].unresolved();
-      }
-      if constexpr (Packed::kIsSum) {
+      if constexpr (!Packed::kIsSum) {
+        FS_UNROLL
+        for (int pack = 0; pack < kPacks; ++pack) {
+          if (count > 0) unresolved |= packs[pack].unresolved();
+        }
+      } else {
         if (ending == Ending::kStore) [[likely]] {
-          if constexpr (kPacks > 2)
+          if constexpr (!kIsLean && kPacks > 2)
             prefetch_tile<Prefetch::kToL1>(unchecked_address(out, 4 * out_stride));
           FS_UNROLL
           for (int pack = 0; pack < kPacks; ++pack)
@@ -65,9 +81,10 @@ class Tile {
       }
       finish(packs, count, out - output());
     }
-    if (window_.streams) finish_streaming();
-    bool resolved = true;
-    for (int lane = 0; lane < P::kSize; ++lane) resolved &= unresolved[lane] >= 0;
+    bool resolved = !has_bad_column;
+    if constexpr (!Packed::kIsSum) {
+      for (int lane = 0; lane < P::kSize; ++lane) resolved &= unresolved[lane] >= 0;
+    }
     return resolved;
   }
 
@@ -75,14 +92,12 @@ class Tile {
   using T = typename P::Element;
   static constexpr int64_t kBytes = kPacks * P::kSize * sizeof(T);
 
-  // What becomes of a row's packs. A plain sum is written without a further look at the window.
-  enum class Ending : uint8_t { kStore, kStream, kFinish };
-
-  FS_INLINE Ending ending_of_rows() const {
-    if (window_.output.reduction != Reduction::kSum || window_.states != nullptr) {
-      return Ending::kFinish;
-    }
-    return window_.streams ? Ending::kStream : Ending::kStore;
+  // In entries. Where the stride is a multiple of a large power of two, the tiles of all rows share
+  // a few of the cache's sets, and those fetched too early are evicted before their use.
+  FS_INLINE static int64_t prefetch_distance(const ReduceWindow& window) {
+    constexpr int64_t kUsableCacheBytes = 12 << 10;
+    const int alignment = __builtin_ctzll((window.x_stride * sizeof(T)) | 2048);
+    return window.prefetching.distance(kBytes, lesser(kLookahead, kUsableCacheBytes >> alignment));
   }
 
   // Whether a row's tile can reach into one more cache line than its size calls for.
@@ -99,10 +114,10 @@ class Tile {
     return TileShape<P, kPacks>{first_, last_}.offset_of(pack);
   }
 
-  template <Prefetch kLevel>
+  template <Prefetch kTo>
   FS_INLINE static void prefetch_tile(const void* row) {
     FS_UNROLL
-    for (int64_t byte = 0; byte < kBytes; byte += kCacheLine) prefetch<kLevel>(row, byte);
+    for (int64_t byte = 0; byte < kBytes; byte += kCacheLine) prefetch<kTo>(row, byte);
   }
 
   // The processor's own prefetcher falls behind on these two streams while rows of x are fetched.
@@ -112,12 +127,11 @@ class Tile {
     prefetch(unchecked_address(weights_, entry), kDistance * sizeof(typename P::Acc));
   }
 
-  template <Prefetch kLevel>
   FS_INLINE void add(Packed (&packs)[kPacks], int64_t entry) const {
     if constexpr (kLevel != Prefetch::kNone) {
       const void* ahead = unchecked_address(x_, times<int64_t>(col_ahead_[entry], x_stride_));
       prefetch_tile<kLevel>(ahead);
-      if (straddles_lines_) {
+      if (!kIsLean && straddles_lines_) {
         prefetch<kLevel>(unchecked_address(static_cast<const T*>(ahead), offset_of(kPacks - 1)),
                          (P::kSize - 1) * sizeof(T));
       }
@@ -131,7 +145,6 @@ class Tile {
   }
 
   // Returns the first entry that is left.
-  template <Prefetch kLevel>
   FS_INLINE int64_t add_interleaved(Packed (&packs)[kPacks], int64_t entry, int64_t end) const {
     if constexpr (Packed::kIsSum && kPacks <= 2) {
       Packed others[3][kPacks];
@@ -139,9 +152,9 @@ class Tile {
              is_valid(entry + 3);
            entry += 4) {
         prefetch_pattern(entry);
-        add<kLevel>(packs, entry);
+        add(packs, entry);
         FS_UNROLL
-        for (int way = 0; way < 3; ++way) add<kLevel>(others[way], entry + 1 + way);
+        for (int way = 0; way < 3; ++way) add(others[way], entry + 1 + way);
       }
       FS_UNROLL
       for (int pack = 0; pack < kPacks; ++pack) {
@@ -156,8 +169,15 @@ class Tile {
   FS_INLINE void finish(const Packed (&packs)[kPacks], int64_t count, int64_t offset) const {
     if (window_.states != nullptr) [[unlikely]] {
       FS_UNROLL
-      for (int pack = 0; pack < kPacks; ++pack)
-        spill(packs[pack], window_.states, first_ + offset_of(pack));
+      for (int pack = 0; pack < kPacks; ++pack) {
+        const int64_t feature = first_ + offset_of(pack);
+        if constexpr (Packed::kIsSum) {
+          auto* sums = static_cast<typename Packed::Scalar::State*>(window_.states);
+          Pack<typename P::Acc, P::kSize>::store(sums + feature, packs[pack].sum);
+        } else {
+          spill(packs[pack], window_.states, feature);
+        }
+      }
       return;
     }
     FS_UNROLL
@@ -183,20 +203,27 @@ class Tile {
   bool straddles_lines_;
 };
 
+template <class P, class Packed, int kPacks, class Index, Prefetch kLevel, bool kIsLean = false>
+[[gnu::noinline]] bool reduce_rows(const ReduceWindow& window, int64_t first, int64_t last) {
+  return Tile<P, Packed, kPacks, Index, kLevel, kIsLean>(window, first, last).reduce_rows();
+}
+
 template <class P, class Packed, int kPacks, class Index>
-[[gnu::noinline]] bool reduce_tile(const ReduceWindow& window, int64_t first, int64_t last) {
-  const Tile<P, Packed, kPacks, Index> tile(window, first, last);
+FS_INLINE bool reduce_tile(const ReduceWindow& window, int64_t first, int64_t last) {
   if constexpr (Packed::kIsSum) {
-    if constexpr (kPacks * P::kSize * sizeof(typename P::Element) > kCacheLine) {
-      // A wide tile gains from a prefetch even out of L2.
-      if (window.prefetching.level != Prefetch::kToL2)
-        return tile.template reduce_rows<Prefetch::kToL1>();
-    } else if (!window.prefetching.from_memory) {
-      // With one line per entry, the processor's own lookahead reaches as far as L3.
-      return tile.template reduce_rows<Prefetch::kNone>();
+    // A wide tile gains from a prefetch even out of L2. With one line per entry, the processor's
+    // own lookahead reaches as far as L3.
+    constexpr bool kIsWide = sizeof(typename P::Element) * kPacks * P::kSize > kCacheLine;
+    constexpr Prefetch kNear = kIsWide ? Prefetch::kToL1 : Prefetch::kNone;
+    const Prefetching prefetching = window.prefetching;
+    if (!prefetching.from_memory && ending_of_rows(window) == Ending::kStore) {
+      return reduce_rows<P, Packed, kPacks, Index, kNear, true>(window, first, last);
+    }
+    if (kIsWide ? prefetching.level != Prefetch::kToL2 : !prefetching.from_memory) {
+      return reduce_rows<P, Packed, kPacks, Index, kNear>(window, first, last);
     }
   }
-  return tile.template reduce_rows<Prefetch::kToL2>();
+  return reduce_rows<P, Packed, kPacks, Index, Prefetch::kToL2>(window, first, last);
 }
 
 template <class Packed, class P, int kPacks>

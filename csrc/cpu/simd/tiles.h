@@ -42,15 +42,18 @@ FS_INLINE bool for_each_tile(int64_t pack, int64_t width, const Visitor& visitor
   return true;
 }
 
-// The same for a sum. With 32 registers, a wide row is fetched in longer bursts, which memory
-// serves faster.
+// The same for a sum.
 template <class P, class Visitor>
 FS_INLINE bool for_each_tile_of_sum(int64_t width, const Visitor& visitor) {
   int64_t pack = 0;
   if constexpr (sizeof(typename P::Values) == 64) {
+    // With 32 registers, a wide row is fetched in longer bursts, which memory serves faster.
     for (; (pack + 16) * P::kSize <= width; pack += 16) {
       if (!visitor(TileShape<P, 16>{pack * P::kSize, 15 * P::kSize})) return false;
     }
+  } else if constexpr (kRegisterBytes == 32 && P::kSize == 8) {
+    // A second pass would fetch the line between the tiles again, and mispredict each row again.
+    if (width <= 14 * P::kSize) return for_each_tile<P, 14>(0, width, visitor);
   }
   return for_each_tile<P, 8>(pack, width, visitor);
 }

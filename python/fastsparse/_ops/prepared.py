@@ -11,26 +11,22 @@ import os
 import torch
 from torch import Tensor
 
-from .._runtime.torch_private import bare
-from .registration.library import LIBRARY
-
 # Preparing costs about this many products where it costs most: long rows, and few features.
 _USES_THAT_REPAY = 16
-_LARGEST_SIZE = 2**30 - 1
 _DTYPES = torch.float32, torch.float64
 _IS_AUTOMATIC = os.environ.get("FASTSPARSE_PREPARE") != "0"
 
-# It is only called where autograd has nothing to record.
-LIBRARY.impl("_spmm_prepared", torch.library.fallthrough_kernel, "Autograd")
-spmm_prepared = bare(torch.ops.fastsparse._spmm_prepared.default)
+
+def spmm_prepared(*_operands: object) -> Tensor:
+    raise NotImplementedError("no pattern can be prepared")
 
 
 def can_prepare(rowptr: Tensor, col: Tensor, num_cols: int) -> bool:
-    return col.is_cpu and max(rowptr.numel(), col.numel(), num_cols) <= _LARGEST_SIZE
+    return False
 
 
 def prepare(rowptr: Tensor, col: Tensor, num_cols: int) -> Tensor:
-    return torch.ops.fastsparse._prepare.default(rowptr, col, num_cols)
+    raise NotImplementedError("no pattern can be prepared")
 
 
 class Reuse:

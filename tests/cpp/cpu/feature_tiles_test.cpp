@@ -50,13 +50,11 @@ void check_tiles(int64_t num_cols, int64_t width) {
   HeapScratch scratch(true);
   cpu::Context context("tiles", scratch, {});
   cpu::reduce_by_feature_tiles(
-      context,
-      {.csr = host.view(pattern),
-       .weights = {.data = weights.data(), .index = host.view(order, "order")},
-       .x = {x.data(), 0, stride},
-       .width = width,
-       .output = {.values = {out.data(), 0, width}}},
-      [&](const GatherReduce& tile) { cpu::run(context, tile); });
+      context, {.csr = host.view(pattern),
+                .weights = {.data = weights.data(), .index = host.view(order, "order")},
+                .x = {x.data(), 0, stride},
+                .width = width,
+                .output = {.values = {out.data(), 0, width}}});
   EXPECT_EQ(out, expected) << num_cols << " columns, width " << width;
 }
 
