@@ -26,7 +26,7 @@ Tensor gradient_of_x(const Tensor& colptr, const Tensor& row, const Tensor& orde
   call.run(ArgmaxGradientOfX{.dtype = call.floating_dtype(grad, "the gradient"),
                              .transpose = transpose,
                              .weights = weights,
-                             .winners = argmax_of(call, arg, layout),
+                             .argmax = argmax_of(call, arg, layout),
                              .grad = dense_input(call, grad, "the gradient", layout),
                              .num_slices = layout.num_slices,
                              .width = layout.width,
@@ -50,7 +50,7 @@ Tensor gradient_of_values(const Tensor& rowptr, const Tensor& col, const Tensor&
                  dtype == DType::kFloat64 ? ScalarType::Double : ScalarType::Float);
   call.run(ArgmaxGradientOfValues{.dtype = dtype,
                                   .csr = csr,
-                                  .winners = argmax_of(call, arg, layout),
+                                  .argmax = argmax_of(call, arg, layout),
                                   .grad = dense_input(call, grad, "the gradient", layout),
                                   .x = dense_input(call, x, "x", of_x),
                                   .num_slices = layout.num_slices,

@@ -22,11 +22,11 @@ struct ArgmaxGradientPass {
     const IndexArray& order = problem.weights.index;
     bool takes_part[kBatch];
     int64_t entries[kBatch];
-    int64_t winners[kBatch];
+    int64_t argmax[kBatch];
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       takes_part[i] = batch.col[i] != kNoIndex && place.feature < problem.width;
-      winners[i] = takes_part[i] ? problem.winner(place.head, batch.col[i], place.feature) : 0;
+      argmax[i] = takes_part[i] ? problem.argmax_at(place.head, batch.col[i], place.feature) : 0;
     }
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) entries[i] = takes_part[i] ? order[batch.first_entry + i] : 0;
@@ -36,7 +36,7 @@ struct ArgmaxGradientPass {
       if (!in_range(entries[i], order.size)) [[unlikely]] {
         checked_index(order, batch.first_entry + i, order.size, faults);
         state.poison();
-      } else if (winners[i] == entries[i]) {
+      } else if (argmax[i] == entries[i]) {
         state.sum += problem.template term<T>(entries[i], place.head, batch.col[i], place.feature);
       }
     }

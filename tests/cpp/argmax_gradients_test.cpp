@@ -9,7 +9,7 @@ using ::testing::StartsWith;
 
 class ArgmaxGradientTest : public KernelTest {
  protected:
-  // With a random winner for each element of a row that has entries.
+  // With a random argmax for each element of a row that has entries.
   void prepare(const Pattern& pattern, DType dtype, int64_t width) {
     const int64_t count = pattern.num_entries();
     const int64_t line = kHeads * width;
@@ -17,7 +17,7 @@ class ArgmaxGradientTest : public KernelTest {
     const Numbers grad = random_numbers(pattern.num_rows() * line);
     const Numbers x = random_numbers(pattern.num_cols * line);
     const Indices draws = random_indices(std::ssize(grad), 1 << 20);
-    Numbers winners(grad.size(), static_cast<double>(count));
+    Numbers argmax(grad.size(), static_cast<double>(count));
     of_x.assign(x.size(), 0);
     of_values.assign(weights.size(), 0);
     for (int64_t i = 0; i < std::ssize(grad); ++i) {
@@ -26,7 +26,7 @@ class ArgmaxGradientTest : public KernelTest {
       const int64_t entry = row.begin + draws[i] % row.size();
       const int64_t in_x = pattern.col[entry] * line + i % line;
       const int64_t in_values = entry * kHeads + i % line / width;
-      winners[i] = static_cast<double>(entry);
+      argmax[i] = static_cast<double>(entry);
       of_x[in_x] += grad[i] * weights[in_values];
       of_values[in_values] += grad[i] * x[in_x];
     }
@@ -41,12 +41,12 @@ class ArgmaxGradientTest : public KernelTest {
     for_x = {dtype,
              upload(transpose),
              {upload(dtype, weights).data, kHeads, 1, upload(order, "order")},
-             heads(DType::kInt64, winners),
+             heads(DType::kInt64, argmax),
              heads(dtype, grad),
              kHeads,
              width,
              {empty(dtype, std::ssize(x)).data, width, line}};
-    for_values = {dtype,      upload(pattern), for_x.winners,
+    for_values = {dtype,      upload(pattern), for_x.argmax,
                   for_x.grad, heads(dtype, x), kHeads,
                   width,      false,           empty(DType::kFloat64, count * kHeads).data};
   }
@@ -82,9 +82,9 @@ TEST_P(ArgmaxGradientTest, ReportsBadIndices) {
   EXPECT_THAT(fault_of(for_values), StartsWith("col[1] is -1"));
 }
 
-TEST_P(ArgmaxGradientTest, WinnersThatAreNoEntrySendNothing) {
+TEST_P(ArgmaxGradientTest, AnArgmaxThatIsNoEntrySendsNothing) {
   prepare(random_pattern({1, 1}, 2), DType::kFloat32, 1);
-  for_x.winners.data = for_values.winners.data = upload(DType::kInt64, {1, -7, 1e15, 0}).data;
+  for_x.argmax.data = for_values.argmax.data = upload(DType::kInt64, {1, -7, 1e15, 0}).data;
   run(for_x);
   run(for_values);
   EXPECT_TRUE(matches({DType::kFloat32, for_x.out.data, 4}, Numbers(4), 0));

@@ -135,13 +135,13 @@ TEST_P(LargeOffsetTest, MessagesReadAndWriteTheLastRow) {
   run(GSpmm{.csr = csr, .factors = {x, x}, .width = kWidth, .out = sums});
   EXPECT_THAT(last_row(sums), Each(18));
 
-  auto* winners = zeros<int64_t>(kManyRows * kWidth);
+  auto* argmax = zeros<int64_t>(kManyRows * kWidth);
   run(MessageArgmax{.csr = csr,
                     .x = x,
                     .edge = {rows_ending_in(1), kWidth, (kManyRows - 1) * kWidth},
                     .width = kWidth,
-                    .out = winners});
-  EXPECT_EQ(winners[kManyRows * kWidth - 1], 1);
+                    .out = argmax});
+  EXPECT_EQ(argmax[kManyRows * kWidth - 1], 1);
 }
 
 TEST_P(LargeOffsetTest, GSpmmWritesTheLastEntries) {

@@ -1,6 +1,6 @@
 // The gradients of a min or max product. Each element of the product sends its gradient along the
-// one entry that won it, and one whose winner is no entry of its row sends none. Floating types
-// only.
+// entry that is its argmax (or argmin), and sends none if that is no entry of its row. Floating
+// types only.
 #pragma once
 
 #include "core/checked.h"
@@ -9,18 +9,18 @@
 namespace fastsparse {
 
 // out[s, c, k] = sum of weight(e, s) * grad[s, r, k] over the entries e of column c, each in its
-// row r, with winners[s, r, k] == e.
+// row r, with argmax[s, r, k] == e.
 struct ArgmaxGradientOfX {
   DType dtype = DType::kFloat32;
   Csr transpose;
-  Weights weights;     // `index` is always present: the entry at each position of the transpose
-  DenseInput winners;  // int64
+  Weights weights;    // `index` is always present: the entry at each position of the transpose
+  DenseInput argmax;  // int64
   DenseInput grad;
   int64_t num_slices = 1;
   int64_t width = 0;
   DenseOutput out;
 
-  // What `entry` carries from an element of `row` that it has won.
+  // What `entry` carries from an element of `row` whose argmax it is.
   template <class T>
   FS_INLINE Accumulator<T> term(int64_t entry, int64_t slice, int64_t row, int64_t feature) const {
     const auto sent = widen(static_cast<const T*>(grad.data)[grad.offset(slice, row) + feature]);
@@ -29,17 +29,17 @@ struct ArgmaxGradientOfX {
     return sent * widen(static_cast<const T*>(weights.data)[place]);
   }
 
-  FS_INLINE int64_t winner(int64_t slice, int64_t row, int64_t feature) const {
-    return static_cast<const int64_t*>(winners.data)[winners.offset(slice, row) + feature];
+  FS_INLINE int64_t argmax_at(int64_t slice, int64_t row, int64_t feature) const {
+    return static_cast<const int64_t*>(argmax.data)[argmax.offset(slice, row) + feature];
   }
 };
 
-// out[e, s] = sum of grad[s, r, k] * x[s, col[e], k] over the features k that entry e of row r has
-// won. A row adds only to its own entries, so its work does not grow with their number.
+// out[e, s] = sum of grad[s, r, k] * x[s, col[e], k] over the features k of row r whose argmax
+// is entry e. A row adds only to its own entries, so its work does not grow with their number.
 struct ArgmaxGradientOfValues {
   DType dtype = DType::kFloat32;
   Csr csr;
-  DenseInput winners;  // int64
+  DenseInput argmax;  // int64
   DenseInput grad;
   DenseInput x;
   int64_t num_slices = 1;
@@ -58,10 +58,10 @@ struct ArgmaxGradientOfValues {
     const Span span = checked_span(csr, row, faults);
     auto* sums = static_cast<Accumulator<T>*>(out) + output;
     for (int64_t slice = output; slice < (sum_slices ? num_slices : output + 1); ++slice) {
-      const auto* won = static_cast<const int64_t*>(winners.data) + winners.offset(slice, row);
+      const auto* entries = static_cast<const int64_t*>(argmax.data) + argmax.offset(slice, row);
       const T* sent = static_cast<const T*>(grad.data) + grad.offset(slice, row);
       for (int64_t k = 0; k < width; ++k) {
-        const int64_t entry = won[k];
+        const int64_t entry = entries[k];
         if (entry < span.begin || entry >= span.end) continue;
         const int64_t column = checked_index(csr.col, entry, csr.num_cols, faults);
         sums[entry * outputs_per_entry()] +=

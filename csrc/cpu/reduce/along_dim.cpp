@@ -9,9 +9,9 @@
 namespace fastsparse::cpu {
 namespace {
 
-using Axis = Lines::Axis;
+using Axis = AlongDim::Axis;
 
-// Neighbouring lines that are walked together, and where the first starts in each array.
+// Neighbouring fibers that are walked together, and where the first starts in each array.
 struct Bundle {
   Axis along;
   Axis lanes;
@@ -27,10 +27,10 @@ struct Bundle {
   }
 };
 
-// Bundles lines along the axis on which they share cache lines, if there is one.
+// Bundles fibers along the axis on which they share cache lines, if there is one.
 class Bundles {
  public:
-  Bundles(const Lines& lines, int num_threads) : lines_(lines), outer_(lines.others) {
+  Bundles(const AlongDim& problem, int num_threads) : problem_(problem), outer_(problem.others) {
     std::erase_if(outer_, [](const Axis& axis) { return axis.extent == 1; });
     auto lanes = std::ranges::find(outer_, 1, &Axis::groups);
     const bool shares_groups = lanes != outer_.end();
@@ -41,18 +41,18 @@ class Bundles {
       outer_.erase(lanes);
     }
     for (const Axis& axis : outer_) num_outer_ *= axis.extent;
-    // Lanes whose groups lie far apart compete for the cache, which only long lines repay.
-    const int64_t sharing_members = lines.along.extent >= 4 * lines.num_groups ? 16 : 8;
+    // Lanes whose groups lie far apart compete for the cache, which only long fibers repay.
+    const int64_t sharing_members = problem.along.extent >= 4 * problem.num_groups ? 16 : 8;
     width_ = shares_groups ? widest_share(num_threads) : lanes_.members == 1 ? sharing_members : 2;
   }
 
   int64_t size() const { return num_outer_ * ceil_div(lanes_.extent, width_); }
-  int64_t work() const { return (lines_.along.extent + lines_.num_groups / 4) * width_; }
+  int64_t work() const { return (problem_.along.extent + problem_.num_groups / 4) * width_; }
 
   Bundle operator[](int64_t number) const {
     const int64_t per_outer = ceil_div(lanes_.extent, width_);
     const int64_t first_lane = number % per_outer * width_;
-    Bundle bundle{lines_.along, lanes_, lines_.num_groups};
+    Bundle bundle{problem_.along, lanes_, problem_.num_groups};
     bundle.lanes.extent = lesser(width_, lanes_.extent - first_lane);
     bundle.advance(lanes_, first_lane);
     number /= per_outer;
@@ -71,7 +71,7 @@ class Bundles {
     return greater<int64_t>(ceil_div(lanes_.extent, shares * kLanesPerLine), 1) * kLanesPerLine;
   }
 
-  const Lines& lines_;
+  const AlongDim& problem_;
   std::vector<Axis> outer_;
   Axis lanes_;
   int64_t num_outer_ = 1;
@@ -141,16 +141,16 @@ template <class Index, class Step>
 
 // Calls start(bundle) and then walks it, for every bundle.
 template <class Start, class Step>
-void walk_all(Context& context, const Lines& lines, const Start& start, const Step& step) {
-  const Bundles bundles(lines, context.num_threads());
+void walk_all(Context& context, const AlongDim& problem, const Start& start, const Step& step) {
+  const Bundles bundles(problem, context.num_threads());
   context.for_each_range(bundles.size(), bundles.work(), [&](int64_t begin, int64_t end) {
-    lines.index.visit([&](const auto* index) {
+    problem.index.visit([&](const auto* index) {
       for (int64_t number = begin; number < end; ++number) {
         const Bundle bundle = bundles[number];
         start(bundle);
         if (const auto* bad = walk(bundle, index + bundle.index, step)) {
-          return context.faults().report(
-              {Fault::Kind::kIndex, lines.index.name, bad - index, *bad, 0, lines.num_groups - 1});
+          return context.faults().report({Fault::Kind::kIndex, problem.index.name, bad - index,
+                                          *bad, 0, problem.num_groups - 1});
         }
       }
     });
@@ -167,23 +167,24 @@ void fill_groups(const Bundle& bundle, T* groups, T value) {
   }
 }
 
-void check_index(Context& context, Lines lines) {
-  std::erase_if(lines.others, [](const Axis& axis) { return axis.index == 0 && axis.extent > 0; });
-  walk_all(context, lines, [](const Bundle&) {}, [](int64_t, int64_t, int64_t) {});
+void check_index(Context& context, AlongDim problem) {
+  std::erase_if(problem.others,
+                [](const Axis& axis) { return axis.index == 0 && axis.extent > 0; });
+  walk_all(context, problem, [](const Bundle&) {}, [](int64_t, int64_t, int64_t) {});
 }
 
 template <class Visitor>
-void visit_line_dtype(DType dtype, const Visitor& visitor) {
+void visit_supported_dtype(DType dtype, const Visitor& visitor) {
   if (dtype == DType::kFloat32) return visitor.template operator()<float>();
   if (dtype == DType::kFloat64) return visitor.template operator()<double>();
   visitor.template operator()<int64_t>();
 }
 
 template <class T, bool kIsMax>
-void find_extrema(Context& context, const Lines& lines, const T* from, T* to, int64_t* arg) {
-  const int64_t empty = lines.along.extent;
+void find_extrema(Context& context, const AlongDim& problem, const T* from, T* to, int64_t* arg) {
+  const int64_t empty = problem.along.extent;
   walk_all(
-      context, lines,
+      context, problem,
       [=](const Bundle& bundle) {
         fill_groups(bundle, to, T{0});
         fill_groups(bundle, arg, empty);
@@ -197,13 +198,13 @@ void find_extrema(Context& context, const Lines& lines, const T* from, T* to, in
 }
 
 // A float would stop growing in a long group. Such groups are few, so a wider copy costs little.
-void sum_in_double(Context& context, const Lines& lines, const float* from, float* to,
+void sum_in_double(Context& context, const AlongDim& problem, const float* from, float* to,
                    bool accumulates) {
-  int64_t count = lines.num_groups;
-  for (const Axis& axis : lines.others) count *= axis.extent;
+  int64_t count = problem.num_groups;
+  for (const Axis& axis : problem.others) count *= axis.extent;
   auto* sums = context.scratch().allocate<double>(count);
   walk_all(
-      context, lines, [=](const Bundle& bundle) { fill_groups(bundle, sums, 0.0); },
+      context, problem, [=](const Bundle& bundle) { fill_groups(bundle, sums, 0.0); },
       [=](int64_t member, int64_t group, int64_t) { sums[group] += from[member]; });
   for (int64_t i = 0; i < count; ++i)
     to[i] = static_cast<float>(sums[i] + (accumulates ? to[i] : 0));
@@ -211,19 +212,19 @@ void sum_in_double(Context& context, const Lines& lines, const float* from, floa
 
 }  // namespace
 
-void sum_lines(Context& context, const Lines& lines, const void* members, void* groups,
-               bool accumulates) {
+void sum_along_dim(Context& context, const AlongDim& problem, const void* members, void* groups,
+                   bool accumulates) {
   constexpr int64_t kLongGroup = 256;
-  if (lines.dtype == DType::kFloat32 && lines.along.extent / kLongGroup > lines.num_groups) {
-    return sum_in_double(context, lines, static_cast<const float*>(members),
+  if (problem.dtype == DType::kFloat32 && problem.along.extent / kLongGroup > problem.num_groups) {
+    return sum_in_double(context, problem, static_cast<const float*>(members),
                          static_cast<float*>(groups), accumulates);
   }
-  if (accumulates) check_index(context, lines);
-  visit_line_dtype(lines.dtype, [&]<class T>() {
+  if (accumulates) check_index(context, problem);
+  visit_supported_dtype(problem.dtype, [&]<class T>() {
     const auto* from = static_cast<const T*>(members);
     auto* to = static_cast<T*>(groups);
     walk_all(
-        context, lines,
+        context, problem,
         [=](const Bundle& bundle) {
           if (!accumulates) fill_groups(bundle, to, T{0});
         },
@@ -231,20 +232,21 @@ void sum_lines(Context& context, const Lines& lines, const void* members, void* 
   });
 }
 
-void extremum_of_lines(Context& context, const Lines& lines, bool largest, const void* members,
-                       void* groups, int64_t* arg) {
-  visit_line_dtype(lines.dtype, [&]<class T>() {
+void extremum_along_dim(Context& context, const AlongDim& problem, bool largest,
+                        const void* members, void* groups, int64_t* arg) {
+  visit_supported_dtype(problem.dtype, [&]<class T>() {
     const auto find = largest ? find_extrema<T, true> : find_extrema<T, false>;
-    find(context, lines, static_cast<const T*>(members), static_cast<T*>(groups), arg);
+    find(context, problem, static_cast<const T*>(members), static_cast<T*>(groups), arg);
   });
 }
 
-void gather_lines(Context& context, const Lines& lines, const void* groups, void* members) {
-  visit_line_dtype(lines.dtype, [&]<class T>() {
+void gather_along_dim(Context& context, const AlongDim& problem, const void* groups,
+                      void* members) {
+  visit_supported_dtype(problem.dtype, [&]<class T>() {
     const auto* from = static_cast<const T*>(groups);
     auto* to = static_cast<T*>(members);
     walk_all(
-        context, lines, [](const Bundle&) {},
+        context, problem, [](const Bundle&) {},
         [=](int64_t member, int64_t group, int64_t) { to[member] = from[group]; });
   });
 }

@@ -1,6 +1,6 @@
-// Scatter and gather by an index that differs from line to line. A line is all the elements along
-// one axis, at one position of the other axes. Every array is read in place, whatever its strides,
-// and each line is reduced in its own order, so no result depends on the threads.
+// Scatter and gather along a dim, by an index that differs from fiber to fiber. A fiber is all the
+// elements along that dim, at one position of the others. Every array is read in place, whatever
+// its strides, and each fiber is reduced in its own order, so no result depends on the threads.
 #pragma once
 
 #include <vector>
@@ -11,7 +11,7 @@
 
 namespace fastsparse::cpu {
 
-struct Lines {
+struct AlongDim {
   // The strides of the three arrays along one axis. An index that is broadcast has stride 0.
   struct Axis {
     int64_t extent = 1;
@@ -29,14 +29,14 @@ struct Lines {
 
 // groups[index[p]] += members[p], where `groups` is contiguous. If it `accumulates`, a bad index
 // leaves `groups` as it was. Otherwise `groups` arrives uninitialised.
-void sum_lines(Context& context, const Lines& lines, const void* members, void* groups,
-               bool accumulates);
+void sum_along_dim(Context& context, const AlongDim& problem, const void* members, void* groups,
+                   bool accumulates);
 
-// `arg` is strided like `groups`. An empty group gets 0, and the length of a line as its position.
-void extremum_of_lines(Context& context, const Lines& lines, bool largest, const void* members,
-                       void* groups, int64_t* arg);
+// `arg` is strided like `groups`. An empty group gets 0, and the length of a fiber as its position.
+void extremum_along_dim(Context& context, const AlongDim& problem, bool largest,
+                        const void* members, void* groups, int64_t* arg);
 
 // members[p] = groups[index[p]].
-void gather_lines(Context& context, const Lines& lines, const void* groups, void* members);
+void gather_along_dim(Context& context, const AlongDim& problem, const void* groups, void* members);
 
 }  // namespace fastsparse::cpu

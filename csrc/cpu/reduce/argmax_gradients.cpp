@@ -18,7 +18,7 @@ void gather_column(const ArgmaxGradientOfX& problem, int64_t slice, int64_t colu
       const int64_t row = checked_index(csr.col, position, csr.num_cols, faults);
       const int64_t entry = checked_index(problem.weights.index, position, csr.num_entries, faults);
       if (row == kNoIndex || entry == kNoIndex) return;
-      if (problem.winner(slice, row, k) == entry) sum += problem.term<T>(entry, slice, row, k);
+      if (problem.argmax_at(slice, row, k) == entry) sum += problem.term<T>(entry, slice, row, k);
     }
     out[k] = narrow<T>(sum);
   }

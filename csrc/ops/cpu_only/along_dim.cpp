@@ -9,8 +9,8 @@
 namespace fastsparse::ops {
 namespace {
 
-cpu::Lines lines_of(const Call& call, const Tensor& members, const Tensor& groups, int64_t dim,
-                    const Tensor& index) {
+cpu::AlongDim problem_of(const Call& call, const Tensor& members, const Tensor& groups, int64_t dim,
+                         const Tensor& index) {
   call.require_same_device(index, "index");
   const DType dtype = call.dtype(members, "src");
   call.require(dtype == DType::kFloat32 || dtype == DType::kFloat64 || dtype == DType::kInt64,
@@ -21,17 +21,17 @@ cpu::Lines lines_of(const Call& call, const Tensor& members, const Tensor& group
                ", but it must be int32 or int64");
   const Shape shape = shape_of(members);
   const Shape given = shape_of(index);
-  cpu::Lines lines{.dtype = dtype,
-                   .index = {index.const_data_ptr(), 0, type == ScalarType::Long, "index"},
-                   .num_groups = groups.size(dim)};
+  cpu::AlongDim problem{.dtype = dtype,
+                        .index = {index.const_data_ptr(), 0, type == ScalarType::Long, "index"},
+                        .num_groups = groups.size(dim)};
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     call.require(given.size() == shape.size() && (given[axis] == 1 || given[axis] == shape[axis]),
                  "index has shape ", given, ", which does not broadcast to ", shape);
-    (axis == dim ? lines.along : lines.others.emplace_back()) = {
+    (axis == dim ? problem.along : problem.others.emplace_back()) = {
         shape[axis], given[axis] == 1 ? 0 : index.stride(axis), members.stride(axis),
         groups.stride(axis)};
   }
-  return lines;
+  return problem;
 }
 
 // The shape of `src` with another size along `dim`.
@@ -45,8 +45,8 @@ Tensor sum_along_dim(const Tensor& src, int64_t dim, int64_t size, const Tensor&
   cpu::Context context("scatter_sum", call, torch_threads());
   const Layout layout = resized(call, src, dim, size);
   Tensor out = call.empty(layout.shape, src.scalar_type());
-  cpu::sum_lines(context, lines_of(call, src, out, layout.row_axis, index), src.const_data_ptr(),
-                 out.mutable_data_ptr(), false);
+  cpu::sum_along_dim(context, problem_of(call, src, out, layout.row_axis, index),
+                     src.const_data_ptr(), out.mutable_data_ptr(), false);
   return out;
 }
 
@@ -59,8 +59,8 @@ void add_along_dim(const Tensor& out, const Tensor& src, int64_t dim, const Tens
   const Layout layout = resized(call, src, dim, Layout::around(call, out, "out", dim).num_rows);
   call.require(shape_of(out) == layout.shape && out.is_contiguous(), "out has shape ",
                shape_of(out), ", but it must be contiguous with shape ", layout.shape);
-  cpu::sum_lines(context, lines_of(call, src, out, layout.row_axis, index), src.const_data_ptr(),
-                 out.mutable_data_ptr(), true);
+  cpu::sum_along_dim(context, problem_of(call, src, out, layout.row_axis, index),
+                     src.const_data_ptr(), out.mutable_data_ptr(), true);
 }
 
 std::tuple<Tensor, Tensor> extremum_along_dim(const Tensor& src, int64_t dim, int64_t size,
@@ -71,9 +71,9 @@ std::tuple<Tensor, Tensor> extremum_along_dim(const Tensor& src, int64_t dim, in
   const Layout layout = resized(call, src, dim, size);
   Tensor out = call.empty(layout.shape, src.scalar_type());
   Tensor arg = call.empty(layout.shape, ScalarType::Long);
-  cpu::extremum_of_lines(context, lines_of(call, src, out, layout.row_axis, index), largest,
-                         src.const_data_ptr(), out.mutable_data_ptr(),
-                         static_cast<int64_t*>(arg.mutable_data_ptr()));
+  cpu::extremum_along_dim(context, problem_of(call, src, out, layout.row_axis, index), largest,
+                          src.const_data_ptr(), out.mutable_data_ptr(),
+                          static_cast<int64_t*>(arg.mutable_data_ptr()));
   return {out, arg};
 }
 
@@ -82,8 +82,8 @@ Tensor gather_along_dim(const Tensor& src, int64_t dim, int64_t size, const Tens
   cpu::Context context("gather", call, torch_threads());
   const Layout layout = resized(call, src, dim, size);
   Tensor out = call.empty(layout.shape, src.scalar_type());
-  cpu::gather_lines(context, lines_of(call, out, src, layout.row_axis, index), src.const_data_ptr(),
-                    out.mutable_data_ptr());
+  cpu::gather_along_dim(context, problem_of(call, out, src, layout.row_axis, index),
+                        src.const_data_ptr(), out.mutable_data_ptr());
   return out;
 }
 
