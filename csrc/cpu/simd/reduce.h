@@ -211,16 +211,23 @@ template <class P, class Packed, int kPacks, class Index, Prefetch kLevel, bool 
 template <class P, class Packed, int kPacks, class Index>
 FS_INLINE bool reduce_tile(const ReduceWindow& window, int64_t first, int64_t last) {
   if constexpr (Packed::kIsSum) {
-    // A wide tile gains from a prefetch even out of L2. With one line per entry, the processor's
-    // own lookahead reaches as far as L3.
-    constexpr bool kIsWide = sizeof(typename P::Element) * kPacks * P::kSize > kCacheLine;
-    constexpr Prefetch kNear = kIsWide ? Prefetch::kToL1 : Prefetch::kNone;
+    constexpr int64_t kBytes = sizeof(typename P::Element) * kPacks * P::kSize;
     const Prefetching prefetching = window.prefetching;
-    if (!prefetching.from_memory && ending_of_rows(window) == Ending::kStore) {
-      return reduce_rows<P, Packed, kPacks, Index, kNear, true>(window, first, last);
+    const bool is_lean = !prefetching.from_memory && ending_of_rows(window) == Ending::kStore;
+    const auto reduce = [&]<Prefetch kLevel>() {
+      return is_lean ? reduce_rows<P, Packed, kPacks, Index, kLevel, true>(window, first, last)
+                     : reduce_rows<P, Packed, kPacks, Index, kLevel>(window, first, last);
+    };
+    // The narrower the tile, the further the processor runs ahead by itself: as far as L3 for less
+    // than a line, and as far as L2 for one. A wider tile gains from a prefetch even out of L2.
+    if constexpr (kBytes <= kCacheLine) {
+      if (kBytes < kCacheLine ? !prefetching.from_memory : prefetching.level == Prefetch::kNone) {
+        return reduce.template operator()<Prefetch::kNone>();
+      }
     }
-    if (kIsWide ? prefetching.level != Prefetch::kToL2 : !prefetching.from_memory) {
-      return reduce_rows<P, Packed, kPacks, Index, kNear>(window, first, last);
+    if constexpr (kBytes >= kCacheLine) {
+      if (prefetching.level != Prefetch::kToL2)
+        return reduce.template operator()<Prefetch::kToL1>();
     }
   }
   return reduce_rows<P, Packed, kPacks, Index, Prefetch::kToL2>(window, first, last);
