@@ -105,7 +105,7 @@ Numbers product_of(const GSpmm& problem) {
 
 Indices argmax_of(const MessageArgmax& problem) {
   const Csr& csr = problem.csr;
-  Indices winners;
+  Indices argmax;
   for (int64_t i = 0; i < csr.num_rows * problem.width; ++i) {
     const auto read = [&](const DenseInput& rows, int64_t index) {
       return element(problem.dtype, rows.data, rows.offset(0, index) + i % problem.width);
@@ -118,10 +118,10 @@ Indices argmax_of(const MessageArgmax& problem) {
       messages.push_back(problem.edge_multiplies ? x * edge : x + edge);
     }
     const Reduction reduction = problem.largest ? Reduction::kMax : Reduction::kMin;
-    winners.push_back(messages.empty() ? csr.num_entries
-                                       : first + reduce_list(messages, reduction, false).arg);
+    argmax.push_back(messages.empty() ? csr.num_entries
+                                      : first + reduce_list(messages, reduction, false).arg);
   }
-  return winners;
+  return argmax;
 }
 
 class MessageTest : public KernelTest {
@@ -341,7 +341,7 @@ class MessageArgmaxTest : public MessageTest {
         .out = static_cast<int64_t*>(output(DType::kInt64, pattern.num_rows() * options.width))};
   }
 
-  Indices winners(const MessageArgmax& problem) {
+  Indices argmax(const MessageArgmax& problem) {
     run(problem);
     return contents({problem.out, problem.csr.num_rows * problem.width});
   }
@@ -349,7 +349,7 @@ class MessageArgmaxTest : public MessageTest {
   void check(const Pattern& pattern, const Options& options) {
     for (const bool largest : {false, true}) {
       const MessageArgmax problem = problem_of(pattern, options, largest);
-      EXPECT_EQ(winners(problem), argmax_of(problem))
+      EXPECT_EQ(argmax(problem), argmax_of(problem))
           << "dtype " << static_cast<int>(options.dtype) << ", width " << options.width;
     }
   }
@@ -388,14 +388,14 @@ TEST_P(MessageArgmaxTest, LongRowsAndEmptyPatterns) {
 TEST_P(MessageArgmaxTest, FirstOfEqualsWinsAndNumbersBeatNan) {
   const Indices lengths{4, 0, 2, 3, 2};
   const Numbers messages{1, 2, 2, 1, NAN, NAN, NAN, -HUGE_VAL, NAN, -0.0, 0.0};
-  EXPECT_THAT(winners(problem_with(lengths, messages, true)), ElementsAre(1, 11, 4, 7, 9));
-  EXPECT_THAT(winners(problem_with(lengths, messages, false)), ElementsAre(0, 11, 4, 7, 9));
+  EXPECT_THAT(argmax(problem_with(lengths, messages, true)), ElementsAre(1, 11, 4, 7, 9));
+  EXPECT_THAT(argmax(problem_with(lengths, messages, false)), ElementsAre(0, 11, 4, 7, 9));
 
   Numbers in_pieces(18000, NAN);
   in_pieces[4500] = in_pieces[8500] = 1;
   in_pieces[8999] = 0;
-  EXPECT_THAT(winners(problem_with({9000, 9000}, in_pieces, true)), ElementsAre(4500, 9000));
-  EXPECT_THAT(winners(problem_with({9000, 9000}, in_pieces, false)), ElementsAre(8999, 9000));
+  EXPECT_THAT(argmax(problem_with({9000, 9000}, in_pieces, true)), ElementsAre(4500, 9000));
+  EXPECT_THAT(argmax(problem_with({9000, 9000}, in_pieces, false)), ElementsAre(8999, 9000));
 }
 
 TEST_P(MessageArgmaxTest, BadIndicesAreReported) {
