@@ -10,13 +10,18 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(fastsparse_kernel_tests OBJECT ${sources})
 target_include_directories(fastsparse_kernel_tests PUBLIC .)
 target_link_libraries(fastsparse_kernel_tests PUBLIC fastsparse_core GTest::gmock GTest::gtest_main)
-target_compile_options(fastsparse_kernel_tests PRIVATE -O1)
 
 file(GLOB sources CONFIGURE_DEPENDS cpu/*.cpp)
 add_executable(fastsparse_cpu_tests ${sources})
 target_link_libraries(fastsparse_cpu_tests PRIVATE
   fastsparse_kernel_tests fastsparse_cpu_kernels Threads::Threads)
 add_test(NAME cpu_kernels COMMAND fastsparse_cpu_tests)
+
+# The tests take longer to compile than to run.
+if(NOT FASTSPARSE_SANITIZE)
+  target_compile_options(fastsparse_kernel_tests PRIVATE -O1)
+  target_compile_options(fastsparse_cpu_tests PRIVATE -O1)
+endif()
 
 # A function that an AVX object shares with the others could be the copy that the linker keeps.
 if(TARGET fastsparse_simd_avx2 AND NOT FASTSPARSE_SANITIZE)
