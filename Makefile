@@ -25,9 +25,12 @@ SHELL := /usr/bin/env bash
 CMAKE := cmake -S . --log-level=WARNING --no-warn-unused-cli -DPython_EXECUTABLE=$(PYTHON) \
 	-DFASTSPARSE_CUDA=$(or $(FASTSPARSE_CUDA),AUTO)
 
+# A process for each core takes whole files. Their threads outnumber the cores, so none may spin.
+pytest = OMP_WAIT_POLICY=PASSIVE $(1) -m pytest $(2) $(or $(ARGS),-n $(JOBS) --dist loadfile)
+
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
-.PHONY: env test-env build demo test test-cpp test-python test-sanitize clean
+.PHONY: env test-env build demo check test test-cpp test-python test-sanitize clean
 
 env: $(call installed,build)
 test-env: env $(call installed,test)
@@ -40,6 +43,9 @@ build: env
 demo: build
 	$(PYTHON) -m fastsparse demo $(ARGS)
 
+check: lint-python lint-format lint-changed test-cpp test-env
+	$(call pytest,$(PYTHON),--quiet --quick tests/python tests/install)
+
 test: test-cpp test-python
 
 test-cpp: build
@@ -48,7 +54,7 @@ test-cpp: build
 	ctest --test-dir $(BUILD_DIR) -j $(JOBS) --progress --output-on-failure --no-tests=error
 
 test-python: build test-env
-	$(PYTHON) -m pytest $(ARGS)
+	$(call pytest,$(PYTHON))
 
 test-sanitize: env
 	$(CMAKE) -B build/sanitize -DFASTSPARSE_SANITIZE=ON -DFASTSPARSE_TESTS=ON -DFASTSPARSE_OPERATORS=OFF

@@ -18,7 +18,7 @@ test-cuda-sim: build test-env
 	$(CMAKE) -B $(BUILD_DIR) -DFASTSPARSE_TESTS=ON
 	cmake --build $(BUILD_DIR) -j $(JOBS) --target fastsparse_sim_tests fastsparse_sim
 	$(BUILD_DIR)/tests/sim/fastsparse_sim_tests --gtest_brief=1
-	$(SIMULATED) $(PYTHON) -m pytest --capture=sys tests/gpu tests/python -k "cpu or simulated" $(ARGS)
+	$(SIMULATED) $(call pytest,$(PYTHON),--capture=sys tests/gpu tests/python -k "cpu or simulated")
 
 # The GPU targets install nothing. They use the virtual environment if there is one, which is first
 # on the PATH, and otherwise the python3 that is there.

@@ -10,7 +10,7 @@ PORTABILITY_TESTS ?= tests/install/test_import.py tests/python/plan tests/python
 
 # The libraries that `make` built, unchanged, on another release of torch.
 test-oldest-torch test-newest-torch: test-%-torch: build .venv-torch-%/.installed
-	.venv-torch-$*/bin/python -m pytest $(PORTABILITY_TESTS) $(ARGS)
+	$(call pytest,.venv-torch-$*/bin/python,$(PORTABILITY_TESTS))
 
 .venv-torch-%/.installed: pyproject.toml | env
 	uv venv --clear --python $(PYTHON) $(@D)

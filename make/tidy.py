@@ -3,22 +3,51 @@
 import argparse
 import functools
 import json
+import re
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+ROOT = Path(__file__).resolve().parents[1]
+INCLUDE_FOLDERS = [".", "csrc", "csrc/api", "tests/cpp", "tests/sim", "tests/sim/include"]
 
-def own_commands(build_dirs: list[Path]) -> dict[str, dict[str, str]]:
+
+def own_commands(build_dir: Path) -> dict[Path, dict[str, str]]:
     commands = {}
-    for build_dir in build_dirs:
-        for entry in json.loads((build_dir / "compile_commands.json").read_text()):
-            generated = Path(entry["file"]).is_relative_to(build_dir.resolve())
-            # clang cannot parse nvcc's commands; the simulation's build covers those sources.
-            if not generated and "nvcc " not in entry["command"]:
-                commands[entry["file"]] = entry
+    for entry in json.loads((build_dir / "compile_commands.json").read_text()):
+        source = Path(entry["file"]).resolve()
+        # clang cannot parse nvcc's commands; the simulation's build covers those sources.
+        if not source.is_relative_to(build_dir.resolve()) and "nvcc " not in entry["command"]:
+            commands[source] = entry
     return commands
+
+
+def changed_files(branch: str) -> set[Path]:
+    """What was edited or added since the work left `branch`, committed or not."""
+    edited = ["diff", "--name-only", "--merge-base", branch]
+    added = ["ls-files", "--others", "--exclude-standard"]
+    listings = (subprocess.check_output(["git", *each], text=True) for each in (edited, added))
+    return {ROOT / name for listing in listings for name in listing.splitlines()}
+
+
+@functools.cache
+def with_includes(file: Path) -> frozenset[Path]:
+    """The file, and the project's headers that it reaches."""
+    names = re.findall(r'^#include ["<](.+)[">]', file.read_text(), re.MULTILINE)
+    folders = [file.parent, *(ROOT / folder for folder in INCLUDE_FOLDERS)]
+    headers = [folder / name for name in names for folder in folders if (folder / name).is_file()]
+    return frozenset([file]).union(*map(with_includes, headers))
+
+
+def covering(files: set[Path], sources: list[Path]) -> list[Path]:
+    """The sources among the files, and one more for each header that those do not reach."""
+    chosen = [source for source in sources if source in files]
+    for source in sources:
+        if files.difference(*map(with_includes, chosen)) & with_includes(source):
+            chosen.append(source)
+    return chosen
 
 
 @functools.cache
@@ -44,18 +73,24 @@ def is_clean(source: str, database: str) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("build_dirs", nargs="+", type=Path)
+    parser.add_argument("build_dir", type=Path)
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--only", default="", help="lint the files whose path contains this")
+    parser.add_argument("--since", metavar="BRANCH", help="lint what differs from this branch")
     args = parser.parse_args()
 
-    commands = own_commands(args.build_dirs)
-    sources = [source for source in commands if args.only in source]
+    commands = own_commands(args.build_dir)
+    sources = [source for source in commands if args.only in str(source)]
+    if not sources:
+        parser.error(f"no source's path contains {args.only!r}")
+    if args.since:
+        sources = covering(changed_files(args.since), sources)
+    entries = [commands[source] for source in sources]
     with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(args.jobs) as pool:
-        Path(database, "compile_commands.json").write_text(json.dumps(list(commands.values())))
-        clean = sum(pool.map(lambda source: is_clean(source, database), sources))
+        Path(database, "compile_commands.json").write_text(json.dumps(entries))
+        clean = sum(pool.map(lambda entry: is_clean(entry["file"], database), entries))
     print(f"clang-tidy: {clean} of {len(sources)} files are clean")
-    return 0 if sources and clean == len(sources) else 1
+    return 0 if clean == len(sources) else 1
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from broken import PACKAGE, ROOT, TORCH
     bool(torch.version.cuda) and not shutil.which("nvcc"),
     reason="the CMake package of a CUDA build of PyTorch needs the CUDA toolkit",
 )
+@pytest.mark.slow
 def test_cpp_example(tmp_path):
     # conda's libtorch also needs its environment's protobuf and libstdc++.
     options = [

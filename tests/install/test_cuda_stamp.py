@@ -63,6 +63,7 @@ def test_cpu_only_torch():
 
 
 @needs_cuda_torch
+@pytest.mark.slow
 def test_other_cuda_major(tmp_path):
     build_for(tmp_path, "11.8")
     message = refusal(tmp_path)
@@ -72,6 +73,7 @@ def test_other_cuda_major(tmp_path):
 
 @needs_cuda_library
 @pytest.mark.parametrize(("cuda", "override"), [(f"{MAJOR}.9", ""), ("11.8", "1")])
+@pytest.mark.slow
 def test_library_loads_with_another_minor_or_the_override(tmp_path, cuda, override):
     build_for(tmp_path, cuda)
     code = "from fastsparse._runtime.loader import cuda_problem; print(cuda_problem())"
@@ -80,18 +82,21 @@ def test_library_loads_with_another_minor_or_the_override(tmp_path, cuda, overri
 
 
 @needs_cuda_library
+@pytest.mark.slow
 def test_cuda_library_of_another_build(tmp_path):
     restamp(build_for(tmp_path) / CPU_LIBRARY, sources="new")
     assert f"{CUDA_LIBRARY} is left from another build: sources is" in refusal(tmp_path)
 
 
 @needs_cuda_library
+@pytest.mark.slow
 def test_truncated_cuda_library(tmp_path):
     truncate(build_for(tmp_path) / CUDA_LIBRARY, 0.9)
     assert "is truncated" in refusal(tmp_path)
 
 
 @needs_cuda_library
+@pytest.mark.slow
 def test_driver_too_old(tmp_path):
     build_for(tmp_path)
     message = refusal(tmp_path, **fake_driver(tmp_path, 11080))
@@ -99,6 +104,7 @@ def test_driver_too_old(tmp_path):
 
 
 @needs_cuda_library
+@pytest.mark.slow
 def test_gpu_without_code(tmp_path):
     build_for(tmp_path, architectures=["90", "90+PTX"])
     message = refusal(tmp_path, **fake_driver(tmp_path, MAJOR * 1000))
@@ -107,6 +113,7 @@ def test_gpu_without_code(tmp_path):
 
 
 @needs_cuda_library
+@pytest.mark.slow
 def test_ptx_warning_comes_once_and_before_any_cuda_call(tmp_path):
     build_for(tmp_path, architectures=["75", "75+PTX"])
     report = call_on_cuda(tmp_path, **fake_driver(tmp_path, MAJOR * 1000))

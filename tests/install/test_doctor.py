@@ -71,6 +71,7 @@ def light_site(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_healthy_environment(tmp_path):
     result = run_python(tmp_path, "-m", "fastsparse_doctor", "--thorough")
     assert result.returncode == 0, result.stdout
@@ -119,6 +120,7 @@ def broken_extensions(tmp_path_factory):
     return report | {"changed_files": files_of(site) != before}
 
 
+@pytest.mark.slow
 def test_symbol_lost_in_an_upgrade(broken_extensions):
     found = finding(broken_extensions, "undefined-symbol", "torch_sparse")
     assert "c10::RegisterOperators::~RegisterOperators()" in found["cause"]
@@ -127,6 +129,7 @@ def test_symbol_lost_in_an_upgrade(broken_extensions):
     assert "pip uninstall torch_sparse" in found["fix"]
 
 
+@pytest.mark.slow
 def test_old_cxx_abi(broken_extensions):
     cause = finding(broken_extensions, "cxx-abi", "torch_scatter")["cause"]
     assert "torch::jit::parseSchemaOrName(std::" in cause
@@ -134,6 +137,7 @@ def test_old_cxx_abi(broken_extensions):
     assert "old C++ ABI (_GLIBCXX_USE_CXX11_ABI=0)" in cause
 
 
+@pytest.mark.slow
 def test_library_of_another_cuda(broken_extensions):
     found = finding(broken_extensions, "cuda-mismatch", "torch_cluster")
     assert "it needs libcudart.so.10.2" in found["cause"]
@@ -143,32 +147,38 @@ def test_library_of_another_cuda(broken_extensions):
     assert "stand-ins torch_cluster" in found["fix"]
 
 
+@pytest.mark.slow
 def test_import_that_crashes(broken_extensions):
     cause = finding(broken_extensions, "crash", "torch_spline_conv")["cause"]
     assert "signal 11 (Segmentation fault)" in cause
 
 
+@pytest.mark.slow
 def test_load_error_that_the_package_hides(broken_extensions):
     assert "at::removed()" in finding(broken_extensions, "undefined-symbol", "torchvision")["cause"]
 
 
+@pytest.mark.slow
 def test_real_package_hides_the_alias(broken_extensions):
     assert (
         "hides fastsparse's" in finding(broken_extensions, "hidden-alias", "torch_sparse")["cause"]
     )
 
 
+@pytest.mark.slow
 def test_broken_neighbours_leave_the_rest_alone(broken_extensions):
     assert broken_extensions["extensions"]["pyg_lib"] == "ok (1.2)"
     assert broken_extensions["self_tests"]["cpu"] == "ok"
     assert not broken_extensions["changed_files"]
 
 
+@pytest.mark.slow
 def test_pyg_that_needs_torchscript(tmp_path):
     add_package(tmp_path, "torch_geometric", "import torch\ntorch.jit.long_gone")
     assert '"torch<2.16"' in finding(doctor(tmp_path), "no-torchscript", "torch_geometric")["fix"]
 
 
+@pytest.mark.slow
 def test_refused_build(tmp_path):
     restamp(copy_package(tmp_path) / CPU_LIBRARY, oldest_torch="9.0")
     report = doctor(tmp_path)
@@ -181,6 +191,7 @@ def test_refused_build(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_wrong_results_fail_the_self_test(tmp_path):
     with (copy_package(tmp_path).parent / "__init__.py").open("a") as source:
         source.write("SparseTensor.__matmul__ = lambda self, x: 2 * self.matmul(x)\n")
@@ -196,6 +207,7 @@ def test_broken_torch(tmp_path):
     assert report["stamp"]["oldest_torch"] == "2.10"
 
 
+@pytest.mark.slow
 def test_imports_that_hang_exit_or_raise(light_site):
     ignore_terminate = "import signal, time; signal.signal(signal.SIGTERM, signal.SIG_IGN)\n"
     add_package(light_site, "torch_cluster", "import time\ntime.sleep(1000)")

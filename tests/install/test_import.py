@@ -15,6 +15,7 @@ extern "C" int cuDriverGetVersion(int* version) { std::puts("cuDriverGetVersion"
 
 
 @linux_only
+@pytest.mark.slow
 def test_import_is_silent_and_leaves_cuda_alone(tmp_path):
     compile_library(tmp_path / "libcuda.so.1", ANNOUNCING_DRIVER)
     environment = {"LD_LIBRARY_PATH": str(tmp_path)}

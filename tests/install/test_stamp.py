@@ -52,6 +52,7 @@ def test_versions_compare_as_numbers(version):
         check_torch(fastsparse.build_info(), version, cxx11_abi=True)
 
 
+@pytest.mark.slow
 def test_other_cxx_abi(tmp_path):
     restamp(copy_package(tmp_path) / CPU_LIBRARY, cxx11_abi=False)
     cause, fix = import_error(tmp_path)
@@ -60,6 +61,7 @@ def test_other_cxx_abi(tmp_path):
     assert f"CXXFLAGS=-D_GLIBCXX_USE_CXX11_ABI=1 {REINSTALL}" in fix
 
 
+@pytest.mark.slow
 def test_library_of_another_version(tmp_path):
     restamp(copy_package(tmp_path) / CPU_LIBRARY, fastsparse="0.0.1")
     cause, _ = import_error(tmp_path)
@@ -67,12 +69,14 @@ def test_library_of_another_version(tmp_path):
     assert f"version 0.0.1, and the package is {fastsparse.__version__}" in cause
 
 
+@pytest.mark.slow
 def test_module_of_another_build(tmp_path):
     restamp(*copy_package(tmp_path).glob("_build_info*.so"), sources="old")
     cause, _ = import_error(tmp_path, "import fastsparse; fastsparse.build_info()")
     assert "left from another build: sources is old in it" in cause
 
 
+@pytest.mark.slow
 def test_truncated_library(tmp_path):
     truncate(copy_package(tmp_path) / CPU_LIBRARY, 0.5)
     cause, fix = import_error(tmp_path)
@@ -81,6 +85,7 @@ def test_truncated_library(tmp_path):
 
 
 @linux_only
+@pytest.mark.slow
 def test_library_that_the_system_refuses(tmp_path):
     library = copy_package(tmp_path) / CPU_LIBRARY
     library.write_bytes(library.read_bytes().replace(b"libstdc++.so.6", b"libstdc++.so.9"))

@@ -61,6 +61,7 @@ def installer(request):
     return request.param
 
 
+@pytest.mark.slow
 def test_installers_count_them_and_remove_them(environment, installer):
     environment.stand_ins()
     installed = environment.listing()
@@ -80,6 +81,7 @@ def test_wheels_serve_find_links(environment, installer, tmp_path):
     assert b"Summary: Not the original torch_cluster" in metadata
 
 
+@pytest.mark.slow
 def test_versions_are_those_of_the_aliases_and_the_doctor_agrees(environment):
     environment.stand_ins()
     code = f"""
@@ -95,6 +97,7 @@ for name in {NAMES}:
     }
 
 
+@pytest.mark.slow
 def test_an_original_is_replaced_only_when_asked(environment):
     files = ["torch_cluster/__init__.py", "test/own.py", "torch_cluster-1.6.1.dist-info/METADATA"]
     record = "torch_cluster-1.6.1.dist-info/RECORD"

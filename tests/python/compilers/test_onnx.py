@@ -45,6 +45,7 @@ def export(request, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["scatters", "inferred_sizes", "batches", "segments", "products"])
+@pytest.mark.slow
 def test_results_at_other_sizes(name, export):
     model = deployed.Model(getattr(deployed, name))
     run = export(model, deployed.inputs(5, 12), DYNAMIC_AXES)
@@ -53,6 +54,7 @@ def test_results_at_other_sizes(name, export):
         torch.testing.assert_close(run(*args), model(*args))
 
 
+@pytest.mark.slow
 def test_a_bad_index_is_refused_by_the_runtime(export):
     model = deployed.Model(
         lambda x, e, edges, *_: fastsparse.scatter_sum(e, edges[0], 0, None, x.size(0))
@@ -81,6 +83,7 @@ def test_a_matrix_that_the_model_holds(export):
     torch.testing.assert_close(run(x)[0], 2 * entries.dense().float() @ x)
 
 
+@pytest.mark.slow
 def test_what_cannot_be_exported_is_named(export):
     model = deployed.Model(
         lambda x, e, edges, *_: deployed.matrix(x, e, edges).remove_diag().sum(1)
@@ -89,6 +92,7 @@ def test_what_cannot_be_exported_is_named(export):
         export(model, deployed.inputs(5, 12), DYNAMIC_AXES)
 
 
+@pytest.mark.slow
 def test_the_examples_of_the_manual(tmp_path, monkeypatch):
     page = (REPOSITORY / "docs/deployment.md").read_text()
     monkeypatch.chdir(tmp_path)

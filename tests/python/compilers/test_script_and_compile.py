@@ -121,6 +121,7 @@ def test_matrix_features_compile_into_one_graph():
     assert_same_with_gradients(fullgraph(function), function, random_entries().sparse(), x)
 
 
+@pytest.mark.slow
 def test_inductor_may_reuse_index_buffers():
     """Each pattern dies before the next, of the same size, is computed."""
 

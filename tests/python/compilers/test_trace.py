@@ -54,6 +54,7 @@ def converted(x: Tensor, e: Tensor, edges: Tensor) -> Tensor:
     return through_the_aliases(x, e, edges) + fastsparse.from_torch_sparse(coo)[1].sum()
 
 
+@pytest.mark.slow
 def test_what_was_plain_pytorch_loads_with_torch_alone(tmp_path):
     example, args = deployed.inputs(5, 12)[:3], deployed.inputs(8, 20)[:3]
 

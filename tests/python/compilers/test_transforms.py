@@ -49,6 +49,7 @@ def test_export_leaves_its_example_usable(strict):
     assert_same_with_gradient(program.module()(adj, x), model(adj, x), x)
 
 
+@pytest.mark.slow
 def test_inductor_compiles_once_for_all_mini_batches():
     torch.compiler.reset()
     model, counter = Convolution(), CompileCounterWithBackend("inductor")

@@ -349,6 +349,7 @@ def test_metis_finds_the_cut_that_the_numbering_hides():
     assert sorted(parity[split.rows(rank)].unique().tolist() for rank in range(2)) == [[0], [1]]
 
 
+@pytest.mark.slow
 def test_the_example_trains_as_one_process_does():
     example = [str(Path(__file__).parents[3] / "examples" / "distributed_gcn.py"), "--epochs=40"]
     torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]

@@ -85,6 +85,7 @@ print(sum("fastsparse has no kernels for 'lazy'" in str(each.message) for each i
 """
 
 
+@pytest.mark.slow
 def test_a_device_without_kernels_trains_after_one_warning():
     """torch's lazy device, on which XLA is built, needs no hardware."""
     pytest.importorskip("torch._lazy.ts_backend", reason="this torch has no lazy device")

@@ -23,6 +23,7 @@ def benchmark(*arguments):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_every_operation_on_a_folder_of_graphs(tmp_path):
     pytest.importorskip("matplotlib")
     edge_index = np.random.default_rng(0).integers(40, size=(2, 300))
@@ -67,6 +68,7 @@ def test_a_planted_wrong_result_is_refused(culprit, tmp_path, monkeypatch, capsy
     assert "no wrong results" not in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_public_sources_become_graph_files(tmp_path):
     (tmp_path / "ogbl_ddi/raw").mkdir(parents=True)
     (tmp_path / "ogbl_ddi/raw/edge.csv.gz").write_bytes(gzip.compress(b"2,0\n1,1\n0,2\n0,1\n"))

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from pyg_support import pyg  # noqa: F401 - skips without it
 from support import REPOSITORY
 
@@ -35,6 +36,7 @@ def run(*arguments, folder):
     return subprocess.run(command, capture_output=True, text=True, env=environment)
 
 
+@pytest.mark.slow
 def test_the_report_covers_the_script_and_its_workers(tmp_path):
     (tmp_path / "train.py").write_text(WITH_WORKERS)
     done = run("--report", tmp_path / "train.py", "--report", "-m", "a b", folder=tmp_path)
@@ -53,6 +55,7 @@ def test_a_module_runs_after_the_users_own_sitecustomize(tmp_path):
     assert (done.returncode, done.stdout, done.stderr) == (0, "__main__ 7\n", "")
 
 
+@pytest.mark.slow
 def test_the_example_learns_on_fused_layers(tmp_path):
     example = REPOSITORY / "examples/pyg_train.py"
     done = run("--report", example, "--nodes", 3000, "--epochs", 40, folder=tmp_path)
