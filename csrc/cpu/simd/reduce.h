@@ -47,15 +47,19 @@ class Tile {
       const int64_t end = *++bound;
       const int64_t count = end - entry;
       Packed packs[kPacks];
-      if constexpr (!kIsLean && kLevel != Prefetch::kNone) prefetch_pattern(entry);
+      if constexpr (Packed::kIsSum && !kIsLean && kLevel != Prefetch::kNone)
+        prefetch_pattern(entry);
       if (count >= shortest) [[unlikely]]
         entry = add_interleaved(packs, entry, end);
       for (; entry < end; ++entry) {
-        // A second way out of this loop would make the compiler turn it, at a jump for each row.
         if (is_valid(entry)) [[likely]] {
+          if constexpr (!Packed::kIsSum && kPacks > 2) prefetch_pattern(entry);
           add(packs, entry);
-        } else {
+        } else if constexpr (Packed::kIsSum) {
+          // A second way out would make the compiler rotate the loop, at a jump for each row.
           has_bad_column = true;
+        } else {
+          return false;
         }
       }
       if constexpr (!Packed::kIsSum) {
