@@ -10,7 +10,7 @@
 namespace fastsparse {
 namespace {
 
-// A square matrix of random cells. The arguments are the size, the mean degree and the width.
+// A square matrix of random entries. The arguments are the size, the mean degree and the width.
 class Workload {
  public:
   explicit Workload(const benchmark::State& state)
