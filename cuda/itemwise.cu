@@ -20,6 +20,10 @@ void run_items(Context& context, const Itemwise& problem) {
 
 }  // namespace
 
+void run(Context& context, const RequireUnedited& problem) {
+  run_items(context, problem);
+}
+
 void run(Context& context, const InspectPoints& problem) {
   run_items(context, problem);
 }

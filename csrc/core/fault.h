@@ -20,6 +20,7 @@ struct Fault {
     kOffGrid,    // a point in no cell of a grid, along the axis `value`
     kLoneBatch,  // an example other than 0, where the other side of a search has no batch
     kBadWeight,  // a weight that is no probability, even in proportion
+    kEdited,     // an index that differs from the copy of it, which holds `lowest`
     kUntimely,   // a sampled entry that is later than its seed
   };
 
@@ -60,6 +61,10 @@ inline std::string describe(const Fault& fault) {
   const std::string lowest = std::to_string(fault.lowest);
   const std::string range = "[" + lowest + ", " + std::to_string(fault.highest) + "]";
   const std::string found = item + " is " + std::to_string(fault.value);
+  if (fault.kind == Fault::Kind::kEdited) {
+    return found + ", but it was " + lowest + " and no version counts the edit; on a GPU, edit " +
+           "indices with torch's own operators, or call the matrix's clear_cache_() afterwards";
+  }
   if (fault.kind == Fault::Kind::kUnsorted) {
     return found + " after " + lowest + ", but it must be sorted in ascending order";
   }

@@ -16,6 +16,10 @@ void run_items(Context& context, const Itemwise& problem, int64_t work_per_item)
 
 }  // namespace
 
+void run(Context& context, const RequireUnedited& problem) {
+  run_items(context, problem, 1);
+}
+
 void run(Context& context, const InspectPoints& problem) {
   run_items(context, problem, problem.points.width);
 }

@@ -24,6 +24,7 @@ void run(Context& context, const CompressIndex& problem);
 void run(Context& context, const ExpandPointers& problem);
 void run(Context& context, const InspectPattern& problem);
 void run(Context& context, const FlattenIndex& problem);
+void run(Context& context, const RequireUnedited& problem);
 void run(Context& context, const CountDiagonalEdit& problem);
 void run(Context& context, const ApplyDiagonalEdit& problem);
 void run(Context& context, const GetDiagonal& problem);

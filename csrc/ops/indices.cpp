@@ -58,7 +58,15 @@ Tensor flatten_index(const Tensor& index, int64_t dim, int64_t bound) {
   return offsets;
 }
 
+void require_unedited(const Tensor& index, const Tensor& copy) {
+  Call call("require_unedited", index, "index");
+  call.require(shape_of(index) == shape_of(copy), "the shape of index has been edited");
+  call.run(RequireUnedited{call.indices_of_any_shape(index, "index"),
+                           call.indices_of_any_shape(copy, "copy")});
+}
+
 const Operators kOperators{
+    define<&require_unedited>("_require_unedited", "(Tensor index, Tensor copy) -> ()"),
     define<&ind2ptr>("ind2ptr", "(Tensor index, SymInt size) -> Tensor"),
     define<&ptr2ind>("ptr2ind", "(Tensor ptr, SymInt length) -> Tensor"),
     define<&inspect_pattern>(

@@ -53,7 +53,7 @@ from ._api.functions import (
 from ._api.point_matrices import knn_adj, periodic_radius_adj, radius_adj
 from ._api.sorted_edges import SortedEdges
 from ._interop import fallback as _fallback
-from ._interop import migrations as _retired  # noqa: F401 - registers its operators
+from ._interop import migrations as _migrations
 from ._interop import pytree as _pytree
 from ._interop import saved_files as _saved_files
 from ._points.clouds import fps, grid_cluster
@@ -98,6 +98,7 @@ from .storage import SparseStorage
 from .tensor import SparseTensor
 
 _fallback.register()
+_migrations.register()
 _pytree.register()
 _saved_files.allow_loading()
 

@@ -8,19 +8,15 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter
 
-from ._ops.transposes import new_token
+from ._ops.cache import new_token
 from ._plan.plan import Plan
+from ._plan.shared import SharedPlan
 from ._runtime.modes import can_keep, is_eager
 from ._runtime.torchscript import python_only
-from ._sparse.matrix import Matrix
+from .storage import SparseStorage
 from .tensor import SparseTensor
 
 __all__ = ["SparseModule"]
-
-
-def _forget_derived(module: SparseModule, *_: object) -> None:
-    if module._pattern is not None:
-        module._pattern.forget()
 
 
 class SparseModule(torch.nn.Module):
@@ -36,7 +32,9 @@ class SparseModule(torch.nn.Module):
     (torch.float64, True)
     """
 
-    __jit_ignored_attributes__ = ("_pattern",)
+    __jit_ignored_attributes__ = ("_kept",)
+    # The buffers of the last eager call, and the plan that follows them.
+    _kept: tuple[Tensor, Tensor, SharedPlan] | None = None
     if TYPE_CHECKING:  # TorchScript cannot read these
         rowptr: Tensor
         col: Tensor
@@ -60,34 +58,30 @@ class SparseModule(torch.nn.Module):
             self.value = Parameter(value)
         else:
             self.register_buffer("value", value)
-        self._pattern: Plan | None = None
-        self._versions = 0, 0
-        self.register_load_state_dict_post_hook(_forget_derived)
+        self._kept = rowptr, col, own.storage._shared
 
     def forward(self) -> SparseTensor:
         """The matrix, over the module's own tensors. Calls share what is derived from indices."""
         if not torch.jit.is_scripting():
-            if is_eager() and can_keep(self.col):
-                return SparseTensor._of(Matrix(self._kept_pattern(), self.value))
+            return SparseTensor.from_storage(SparseStorage._over(self._shared_plan(), self.value))
         matrix = SparseTensor(None, self.rowptr, self.col, self.value, self.sizes, True, True)
-        matrix.storage._matrix.plan.token = self._token  # keeps the transpose between calls
+        matrix.storage._plan.token = self._token  # keeps the transpose between calls
         return matrix
 
     @python_only
-    def _kept_pattern(self) -> Plan:
-        kept = self._pattern
-        if kept is None or kept.col is not self.col or kept.known_rowptr is not self.rowptr:
-            wish = None if kept is None else kept.wish_to_prepare
-            kept = self._pattern = Plan(None, self.rowptr, self.col, self.sizes, self._token)
-            kept.wish_to_prepare = wish
-        elif kept.versions() != self._versions:
-            kept.forget()
-        self._versions = kept.versions()
-        return kept
+    def _shared_plan(self) -> SharedPlan:
+        rowptr, col = self.rowptr, self.col
+        kept = self._kept if is_eager() else None
+        if kept is None or kept[0] is not rowptr or kept[1] is not col:
+            plan = Plan(None, rowptr, col, self.sizes, self._token)
+            kept = rowptr, col, SharedPlan.borrowing(plan, {"rowptr": rowptr, "col": col})
+            if can_keep(col):
+                self._kept = kept
+        return kept[2]
 
     def extra_repr(self) -> str:
         """The sizes, for `repr`."""
         return f"size={self.sizes}, nnz={self.col.numel()}"
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_pattern": None}
+        return super().__getstate__() | {"_kept": None}

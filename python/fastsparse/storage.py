@@ -8,8 +8,11 @@ import torch
 from torch import Tensor
 
 from ._api.storage_fields import StorageFields
-from ._runtime.arguments import get_layout, require_pair, require_tensor, sized_index
-from ._runtime.modes import can_keep
+from ._ops.gather import take
+from ._plan.plan import Plan
+from ._plan.shared import SharedPlan
+from ._runtime.arguments import entry_values, get_layout, require_pair, require_tensor, sized_index
+from ._runtime.modes import can_keep, public_copy
 from ._runtime.torchscript import Device, DType, python_only
 from ._sparse import build, duplicates, placement, reshape, saved_state, values
 from ._sparse.matrix import Matrix
@@ -20,8 +23,8 @@ __all__ = ["SparseStorage", "get_layout"]
 class SparseStorage(StorageFields):
     """An M x N matrix of nnz entries, ordered by row and then column. Duplicates are kept.
 
-    It takes the arguments of `SparseTensor`, and any caches that are already known: `rowcount`
-    (M,), `colptr` (N + 1,), `colcount` (N,), `csr2csc` (nnz,) and `csc2csr` (nnz,).
+    It takes the arguments of `SparseTensor`, and torch_sparse's caches: `rowcount` (M,), `colptr`
+    (N + 1,), `colcount` (N,), `csr2csc` (nnz,) and `csc2csr` (nnz,). Those given are computed anew.
 
     >>> storage = SparseStorage(row=torch.tensor([1, 0, 1]), col=torch.tensor([2, 1, 0]))
     >>> storage.rowptr(), storage.col()
@@ -43,15 +46,51 @@ class SparseStorage(StorageFields):
         is_sorted: bool = False,
         trust_data: bool = False,
     ) -> None:
-        matrix = build.assemble(row, rowptr, col, value, sparse_sizes)
-        plan = matrix.plan
-        num_rows, num_cols = plan.sizes
-        plan.known_rowcount = sized_index(rowcount, "rowcount", num_rows, plan.col)
-        plan.known_colptr = sized_index(colptr, "colptr", num_cols + 1, plan.col)
-        plan.known_colcount = sized_index(colcount, "colcount", num_cols, plan.col)
-        plan.known_csr2csc = sized_index(csr2csc, "csr2csc", plan.nnz(), plan.col)
-        plan.known_csc2csr = sized_index(csc2csr, "csc2csr", plan.nnz(), plan.col)
-        self._matrix = build.finish(matrix, is_sorted, trust_data)
+        matrix = build.from_parts(row, rowptr, col, value, sparse_sizes, is_sorted, trust_data)
+        self._plan = matrix.plan
+        self._value = matrix.value
+        # Given caches could describe another graph, so they only say which to compute.
+        plan, (num_rows, num_cols) = matrix.plan, matrix.plan.sizes
+        for name, array, length in [
+            ("row", row, plan.nnz()),
+            ("rowcount", rowcount, num_rows),
+            ("colptr", colptr, num_cols + 1),
+            ("colcount", colcount, num_cols),
+            ("csr2csc", csr2csc, plan.nnz()),
+            ("csc2csr", csc2csr, plan.nnz()),
+        ]:
+            if sized_index(array, name, length, plan.col) is not None and can_keep(plan.col):
+                plan.array(name)
+
+    # In TorchScript `_plan` is a plain field, which is read from here when Python passes a matrix.
+    __jit_unused_properties__ = ("_plan",)
+
+    @property
+    def _plan(self) -> Plan:
+        return self._shared.current()
+
+    @_plan.setter
+    def _plan(self, plan: Plan) -> None:
+        self._shared = SharedPlan(plan)
+
+    @property
+    def _unchecked(self) -> Plan:
+        """For its sizes, dtype and device, which no edit changes."""
+        if not torch.jit.is_scripting():
+            return self._shared.plan
+        return self._plan
+
+    @property
+    def _matrix(self) -> Matrix:
+        if not torch.jit.is_scripting():
+            return Matrix(self._shared.current(), self._value)
+        return Matrix(self._plan, self._value)
+
+    @_matrix.setter
+    def _matrix(self, matrix: Matrix) -> None:
+        if matrix.plan.token is not self._unchecked.token:  # compiled code has plans of its own
+            self._plan = matrix.plan
+        self._value = matrix.value
 
     @classmethod
     def _of(cls, matrix: Matrix) -> SparseStorage:
@@ -74,11 +113,34 @@ class SparseStorage(StorageFields):
                 True,
                 True,
             )
-        out._matrix = matrix
+        out._plan, out._value = matrix.plan, matrix.value
+        return out
+
+    @classmethod
+    @python_only
+    def _over(cls, shared: SharedPlan, value: Tensor | None) -> SparseStorage:
+        out = object.__new__(SparseStorage)
+        out._shared, out._value = shared, value
         return out
 
     def _with(self, matrix: Matrix) -> SparseStorage:
-        return self if matrix is self._matrix else self._of(matrix)
+        """This storage if it holds that matrix, and otherwise a copy that does."""
+        if matrix.plan.token is self._unchecked.token and matrix.value is self._value:
+            return self
+        out = self.copy()
+        out._matrix = matrix
+        return out
+
+    def _lend(self, name: str) -> Tensor:
+        if not torch.jit.is_scripting():
+            return self._shared.lend(name)
+        return self._plan.array(name).clone()
+
+    def _assign(self, fields: dict[str, Tensor], sizes: tuple[int, int] | None) -> None:
+        if not torch.jit.is_scripting():
+            self._shared = self._shared.assigned(fields, sizes)
+        else:
+            raise RuntimeError("in TorchScript, build a new matrix instead of assigning a field")
 
     @classmethod
     def empty(cls) -> SparseStorage:
@@ -92,35 +154,38 @@ class SparseStorage(StorageFields):
 
     def row(self) -> Tensor:
         """The row of each entry, (nnz,)."""
-        return self._matrix.plan.row()
+        return self._lend("row")
 
     def rowptr(self) -> Tensor:
         """Where each row's entries start, and where the last row's end, (M + 1,)."""
-        rowptr = self._matrix.plan.rowptr()
+        rowptr = self._lend("rowptr")
         if can_keep(rowptr):
-            self._matrix.plan.shows_rowptr = True
+            self._unchecked.shows_rowptr = True
         return rowptr
 
     def col(self) -> Tensor:
         """The column of each entry, (nnz,)."""
-        return self._matrix.plan.col
+        return self._lend("col")
 
     def has_value(self) -> bool:
         """Whether there are values. Without them, every entry counts as 1."""
-        return self._matrix.value is not None
+        return self._value is not None
 
     def value(self) -> Tensor | None:
         """The value of each entry, (nnz, ...), or None."""
-        return self._matrix.value
+        return self._value
 
     def set_value_(self, value: Tensor | None, layout: str | None = None) -> SparseStorage:
         """`set_value` in place."""
-        self._matrix = values.set_value(self._matrix, value, layout)
+        value = entry_values(value, self._unchecked.col)
+        if value is not None and get_layout(layout) == "csc":
+            value = take(value, self._plan.csc2csr())
+        self._value = value
         return self
 
     def set_value(self, value: Tensor | None, layout: str | None = None) -> SparseStorage:
         """The same entries with these values, (nnz, ...) in the order of `layout`, or with none."""
-        return self._of(values.set_value(self._matrix, value, layout))
+        return self.copy().set_value_(value, layout)
 
     def is_coalesced(self) -> bool:
         """Whether the entries are in order, with at most one in each cell."""
@@ -134,11 +199,11 @@ class SparseStorage(StorageFields):
 
     def sparse_sizes(self) -> tuple[int, int]:
         """(M, N)."""
-        return self._matrix.plan.sizes
+        return self._unchecked.sizes
 
     def sparse_size(self, dim: int) -> int:
         """M for `dim` 0, and N for `dim` 1."""
-        return self._matrix.plan.sizes[dim]
+        return self._unchecked.sizes[dim]
 
     def sparse_resize(self, sparse_sizes: tuple[int, int]) -> SparseStorage:
         """The same entries under other sizes. Raises if one would be cut off."""
@@ -149,59 +214,63 @@ class SparseStorage(StorageFields):
         """Like `reshape` on the dense matrix. One of the sizes may be -1."""
         return self._of(reshape.reshape(self._matrix, num_rows, num_cols))
 
-    # Caches, which copies share
+    # Caches, which copies share. Each call returns a new tensor.
 
     def rowcount(self) -> Tensor:
         """The number of entries in each row, (M,)."""
-        return self._matrix.plan.rowcount()
+        return public_copy(self._plan.rowcount())
 
     def colptr(self) -> Tensor:
         """Where each column's entries start in column-major order, (N + 1,)."""
-        return self._matrix.plan.colptr()
+        return public_copy(self._plan.colptr())
 
     def colcount(self) -> Tensor:
         """The number of entries in each column, (N,)."""
-        return self._matrix.plan.colcount()
+        return public_copy(self._plan.colcount())
 
     def csr2csc(self) -> Tensor:
         """The entry at each position of column-major order, (nnz,)."""
-        return self._matrix.plan.csr2csc()
+        return public_copy(self._plan.csr2csc())
 
     def csc2csr(self) -> Tensor:
         """The position of each entry in column-major order, (nnz,)."""
-        return self._matrix.plan.csc2csr()
+        return public_copy(self._plan.csc2csr())
 
     def has_row(self) -> bool:
         """Whether `row()` is cached."""
-        return self._matrix.plan.known_row is not None
+        return self._plan.has("row")
 
     def has_rowptr(self) -> bool:
         """Whether `rowptr()` was given or has been asked for."""
-        return self._matrix.plan.shows_rowptr
+        return self._unchecked.shows_rowptr
 
     def has_rowcount(self) -> bool:
         """Whether `rowcount()` is cached."""
-        return self._matrix.plan.known_rowcount is not None
+        return self._plan.has("rowcount")
 
     def has_colptr(self) -> bool:
         """Whether `colptr()` is cached."""
-        return self._matrix.plan.known_colptr is not None
+        return self._plan.has("colptr")
 
     def has_colcount(self) -> bool:
         """Whether `colcount()` is cached."""
-        return self._matrix.plan.known_colcount is not None
+        return self._plan.has("colcount")
 
     def has_csr2csc(self) -> bool:
         """Whether `csr2csc()` is cached."""
-        return self._matrix.plan.known_csr2csc is not None
+        return self._plan.has("csr2csc")
 
     def has_csc2csr(self) -> bool:
         """Whether `csc2csr()` is cached."""
-        return self._matrix.plan.known_csc2csr is not None
+        return self._plan.has("csc2csr")
 
     def cached_keys(self) -> list[str]:
         """Those of 'rowcount', 'colptr', 'colcount', 'csr2csc' and 'csc2csr' that are cached."""
-        return self._matrix.plan.known_keys()
+        plan, keys = self._plan, torch.jit.annotate(list[str], [])
+        for key in ["rowcount", "colptr", "colcount", "csr2csc", "csc2csr"]:
+            if plan.has(key):
+                keys.append(key)
+        return keys
 
     def num_cached_keys(self) -> int:
         """The length of `cached_keys()`."""
@@ -209,26 +278,34 @@ class SparseStorage(StorageFields):
 
     def fill_cache_(self) -> SparseStorage:
         """Computes every cache now. Only a transpose computed this way is read by a CUDA graph."""
-        self._matrix.plan.fill()
+        if not torch.jit.is_scripting() and can_keep(self._unchecked.col):
+            plan = self._plan
+            for key in ["row", "rowcount", "colptr", "colcount", "csr2csc", "csc2csr"]:
+                plan.array(key)
+            plan.shows_rowptr = True
+            plan.prepare()
         return self
 
     def clear_cache_(self) -> SparseStorage:
         """Forgets all that was derived from the indices, also in the copies that share them.
 
-        Call it after editing `row()`, `rowptr()` or `col()` in place.
+        On a GPU, call it after editing `row()`, `rowptr()` or `col()` through `.data`.
         """
-        self._matrix.plan.forget()
+        if not torch.jit.is_scripting():
+            self._shared.clear()
         return self
 
     # Copies, devices and dtypes
 
     def copy(self) -> SparseStorage:
         """A storage that shares this one's tensors and caches."""
+        if not torch.jit.is_scripting():
+            return self._over(self._shared, self._value)
         return self._of(self._matrix)
 
     def clone(self) -> SparseStorage:
         """A storage with copies of this one's tensors."""
-        return self._of(placement.copy_to(self._matrix, self.col().device, False))
+        return self._of(placement.copy_to(self._matrix, self._unchecked.col.device, False))
 
     def type(self, dtype: DType, non_blocking: bool = False) -> SparseStorage:
         """Casts the values. Without values, it does nothing."""
@@ -255,7 +332,9 @@ class SparseStorage(StorageFields):
     @python_only
     def pin_memory(self) -> SparseStorage:
         """A copy in page-locked memory."""
-        return self._of(placement.mapped(self._matrix, Tensor.pin_memory))
+        matrix = self._matrix
+        pinned = [tensor.pin_memory() for tensor in placement.defining_tensors(matrix)]
+        return self._of(placement.with_tensors(matrix, pinned))
 
     @python_only
     def is_pinned(self) -> bool:
@@ -264,9 +343,8 @@ class SparseStorage(StorageFields):
 
     @python_only
     def share_memory_(self) -> SparseStorage:
-        """Moves the indices, values and caches to shared memory."""
-        matrix = self._matrix
-        for tensor in *placement.defining_tensors(matrix), *matrix.plan.tensors().values():
+        """Moves the indices and values to shared memory."""
+        for tensor in placement.defining_tensors(self._matrix):
             tensor.share_memory_()
         return self
 
@@ -285,4 +363,5 @@ class SparseStorage(StorageFields):
 
     @python_only
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._matrix = saved_state.from_state(state)
+        matrix = saved_state.from_state(state)
+        self._shared, self._value = SharedPlan.borrowing(matrix.plan, {}), matrix.value

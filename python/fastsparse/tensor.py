@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ._api.operators import Operators
 from ._runtime.arguments import index_pair, require_tensor_or_none
+from ._runtime.modes import can_keep
 from ._runtime.torchscript import Device, DType, IndicesAndValue, python_only
 from ._sparse import (
     arithmetic,
@@ -89,7 +90,7 @@ class SparseTensor(Operators):
             out = object.__new__(SparseTensor)
         else:
             # TorchScript can only make an object through its constructor.
-            none = storage.col()[:0]
+            none = storage._unchecked.col[:0]
             out = SparseTensor(None, none.new_zeros(1), none, None, (0, 0), True, True)
         out.storage = storage
         return out
@@ -203,7 +204,7 @@ class SparseTensor(Operators):
 
     def fill_value_(self, fill_value: float, dtype: DType | None = None) -> SparseTensor:
         """`fill_value` in place."""
-        value = values.filled([self.nnz()], fill_value, dtype, self.storage.col())
+        value = values.filled([self.nnz()], fill_value, dtype, self.storage._unchecked.col)
         return self.set_value_(value, "coo")
 
     def fill_value(self, fill_value: float, dtype: DType | None = None) -> SparseTensor:
@@ -232,17 +233,21 @@ class SparseTensor(Operators):
 
     @python_only
     def prepare_(self, enabled: bool = True) -> SparseTensor:
-        """Builds now the form that speeds up products on a CPU. With False, it is never built.
+        """Builds now what products and their gradients need, or with False frees it.
 
-        Otherwise it is built after 16 products. Results have the same bits with it as without.
+        Otherwise the first use builds it. No result depends on this.
         """
-        self.storage._matrix.plan.prepare(builtins.bool(enabled))
+        plan = self.storage._plan
+        if not enabled:
+            plan.forget("transpose")
+        elif can_keep(plan.col):
+            plan.prepare()
         return self
 
     def clear_cache_(self) -> SparseTensor:
         """Forgets all that was derived from the indices, also in the copies that share them.
 
-        Call it after editing the indices in place. Values may be edited freely.
+        On a GPU, call it after editing the indices through `.data`. Other edits need no call.
         """
         self.storage.clear_cache_()
         return self
@@ -259,7 +264,7 @@ class SparseTensor(Operators):
 
     def sizes(self) -> list[int]:
         """[M, N, ...], with the dense axes of the values."""
-        return self.storage._matrix.sizes()
+        return Matrix(self.storage._unchecked, self.storage._value).sizes()
 
     @property
     def shape(self) -> list[int]:
@@ -284,7 +289,7 @@ class SparseTensor(Operators):
 
     def nnz(self) -> int:
         """The number of entries, duplicates and explicit zeros included."""
-        return self.storage.col().numel()
+        return self.storage._unchecked.col.numel()
 
     def numel(self) -> int:
         """The number of elements in the values, or nnz without them."""
@@ -374,11 +379,11 @@ class SparseTensor(Operators):
 
     def device(self) -> Device:
         """The device of the indices and values."""
-        return self.storage.col().device
+        return self.storage._unchecked.col.device
 
     def is_cuda(self) -> bool:
         """Whether the matrix is on a GPU."""
-        return self.storage.col().is_cuda
+        return self.storage._unchecked.col.is_cuda
 
     def to_device(self, device: Device, non_blocking: bool = False) -> SparseTensor:
         """This matrix if it is on `device`, and otherwise a copy there."""
@@ -411,7 +416,7 @@ class SparseTensor(Operators):
 
     @python_only
     def share_memory_(self) -> SparseTensor:
-        """Moves the indices, values and caches to shared memory."""
+        """Moves the indices and values to shared memory."""
         self.storage.share_memory_()
         return self
 
@@ -446,6 +451,12 @@ class SparseTensor(Operators):
         non_blocking = kwargs.get("non_blocking", flags[:1] == [True])
         out = self.type(like.dtype).to_device(like.device, non_blocking)
         return out.clone() if kwargs.get("copy", flags[1:] == [True]) else out
+
+    def _like(self, matrix: Matrix) -> SparseTensor:
+        """A new object, which shares this one's indices if `matrix` has the same plan."""
+        out = self.copy()
+        out.storage._matrix = matrix
+        return out
 
     def _with(self, storage: SparseStorage) -> SparseTensor:
         return self if storage is self.storage else self.from_storage(storage)
@@ -492,7 +503,7 @@ class SparseTensor(Operators):
         tensor([[0., 1.],
                 [1., 0.]])
         """
-        return self._of(subscript.subscript(self.storage._matrix, key))
+        return self._like(subscript.subscript(self.storage._matrix, key))
 
     # Linear algebra
 
@@ -597,7 +608,7 @@ class SparseTensor(Operators):
     def _combined(self, operand: Tensor, multiplies: bool, in_place: bool) -> SparseTensor:
         matrix = arithmetic.combine(self.storage._matrix, operand, multiplies, in_place)
         if not in_place:
-            return self._of(matrix)
+            return self._like(matrix)
         self.storage._matrix = matrix
         return self
 
@@ -747,7 +758,8 @@ class SparseTensor(Operators):
 
     @python_only
     def __repr__(self) -> str:
-        row, col, value = self.coo()
+        plan, value = self.storage._plan, self.storage.value()
+        row, col = plan.row(), plan.col
         parts = {"row": row, "col": col} | ({} if value is None else {"val": value})
         lines = [
             f"{name}={textwrap.indent(repr(t), ' ' * 4).lstrip()}" for name, t in parts.items()

@@ -169,6 +169,14 @@ TEST_P(IndexTest, FlattenIndex) {
               StartsWith("index[1] is 3"));
 }
 
+TEST_P(IndexTest, AnEditIsReported) {
+  const IndexArray index = upload({4, 2, 7}, "index");
+  indices_are_64_bit = false;
+  run(RequireUnedited{index, upload({4, 2, 7}, "copy")});
+  EXPECT_THAT(fault_of(RequireUnedited{index, upload({4, 2, 5}, "copy")}),
+              StartsWith("index[2] is 7, but it was 5"));
+}
+
 FS_KERNEL_SUITE(IndexTest);
 
 }  // namespace

@@ -33,7 +33,7 @@ BUDGETS = {
     name: cost
     for names, cost in [
         ("sddmm ind2ptr ptr2ind _flatten_index _dropout_factors", Cost(1, 0)),
-        ("_random_walk _biased_walk", Cost(1, 0)),
+        ("_random_walk _biased_walk _require_unedited", Cost(1, 0)),
         ("_scatter_sum_in_any_order _argmax_gradient_of_values", Cost(2, 0)),
         ("_grid_cells _sample_entries", Cost(2, 0)),
         # The second launch joins the pieces of long rows.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/fault.h"
 #include "core/views.h"
 
 namespace fastsparse {
@@ -43,6 +44,21 @@ struct FlattenIndex {
   int64_t width = 1;
   int64_t bound = 0;
   IndexOutput offsets;
+};
+
+// Reports an element of `index` that differs from that of its copy.
+struct RequireUnedited {
+  IndexArray index;
+  IndexArray copy;
+
+  FS_INLINE int64_t size() const { return index.size; }
+
+  template <class Faults>
+  FS_INLINE void compute(int64_t position, Faults& faults) const {
+    if (index[position] == copy[position]) return;
+    faults.report(
+        Fault{Fault::Kind::kEdited, index.name, position, index[position], copy[position]});
+  }
 };
 
 }  // namespace fastsparse

@@ -78,16 +78,16 @@ class Operators:
         return self.add_(other)
 
     def __neg__(self: Any) -> SparseTensor:
-        return self._of(arithmetic.negate(self.storage._matrix))
+        return self._like(arithmetic.negate(self.storage._matrix))
 
     def __sub__(self: Any, other: Tensor | SparseTensor) -> SparseTensor:
         if isinstance(other, Operators):
             return self._of(elementwise.difference(self.storage._matrix, other.storage._matrix))
-        return self._of(arithmetic.subtract(self.storage._matrix, other))
+        return self._like(arithmetic.subtract(self.storage._matrix, other))
 
     def __mul__(self: Any, other: Tensor | SparseTensor | float) -> SparseTensor:
         if arithmetic.is_number(other):
-            return self._of(arithmetic.scale(self.storage._matrix, other, in_place=False))
+            return self._like(arithmetic.scale(self.storage._matrix, other, in_place=False))
         return self.mul(other)
 
     __rmul__ = __mul__
@@ -99,6 +99,6 @@ class Operators:
         return self.mul_(other)
 
     def __truediv__(self: Any, other: Tensor | float) -> SparseTensor:
-        return self._of(arithmetic.divide(self.storage._matrix, other))
+        return self._like(arithmetic.divide(self.storage._matrix, other))
 
     __torch_function__ = _WhileCompiling(_name_the_methods)

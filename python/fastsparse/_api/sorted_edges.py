@@ -16,7 +16,7 @@ class SortedEdges:
 
     `aggregate` and the attention functions take it in place of a matrix with a row for each target.
     Features and weights of edges then stay in the order of `edge_index`. As in PyG, `size` counts
-    the sources and then the targets. Build a new one after editing `edge_index`.
+    the sources and then the targets. A later edit of `edge_index` does not reach it.
 
     >>> edges = SortedEdges(torch.tensor([[0, 1, 0], [1, 0, 0]]), (2, 2))
     >>> aggregate(edges, torch.tensor([[1.0], [2.0]]), torch.tensor([[10.0], [20.0], [30.0]]))

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from .._plan.plan import Plan
+from .._plan.shared import SharedPlan
 from .._runtime.torch_private import pytree
-from .._sparse.matrix import Matrix
+from ..storage import SparseStorage
 from ..tensor import SparseTensor
 
 # Exported programs store this name and depend on the order of the leaves.
@@ -14,10 +15,9 @@ _LEAVES = ("rowptr", "col", "value", "cache", "num_rows", "num_cols")
 
 
 def _flatten(tensor: SparseTensor) -> tuple[list[Any], None]:
-    matrix = tensor.storage._matrix
-    plan = matrix.plan
-    rowptr = plan.known_rowptr if plan.known_row is None else plan.rowptr()
-    return [rowptr, plan.col, matrix.value, plan.token, *plan.sizes], None
+    shared = tensor.storage._shared
+    indices, plan = shared.defining_indices(), shared.plan
+    return [*indices, tensor.storage._value, plan.token, *plan.sizes], None
 
 
 def _flatten_with_keys(tensor: SparseTensor) -> tuple[list[tuple[Any, Any]], None]:
@@ -27,7 +27,10 @@ def _flatten_with_keys(tensor: SparseTensor) -> tuple[list[tuple[Any, Any]], Non
 def _unflatten(leaves: Iterable[Any], context: None) -> SparseTensor:
     """Checks nothing, since transforms also pass placeholders."""
     rowptr, col, value, token, num_rows, num_cols = leaves
-    return SparseTensor._of(Matrix(Plan(None, rowptr, col, (num_rows, num_cols), token), value))
+    plan = Plan(None, rowptr, col, (num_rows, num_cols), token)
+    return SparseTensor.from_storage(
+        SparseStorage._over(SharedPlan.borrowing(plan, {"rowptr": rowptr, "col": col}), value)
+    )
 
 
 def register() -> None:

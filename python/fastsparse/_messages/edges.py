@@ -7,8 +7,7 @@ from torch import Tensor
 from .._ops.gather import gather, scatter_sum, take
 from .._ops.gspmm import gspmm as gspmm_operator
 from .._ops.sort import group_index
-from .._ops.transposes import new_token
-from .._plan.plan import Plan
+from .._plan.plan import Plan, new_plan
 
 
 class Edges:
@@ -37,7 +36,7 @@ def sort_edges(source: Tensor, target: Tensor, num_sources: int, num_targets: in
     """The edges of a target stay in their order."""
     rowptr, order = group_index(target, num_targets)
     col = take(source, order)
-    return Edges(Plan(None, rowptr, col, (num_targets, num_sources), new_token(col)), order)
+    return Edges(new_plan(None, rowptr, col, (num_targets, num_sources)), order)
 
 
 def gspmm(

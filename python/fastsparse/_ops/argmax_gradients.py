@@ -5,12 +5,13 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .registration.derivatives import is_plain_call
+from .cache import Cache
+from .registration.derivatives import call_with_cache
 from .registration.library import fake, python_operator
 from .registration.recording import calls_operators
 from .shapes import widened
 from .spmm import empty_product
-from .transposes import Cache, TransposeCache, transpose_of
+from .transposes import transpose_of
 
 
 @python_operator(
@@ -53,13 +54,8 @@ def gradient_of_x(
     num_cols: int,
     cache: Cache,
 ) -> Tensor:
-    if isinstance(cache, TransposeCache):
-        if is_plain_call((grad,)):
-            return _kernel(rowptr, col, value, arg, grad, num_cols, cache)
-        cache = cache.token
-    return torch.ops.fastsparse._spmm_extremum_backward(
-        rowptr, col, value, arg, grad, num_cols, cache
-    )
+    args = rowptr, col, value, arg, grad, num_cols, cache
+    return call_with_cache(torch.ops.fastsparse._spmm_extremum_backward, _kernel, *args)
 
 
 @fake("_argmax_gradient_of_values")

@@ -12,12 +12,13 @@ import torch
 from torch import Tensor
 
 from .._runtime.torch_private import in_func_transform
+from .cache import Cache
 from .groups import Groups
 from .registration.derivatives import (
     Arguments,
     Gradients,
+    call_with_cache,
     differentiable,
-    is_plain_call,
     may_be_differentiated,
     primals,
     save,
@@ -28,7 +29,7 @@ from .registration.recording import calls_operators
 from .shapes import widened
 from .softmax import scatter_softmax
 from .spmm import sddmm, spmm_sum, spmm_transposed
-from .transposes import Cache, TransposeCache, transpose_of
+from .transposes import transpose_of
 
 _OfQKV = tuple[Tensor, Tensor, Tensor]
 
@@ -69,11 +70,10 @@ def _fake_backward(grad: Tensor, out: Tensor, statistics: Tensor, *rest: Any) ->
 
 @calls_operators
 def _fused_gradients(grad: Tensor, out: Tensor, statistics: Tensor, inputs: _Inputs) -> _OfQKV:
-    if isinstance(inputs.cache, TransposeCache):
-        if is_plain_call((grad,)) and not grad.is_meta:
-            return _backward_kernel(grad, out, statistics, *inputs)
-        inputs = inputs._replace(cache=inputs.cache.token)
-    return torch.ops.fastsparse._attention_backward(grad, out, statistics, *inputs)
+    operator = torch.ops.fastsparse._attention_backward
+    if grad.is_meta:
+        return _fake_backward(grad, out, statistics, *inputs)
+    return call_with_cache(operator, _backward_kernel, grad, out, statistics, *inputs)
 
 
 @fake("_dropout_factors")

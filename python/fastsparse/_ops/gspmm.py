@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from .._runtime.torch_private import bare
+from .cache import Cache
 from .gather import take
 from .registration.derivatives import (
     Arguments,
@@ -26,7 +27,7 @@ from .registration.derivatives import (
 from .registration.library import fake, python_operator
 from .registration.recording import calls_operators
 from .shapes import widened
-from .transposes import Cache, transpose_of
+from .transposes import transpose_of
 
 _native = bare(torch.ops.fastsparse._gspmm_kernel.default)
 _sddmm = bare(torch.ops.fastsparse.sddmm.default)

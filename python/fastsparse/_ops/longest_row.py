@@ -1,7 +1,7 @@
 """The length of a pattern's longest row on a GPU, which the host learns without waiting.
 
 A product that knows it has no long row launches no kernel to join their pieces, and has the same
-bits. A length that an unseen edit has made wrong costs time, and changes only the rounding.
+bits.
 """
 
 from __future__ import annotations
@@ -9,16 +9,11 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._runtime.torch_private import bare
-from .registration.library import LIBRARY
+from .._runtime.modes import is_capturing
 
 UNKNOWN = -1
 # Asking takes a few launches, and the answer saves one in each product.
 _USES_THAT_REPAY = 8
-
-# It is only called where autograd has nothing to record.
-LIBRARY.impl("_spmm_measured", torch.library.fallthrough_kernel, "Autograd")
-spmm_measured = bare(torch.ops.fastsparse._spmm_measured.default)
 
 
 def _measure(rowptr: Tensor) -> Tensor:
@@ -32,8 +27,8 @@ class LongestRow:
         self._under_way: tuple[Tensor, torch.cuda.Event] | None = None
 
     def for_product(self, rowptr: Tensor) -> int:
-        """Counts a use. During a capture it may only be called after `learn_now`."""
-        if self._length == UNKNOWN:
+        """Counts a use."""
+        if self._length == UNKNOWN and not is_capturing(rowptr):
             self._uses += 1
             if (under_way := self._under_way) is not None:
                 length, arrived = under_way

@@ -1,63 +1,47 @@
-"""Keeps values that stay the same from step to step in the order of the transpose.
+"""Keeps values that stay the same from step to step in the order of a permutation.
 
 On a CPU, fetching each value through the permutation can cost more than the product itself. Users
 edit values in ways that no version counter sees, so what is kept serves only after a copy of its
 source has been compared with the values, bit for bit. That is one sequential pass.
 """
 
-import weakref
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Hashable
 
 import torch
 from torch import Tensor
 
-from .by_contents import ByContents, same_bits, sketch
+from .compare import same_bits, sketch
 
 # Fewer values stay in the processor's cache, where the permutation costs less than the comparison.
 _LEAST_ENTRIES = 1 << 15
-
-
-@dataclass
-class _Seen:
-    """Values that have come once are only noted. The second time, they are copied."""
-
-    source: Tensor | None = None
-    reordered: Tensor | None = None
-
-
-def _reorder(value: Tensor, order: Tensor) -> Tensor:
-    return torch.ops.fastsparse.gather.default(value, 0, order.numel(), order)
+_MOST_KEPT = 4
 
 
 class ReorderedValues:
-    """For one permutation. Whatever is kept for some values dies with them."""
+    """The lists are replaced and never edited, so threads need no lock."""
 
     def __init__(self, order: Tensor) -> None:
         self._order = order
-        self._seen: ByContents[_Seen] = ByContents()
-        self._latest: Callable[[], _Seen | None] = lambda: None
+        self._pays = order.is_cpu and order.numel() >= _LEAST_ENTRIES
+        self._seen_once: list[Hashable] = []
+        self._kept: list[tuple[Tensor, Tensor]] = []  # a copy of the values, and their reordering
 
     def of(self, value: Tensor) -> Tensor | None:
         """`value[order]`, or None unless these values have come before and take no gradient."""
-        if value.requires_grad or not value.is_cpu:
+        if not self._pays or value.requires_grad or value.shape != self._order.shape:
             return None
-        # Most programs bring the same values at every step, and then need no search.
-        latest = self._latest()
-        if latest is not None and latest.source is not None and same_bits(value, latest.source):
-            self._seen.hold(latest, value)
-            return latest.reordered
-        if value.numel() < _LEAST_ENTRIES or value.shape != self._order.shape:
-            return None
+        for source, reordered in self._kept:
+            if same_bits(value, source):
+                return reordered
         key = sketch(value)
-        seen = self._seen.candidate(key)
-        if seen is None or (seen.source is not None and not same_bits(value, seen.source)):
-            seen = _Seen()
-        elif seen.source is None:
+        if key not in self._seen_once:
+            self._seen_once = [key, *self._seen_once][:_MOST_KEPT]
+            return None
+        self._seen_once = [other for other in self._seen_once if other != key]
+        with torch.inference_mode(False):
             source = value.clone()
-            reordered = _reorder(source, self._order)
-            # A symmetric matrix needs only one copy.
-            seen = _Seen(reordered if same_bits(source, reordered) else source, reordered)
-        self._seen.keep(key, seen, value)
-        self._latest = weakref.ref(seen)
-        return seen.reordered
+            reordered = torch.ops.fastsparse.gather.default(source, 0, len(source), self._order)
+        # A symmetric matrix needs only one copy.
+        source = reordered if same_bits(source, reordered) else source
+        self._kept = [(source, reordered), *self._kept][:_MOST_KEPT]
+        return reordered

@@ -8,9 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._runtime.torch_private import bare, call_below_autograd
-from .longest_row import spmm_measured
-from .prepared import spmm_prepared
+from .cache import Cache, PlanInterface
+from .longest_row import UNKNOWN
 from .registration.derivatives import (
     Arguments,
     Gradients,
@@ -22,12 +21,7 @@ from .registration.derivatives import (
 )
 from .registration.library import fake, python_operator
 from .shapes import averaged, node_axis, resized
-from .transposes import Cache, TransposeCache, transpose_of
-
-_UNPREPARED = {
-    False: bare(torch.ops.fastsparse.spmm_sum.default),
-    True: bare(torch.ops.fastsparse.spmm_mean.default),
-}
+from .transposes import spmm_kernel, transpose_of
 
 
 def has_heads(value: Tensor | None) -> bool:
@@ -50,14 +44,10 @@ def batch_of_x(operator: Any, args: list[Any], batched: list[int]) -> Any:
 
 
 def _cached_kernel(
-    mean: bool, rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, cache: TransposeCache
+    mean: bool, rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, cache: PlanInterface
 ) -> Tensor:
-    if rowptr.is_cuda:
-        return spmm_measured(rowptr, col, None, value, x, mean, cache.longest_row(rowptr))
-    form = cache.form_for(rowptr, col, x) if x.is_cpu and not has_heads(value) else None
-    if form is None:
-        return call_below_autograd(_UNPREPARED[mean], (rowptr, col, value, x))
-    return spmm_prepared(form, rowptr, col, None, value, x, mean)
+    longest = cache.longest_row() if col.is_cuda else UNKNOWN
+    return spmm_kernel(rowptr, col, None, value, x, mean, longest)
 
 
 class _Product:
@@ -78,7 +68,7 @@ def _gradients_of_sum(
     _, _, needs_value, needs_x, _ = ctx.needs_input_grad
     of_value = sddmm(rowptr, col, grad, x, heads, cache) if needs_value else None
     of_x = spmm_transposed(rowptr, col, value, grad, num_cols, cache) if needs_x else None
-    return None, None, of_value, of_x
+    return None, None, of_value, of_x, None
 
 
 class _Sum(_Product):
@@ -143,9 +133,7 @@ def _transposed_kernel(
             f"fastsparse::spmm_transposed: x has {num_rows} rows, "
             f"but the matrix has {rowptr.numel() - 1}"
         )
-    # Compiled code cannot pass on the user's wish, so it prepares nothing.
-    wish = cache.wish if isinstance(cache, TransposeCache) else False
-    return transpose_of(rowptr, col, num_cols, cache).multiply(value, x, wish)
+    return transpose_of(rowptr, col, num_cols, cache).multiply(value, x)
 
 
 class _Transposed(_Product):

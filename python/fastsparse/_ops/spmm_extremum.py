@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .._runtime.torch_private import call_below_autograd, in_func_transform, is_unwrapped
 from .argmax_gradients import gradient_of_values, gradient_of_x
+from .cache import Cache
 from .gather import scatter_sum, take
 from .indices import flatten_index
 from .registration.derivatives import (
@@ -29,7 +30,6 @@ from .registration.library import fake
 from .registration.recording import calls_operators
 from .shapes import along, node_axis, resized, with_zero_row
 from .spmm import batch_of_x, empty_product
-from .transposes import Cache
 
 
 class _Argmax(NamedTuple):

@@ -5,10 +5,11 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .registration.derivatives import is_plain_call
+from .cache import Cache
+from .registration.derivatives import call_with_cache
 from .registration.library import fake, python_operator
 from .registration.recording import calls_operators
-from .transposes import Cache, TransposeCache, transpose_of
+from .transposes import transpose_of
 
 
 @python_operator(
@@ -37,8 +38,6 @@ def transposed_pattern(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """colptr, the rows in column-major order, and csr2csc: copies, in the dtype of `col`."""
     if not torch.jit.is_scripting():
-        if isinstance(cache, TransposeCache):
-            if is_plain_call((rowptr, col)):
-                return _kernel(rowptr, col, num_cols, cache)
-            cache = cache.token
+        operator = torch.ops.fastsparse._transposed_pattern
+        return call_with_cache(operator, _kernel, rowptr, col, num_cols, cache)
     return torch.ops.fastsparse._transposed_pattern(rowptr, col, num_cols, cache)

@@ -113,14 +113,14 @@ class _WithLoops(_Attention):
         """Keeps the weights for `propagate`, and returns what `forward` needs of them."""
         weights = self.dropped(edges, steps.softmax(edges, scores), dtype)
         weights, shown = self.shown(edges, weights, dtype)
-        self.sum_values = lambda v: steps.weigh_sources(edges, weights, v)
+        self.sum_values = lambda _, v: steps.weigh_sources(edges, weights, v)
         self.dtype = dtype
         return shown
 
     def propagate(self, edge_index: Adjacency, x: Pair, alpha: Any, size: Any = None) -> Tensor:
         edges, values = self.edges(edge_index, self.options(edge_index, size, x)), first_of(x)
         dtype = torch.promote_types(self.dtype, common_dtype(edges.plan.col.device, values))
-        return self.finished(edges, self.sum_values(values.to(dtype)))
+        return self.finished(edges, self.sum_values(self, values.to(dtype)))
 
 
 class Gat(_WithLoops):
@@ -138,7 +138,8 @@ class Gat(_WithLoops):
         wide = torch.promote_types(dtype, torch.float32)
         q, k = of_targets.to(wide), of_sources.to(wide)
         if bias is None and not (self.drops or self.returns_weights):
-            self.sum_values = lambda v: self.in_one_pass(edges, q, k, v, True, slope)
+            # A closure over `self` would keep the operands until the next collection.
+            self.sum_values = lambda call, v: call.in_one_pass(edges, q, k, v, True, slope)
             self.dtype = dtype
             return None
         bias = None if bias is None else bias.to(wide)

@@ -8,7 +8,8 @@ from torch import Tensor
 from torch.nn import Module
 from torch_geometric import nn
 
-from . import guards, helpers, remembered, report
+from .._plan.index_plan import forget_plans
+from . import guards, helpers, report
 from .attention import Gat, GatV2, Transformer
 from .fused_call import FusedCall
 from .relations import Relational
@@ -39,7 +40,7 @@ def install(enabled: bool) -> None:
         elif guards.home_of(vars(layer_type).get("__call__")) == __name__:
             del layer_type.__call__
     if not enabled:
-        remembered.forget_all()
+        forget_plans()
 
 
 def _call(layer: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -11,9 +11,9 @@ from .._ops.gather import gather, scatter_sum, take
 from .._ops.reductions import reduce_groups
 from .._ops.registration.derivatives import is_recorded
 from .._ops.reordered_values import ReorderedValues
+from .._plan.index_plan import plan_of
 from .copies import copy_if_recorded
 from .guards import require
-from .remembered import remember
 
 
 class GraphOptions(NamedTuple):
@@ -37,9 +37,9 @@ class Graph:
     """An `edge_index` (2, E), as it is when this is made."""
 
     def __init__(self, edge_index: Tensor) -> None:
-        self.known = remember(edge_index)
-        self._pairs = self.known.copies[0].tensor
-        self.extents = self.known.copies[0].extents  # of each row, its largest index plus one
+        self.plan = plan_of(edge_index)
+        self._pairs = self.plan.index
+        self.extents = self.plan.extents()
 
     def ends(self, options: GraphOptions) -> tuple[Tensor, Tensor]:
         """The sources and the targets, in PyG's order."""
@@ -54,17 +54,16 @@ class Graph:
         return pairs[source], pairs[target]
 
     def edges(self, options: GraphOptions) -> Edges:
-        return self.known.derived(options, lambda: sort_edges(*self.ends(options), *options[:2]))
+        return self.plan.derived(options, lambda: sort_edges(*self.ends(options), *options[:2]))
 
     def sorted_weights(self, options: GraphOptions, weights: Tensor) -> Tensor:
         """`weights` (E,) in the order of the entries. Constant ones are reordered only once."""
         edges = self.edges(options)
         order = edges.order
         if order is not None and not is_recorded(weights):
-            values = self.known.derived(("weights", options), lambda: ReorderedValues(order))
-            with torch.inference_mode(False):
-                if (reordered := values.of(weights)) is not None:
-                    return reordered
+            values = self.plan.derived(("weights", options), lambda: ReorderedValues(order))
+            if (reordered := values.of(weights)) is not None:
+                return reordered
         return edges.to_entries(weights)
 
     def gcn_weights(
@@ -77,7 +76,7 @@ class Graph:
         """What `gcn_norm` returns, in the order of the entries."""
         edges = self.edges(options)
         if edge_weight is None:
-            return self.known.derived(
+            return self.plan.derived(
                 ("gcn", options, dtype), lambda: _normalized(edges, None, dtype)
             )
         self.require_one_per_edge(edge_weight)
@@ -96,7 +95,7 @@ class Graph:
 
     def add_loop_features(self, edge_attr: Tensor, num_loops: int, fill_value: object) -> Tensor:
         """What `add_self_loops` then makes of it."""
-        pairs = self.known.derived("no loops", lambda: self._without_loops(self._pairs, 1))
+        pairs = self.plan.derived("no loops", lambda: self._without_loops(self._pairs, 1))
         if isinstance(fill_value, str):
             require(self.extents[1] <= num_loops, "an index is out of range")
         if is_linear_fill(fill_value) and edge_attr.is_floating_point():
@@ -118,7 +117,7 @@ class Graph:
                 return _Loops(positions, None)
             return _Loops(positions, is_loop.logical_not().nonzero().view(-1).to(self._pairs.dtype))
 
-        return self.known.derived("loops", find)
+        return self.plan.derived("loops", find)
 
     def _without_loops(self, per_edge: Tensor, dim: int) -> Tensor:
         others = self._loops().others

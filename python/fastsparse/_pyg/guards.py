@@ -80,7 +80,7 @@ def require_enough_edges(x: Any, edge_index: Any) -> None:
 
 def require_fusable_graph(edge_index: Any) -> None:
     if type(edge_index) is SparseTensor:
-        index = edge_index.storage.col()
+        index = edge_index.storage._unchecked.col
     else:
         require(type(edge_index) in (Tensor, Parameter, EdgeIndex), "an unknown type of graph")
         index = edge_index.as_tensor() if type(edge_index) is EdgeIndex else edge_index

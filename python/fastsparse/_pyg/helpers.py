@@ -15,13 +15,12 @@ from torch_geometric.utils import spmm as pyg_spmm
 
 from .._ops.gather import gather as gather_groups
 from .._ops.reductions import reduce_groups
-from .._ops.sort import group_index
+from .._plan.index_plan import plan_of
 from .._runtime.arguments import size_covering
 from .._runtime.modes import is_eager
 from ..tensor import SparseTensor
 from . import points
 from .guards import INDEX_TYPES
-from .remembered import remember
 from .sizes import repays_sorting
 
 
@@ -67,11 +66,8 @@ def _sorted_once(index: Any, size: int) -> tuple[Tensor, Tensor, Tensor] | None:
     index = index.as_tensor() if type(index) is Index else index
     if not (type(index) is Tensor and index.is_cpu and index.dtype in INDEX_TYPES and is_eager()):
         return None
-    known = remember(index)
-    copy = known.copies[0]
-    if copy.extents[0] > size:
-        return None
-    return copy.tensor, *known.derived(size, lambda: group_index(copy.tensor, size))
+    plan = plan_of(index)
+    return plan.groups(size) if plan.extents()[0] <= size else None
 
 
 def _reduce(how: str, src: Tensor, dim: int, size: int, index: Tensor) -> Tensor | None:

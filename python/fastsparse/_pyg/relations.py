@@ -9,17 +9,16 @@ from torch_geometric.backend import use_segment_matmul_heuristic
 
 from .._messages.aggregate import sum_sources
 from .._messages.edges import Edges, sort_edges
+from .._ops.compare import same_indices
 from .._ops.gather import scatter_sum, take
-from .._ops.indices import ptr2ind
 from .._ops.sort import group_index, index_sort
-from .._ops.transposes import new_token
-from .._plan.plan import Plan
+from .._plan.derived import Derived
+from .._plan.index_plan import IndexPlan, plan_of
+from .._plan.plan import new_plan
 from ..tensor import SparseTensor
 from .fused_call import Adjacency, FusedCall, require_shape
 from .graph import GraphOptions
 from .guards import INDEX_TYPES, common_dtype, require
-from .matrices import remember_matrix
-from .remembered import IndexCopy
 
 
 class _Groups:
@@ -28,16 +27,16 @@ class _Groups:
     def __init__(
         self,
         ends: tuple[Tensor, Tensor],
-        edge_type: Tensor,
+        types: IndexPlan,
         options: GraphOptions,
         num_relations: int,
         reads_table: bool,
     ) -> None:
         """With `reads_table`, each relation has features of its own for each source."""
-        self.types = IndexCopy(edge_type)
-        require(self.types.extents[0] <= num_relations, "an edge type is out of range")
+        self.types = types
+        require(types.extents()[0] <= num_relations, "an edge type is out of range")
         (source, target), (num_sources, num_targets) = ends, options[:2]
-        relation, num_groups = edge_type.long(), num_relations * num_targets
+        relation, num_groups = types.index.long(), num_relations * num_targets
         if reads_table:
             source, num_sources = relation * num_sources + source, num_relations * num_sources
         self.most_per_relation = int(relation.bincount(minlength=1).max())
@@ -52,7 +51,7 @@ class _Groups:
         col = take(source, order)
         rowptr = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)]).to(col.dtype)
         sizes = len(keys), num_sources
-        self.edges = Edges(Plan(None, rowptr, col, sizes, new_token(col)), None)
+        self.edges = Edges(new_plan(None, rowptr, col, sizes), None)
         self.per_relation = (keys // max(num_targets, 1)).bincount(minlength=num_relations).tolist()
         targets = keys % max(num_targets, 1)
         self._by_target = num_targets, targets, *group_index(targets, num_targets)
@@ -123,24 +122,28 @@ class Relational(FusedCall):
     ) -> _Groups:
         options = self.options(edge_index, (len(sources), num_targets), sources)
         require(options.num_targets == num_targets, "the operands' sizes disagree")
+        plan: Derived
         if isinstance(edge_index, SparseTensor):
-            known, edge_type = remember_matrix(edge_index), edge_index.storage.value()
-            col, rowptr = (copy.tensor for copy in known.copies)
-            require(known.copies[0].extents[0] <= len(sources), "an index is out of range")
-            num_edges, ends = len(col), lambda: (col, ptr2ind(rowptr, len(col)))
+            plan, edge_type = (rows := edge_index.storage._plan), edge_index.storage.value()
+            extent = plan.derived("extent", lambda: IndexPlan(rows.col).extents()[0])
+            require(extent <= len(sources), "an index is out of range")
+            like, ends = rows.col, lambda: (rows.col, rows.row())
         else:
             graph = self.graph(edge_index)
-            known, num_edges, ends = graph.known, edge_index.size(1), lambda: graph.ends(options)
+            plan, like, ends = graph.plan, graph.plan.index, lambda: graph.ends(options)
         is_index = type(edge_type) is Tensor and edge_type.dtype in INDEX_TYPES
         require(is_index, "edge_type is not int32 or int64")
-        require(edge_type.device == known.copies[0].tensor.device, "the operands' devices disagree")
-        require_shape(edge_type, num_edges)
-        key = options, self.layer.num_relations, not sources.is_floating_point()
-        return known.derived(
-            ("relations", *key),
-            lambda: _Groups(ends(), edge_type, *key),
-            lambda groups: groups.types.equals(edge_type),
+        require(edge_type.device == like.device, "the operands' devices disagree")
+        require_shape(edge_type, like.size(-1))
+        types, key = (
+            plan_of(edge_type),
+            (options, self.layer.num_relations, not sources.is_floating_point()),
         )
+        groups = plan.derived(key, lambda: _Groups(ends(), types, *key))
+        if groups.types is not types and not same_indices(groups.types.index, types.index):
+            plan.forget(key)
+            groups = plan.derived(key, lambda: _Groups(ends(), types, *key))
+        return groups
 
 
 def _through_all(sums: Tensor, weight: Tensor) -> Tensor:

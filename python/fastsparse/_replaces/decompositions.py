@@ -29,7 +29,7 @@ def _slots(
     if isinstance(index, Tensor):
         numbers = index
     else:
-        numbers, size = index.index, index.dim_size if size is None else size
+        numbers, size = index._index, index.dim_size if size is None else size
     size = size_covering(numbers) if size is None else size
     slots = aligned(checked_in_torch(numbers, size), list(src.shape), dim, "index")
     return slots, resized(list(src.shape), dim, size)

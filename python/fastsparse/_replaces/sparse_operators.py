@@ -21,6 +21,11 @@ def _extremum(operator: Callable[..., Any]) -> Callable[..., Any]:
     return lambda rowptr, col, value, mat: operator(rowptr, col, _like(mat, value), mat, None)
 
 
+def _token(rowptr: Tensor, csr2csc: Tensor | None) -> Tensor | None:
+    """A caller who passes a transpose uses the matrix again, for as long as its pointers live."""
+    return None if csr2csc is None else rowptr
+
+
 def _spmm_sum(
     row: Tensor | None,
     rowptr: Tensor,
@@ -30,8 +35,7 @@ def _spmm_sum(
     csr2csc: Tensor | None,
     mat: Tensor,
 ) -> Tensor:
-    # Callers keep `csr2csc` as long as the matrix, so it can stand for the lifetime of the pattern.
-    return spmm_sum(rowptr, col, _like(mat, value), mat, csr2csc)
+    return spmm_sum(rowptr, col, _like(mat, value), mat, _token(rowptr, csr2csc))
 
 
 def _spmm_mean(
@@ -44,7 +48,7 @@ def _spmm_mean(
     csr2csc: Tensor | None,
     mat: Tensor,
 ) -> Tensor:
-    return spmm_mean(rowptr, col, _like(mat, value), mat, csr2csc)
+    return spmm_mean(rowptr, col, _like(mat, value), mat, _token(rowptr, csr2csc))
 
 
 def _non_diag_mask(row: Tensor, col: Tensor, num_rows: int, num_cols: int, k: int) -> Tensor:

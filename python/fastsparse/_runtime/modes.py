@@ -1,11 +1,19 @@
 """What the surrounding torch mode allows. These are constants to TorchScript and to Dynamo."""
 
+import contextlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling, is_exporting
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.jit import is_tracing
 
-from .torch_private import is_dispatch_ordinary
+from .torch_private import copy_on_write, is_dispatch_ordinary
+
+_Result = TypeVar("_Result")
 
 
 def is_eager() -> bool:
@@ -18,6 +26,28 @@ def is_recording() -> bool:
     if not torch.jit.is_scripting():
         return not is_dynamo_compiling() and (is_tracing() or is_exporting())
     return False
+
+
+def is_traced() -> bool:
+    """Whether any compiler or tracer is turning the calls into a graph."""
+    return torch.compiler.is_compiling() or is_tracing() or get_proxy_mode() is not None
+
+
+def eagerly(function: Callable[[], _Result], like: Tensor) -> _Result:
+    """Calls it unseen by tracers, transforms and dispatch modes, on the current stream of `like`.
+
+    Each of those belongs to a thread, and a new thread has none.
+    """
+    if is_eager():
+        return function()
+    stream = torch.cuda.stream(torch.cuda.current_stream(like.device)) if like.is_cuda else None
+
+    def call() -> _Result:
+        with stream or contextlib.nullcontext():
+            return function()
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(call).result()
 
 
 def is_capturing(tensor: Tensor) -> bool:
@@ -35,8 +65,8 @@ def has_storage(tensor: Tensor) -> bool:
 def can_read(tensor: Tensor) -> bool:
     """Whether Python may branch on what the tensor holds."""
     if not torch.jit.is_scripting():
-        is_traced = torch.compiler.is_compiling() or is_tracing()
-        return not (is_traced or tensor.is_meta or is_capturing(tensor))
+        is_symbolic = torch.compiler.is_compiling() or is_tracing()
+        return not (is_symbolic or tensor.is_meta or is_capturing(tensor))
     return True
 
 
@@ -54,3 +84,21 @@ def lasting(tensor: Tensor) -> Tensor:
             with torch.inference_mode(False):
                 return tensor.clone()
     return tensor
+
+
+def private_copy(index: Tensor) -> Tensor:
+    """A contiguous copy, which training can use even if inference mode is on."""
+    if not torch.jit.is_scripting():
+        if not is_dynamo_compiling() and torch.is_inference_mode_enabled():
+            with torch.inference_mode(False):
+                return index.contiguous().clone()
+    return index.contiguous().clone()
+
+
+def public_copy(index: Tensor) -> Tensor:
+    """A copy for a caller of a tensor that no one writes. It is free while it is only read."""
+    if not torch.jit.is_scripting():
+        if type(index) is Tensor and index.is_cpu and is_eager() and not index.is_inference():
+            with torch.inference_mode(False):
+                return copy_on_write(index)
+    return private_copy(index)

@@ -6,13 +6,16 @@ its place, or else the one feature that needs it says so.
 
 import contextlib
 import operator
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 from torch.overrides import has_torch_function_unary
+
+from .threads import fork_safe_lock
 
 # Each name, with what it serves.
 NAMES = {
@@ -26,7 +29,10 @@ NAMES = {
     "_guards.CompileContext.try_get": "naming the method to use in place of an operator",
     "_C._has_storage": "quick calls",
     "autograd.forward_ad._current_level": "quick calls",
-    "Tensor._version": "noticing edits of indices without clear_cache_()",
+    "Tensor._version": "noticing edits of indices on a GPU without clear_cache_()",
+    "_lazy_clone": "handing out indices without a copy",
+    "_C._data_address": "not comparing indices that a caller has only read",
+    "_C._storage_Use_Count": "no longer comparing indices that a caller has let go of",
     "autograd.forward_ad._set_fwd_grad_enabled": "forward-mode derivatives",
     "nn.modules.module._has_any_global_hook": "fusing PyG's layers",
     "jit._overload": "TorchScript",
@@ -80,6 +86,8 @@ _ORDINARY_KEYS = (
     .add(torch.DispatchKey.ADInplaceOrView)
     .raw_repr()
 )
+# The first lazy clone changes how its source holds its memory.
+_CLONING = fork_safe_lock()
 
 
 def is_dispatch_ordinary() -> bool:
@@ -94,14 +102,13 @@ def in_forward_ad() -> bool:
     return not _has_forward_level or forward_ad._current_level >= 0
 
 
-def is_plain_tensor(x: Any) -> bool:
-    """A quicker `is_plain_call`, for one tensor outside Dynamo. Forward mode is ruled out too.
+def is_unobserved(x: Any) -> bool:
+    """Whether no mode, transform or forward-mode level would see a call on `x`, outside Dynamo.
 
     It spells out the two tests above, since a small product feels each Python frame.
     """
     return (
-        type(x) is Tensor
-        and _included_keys is not None
+        _included_keys is not None
         and _included_keys().raw_repr() | _ORDINARY_KEYS == _ORDINARY_KEYS
         and _has_forward_level
         and forward_ad._current_level < 0
@@ -118,6 +125,40 @@ def in_func_jvp() -> bool:
 def version_of(tensor: Tensor) -> int:
     """Grows with each in-place edit that autograd can see."""
     return tensor._version if _has_version and not tensor.is_inference() else 0
+
+
+def copy_on_write(tensor: Tensor) -> Tensor:
+    """A clone that shares the memory of a CPU tensor until either is written or exposed."""
+    if _FOUND["_lazy_clone"] is not None:
+        # torch refuses memory that it has not allocated, such as a shared or mapped file.
+        with _CLONING, contextlib.suppress(RuntimeError):
+            return _FOUND["_lazy_clone"](tensor)
+    return tensor.clone()
+
+
+def is_same_memory(a: Tensor, b: Tensor) -> bool:
+    """Whether two CPU tensors are the same elements. `data_ptr` would end a copy-on-write."""
+    address = _FOUND["_C._data_address"]
+    return (
+        address is not None
+        and address(a) == address(b)
+        and (a.storage_offset(), a.shape, a.stride()) == (b.storage_offset(), b.shape, b.stride())
+        and a.dtype == b.dtype
+    )
+
+
+def shares_memory(tensor: Tensor) -> bool:
+    """Whether another tensor or an array may stand on its storage."""
+    use_count = _FOUND["_C._storage_Use_Count"]
+    if use_count is None or not is_unwrapped(tensor):
+        return True
+    storage = tensor.untyped_storage()  # which counts too
+    return use_count(storage._cdata) > 2
+
+
+def has_other_holder(table: Mapping[str, Tensor], name: str) -> bool:
+    """Whether the tensor under that name can be reached other than through the table."""
+    return sys.getrefcount(table[name]) > 2 or shares_memory(table[name])
 
 
 def has_hooks(module: torch.nn.Module) -> bool:

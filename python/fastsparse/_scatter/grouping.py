@@ -217,7 +217,7 @@ def by_sorted_index(shape: list[int], index: SortedIndex, dim: int, size: int | 
             f"the result has {size} groups, but the SortedIndex was built for {index.dim_size}"
         )
     grouping = Grouping(shape, dim, index.dim_size)
-    grouping.index = index.index
+    grouping.index = index._index
     grouping.ptr = index._ptr
     grouping.order = index._order
     return grouping

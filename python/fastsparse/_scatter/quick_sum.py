@@ -9,12 +9,11 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from .._ops.gather import sum_of_groups
-from .._runtime.torch_private import bare, call_below_autograd, is_plain_tensor, is_unwrapped
+from .._ops.indices import checked_index
 
-# Up to this many elements, one call of our operator costs more than all of torch's serial sum.
+# Up to this many elements torch's serial sum is quicker for a vector, and so is its autograd node.
 _FEW = 4096
 _DTYPES = torch.float32, torch.float64
-_NATIVE_SUM = bare(torch.ops.fastsparse.scatter_sum.default)
 
 
 def quick_sum(src: Any, index: Any, dim: Any, size: Any) -> Tensor | None:
@@ -30,14 +29,13 @@ def quick_sum(src: Any, index: Any, dim: Any, size: Any) -> Tensor | None:
         return None
     if index.numel() != (count if rank == 1 else src.size(0)):
         return None
+    if count > _FEW or not (0 < size <= _FEW and src.is_cpu and (rank == 1 or src.requires_grad)):
+        return sum_of_groups(src, 0, size, index, None, None)
     try:
-        if count <= _FEW and 0 < size <= _FEW and src.is_cpu:
-            if rank == 1:
-                return src.new_zeros(size).scatter_add_(0, index, src)
-            slots = index.unsqueeze(1).expand_as(src)
-            return src.new_zeros(size, src.size(1)).scatter_add_(0, slots, src)
-        if src.is_cpu and not src.requires_grad and is_plain_tensor(src) and is_unwrapped(src):
-            return call_below_autograd(_NATIVE_SUM, (src, 0, size, index))
-    except (IndexError, ValueError, RuntimeError):
-        pass  # on a CPU both check each index, and the call below raises the error with its type
-    return sum_of_groups(src, 0, size, index, None, None)
+        if rank == 1:
+            return src.new_zeros(size).scatter_add_(0, index, src)
+        slots = index.unsqueeze(1).expand_as(src)
+        return src.new_zeros(size, src.size(1)).scatter_add_(0, slots, src)
+    except (IndexError, RuntimeError):
+        checked_index(index, size)  # names a bad index, which torch checks on a CPU but words less
+        raise

@@ -5,8 +5,9 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._ops.sort import group_index
+from .._plan.index_plan import IndexPlan
 from .._runtime.arguments import integer, require_tensor, size_covering
+from .._runtime.modes import private_copy
 
 
 def _checked(index: Tensor, bound: Tensor) -> Tensor:
@@ -32,21 +33,22 @@ def _sorted_in_torch(index: Tensor, size: int) -> tuple[Tensor, Tensor]:
 
 
 class SortedIndex:
-    """An index (E,) and its sort. Every `scatter` function takes it in place of the index.
+    """A copy of an index (E,), and its sort. Every `scatter` function takes it for the index.
 
-    Results are as for the index itself, and `src` keeps its order. Build a new one after editing
-    the index.
+    Results are as for the index itself, and `src` keeps its order. A later edit of the index does
+    not reach it.
     """
 
     def __init__(self, index: Tensor, dim_size: int | None = None) -> None:
         require_tensor(index, "index")
-        self.index = index
         self.dim_size = size_covering(index) if dim_size is None else integer(dim_size, "dim_size")
         if torch.jit.is_scripting():
             # An archive holds this class once a signature names it, and may have to load with
             # torch alone.
+            index = index.clone()
             ptr, order = _sorted_in_torch(index, self.dim_size)
         else:
-            ptr, order = group_index(index, self.dim_size)
+            index, ptr, order = IndexPlan(private_copy(index)).groups(self.dim_size)
+        self._index = index
         self._ptr = ptr
         self._order = order

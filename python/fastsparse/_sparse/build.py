@@ -8,10 +8,9 @@ from torch import Tensor
 from .._ops.gather import take
 from .._ops.indices import ind2ptr, inspect_pattern
 from .._ops.sort import sort_entries
-from .._ops.transposes import new_token
-from .._plan.plan import Plan
+from .._plan.plan import Plan, new_plan
 from .._runtime.arguments import axis_size, entry_values, index_vector, require_pair, sized_index
-from .._runtime.modes import can_keep, can_read
+from .._runtime.modes import can_keep, can_read, private_copy
 from .matrix import Matrix
 
 
@@ -22,7 +21,7 @@ def assemble(
     value: Tensor | None,
     sizes: tuple[int | None, int | None] | None,
 ) -> Matrix:
-    """Checks shapes and dtypes, and infers the sizes that are missing. `finish` comes next."""
+    """Checks shapes and dtypes, and infers the sizes that are missing."""
     rows = row if rowptr is None else rowptr
     if rows is None or col is None:
         raise ValueError("a sparse matrix needs col, and row or rowptr")
@@ -39,16 +38,26 @@ def assemble(
     num_cols = axis_size(None if sizes is None else sizes[1], col)
     row = sized_index(row, "row", col.numel(), col)
     rowptr = sized_index(rowptr, "rowptr", num_rows + 1, col)
-    plan = Plan(row, rowptr, col, (num_rows, num_cols), new_token(col))
+    plan = new_plan(row, rowptr, col, (num_rows, num_cols))
     return Matrix(plan, entry_values(value, col))
 
 
-def finish(matrix: Matrix, is_sorted: bool, trust_data: bool) -> Matrix:
+def _finish(matrix: Matrix, is_sorted: bool, trust_data: bool, copies: bool) -> Matrix:
     """Checks the indices and sorts them, as far as the two flags leave that to do."""
-    if not (is_sorted and trust_data) and _needs_sort(matrix.plan, is_sorted, trust_data):
+    plan = matrix.plan
+    if not (is_sorted and trust_data) and _needs_sort(plan, is_sorted, trust_data):
         return _sorted(matrix)
-    matrix.plan.add_pointers()
-    return matrix
+    if copies:
+        # Rows beside pointers may have been trusted to agree, and only one of the two can answer.
+        rowptr = plan.known_rowptr
+        row = _copy(plan.known_row) if rowptr is None else None
+        plan = new_plan(row, _copy(rowptr), private_copy(plan.col), plan.sizes)
+    plan.add_pointers()
+    return Matrix(plan, matrix.value)
+
+
+def _copy(index: Tensor | None) -> Tensor | None:
+    return None if index is None else private_copy(index)
 
 
 def _needs_sort(plan: Plan, is_sorted: bool, trust_data: bool) -> bool:
@@ -74,7 +83,7 @@ def _needs_sort(plan: Plan, is_sorted: bool, trust_data: bool) -> bool:
 def _sorted(matrix: Matrix) -> Matrix:
     old, value = matrix.plan, matrix.value
     row, col, order = sort_entries(old.row(), old.col, old.sizes[0], old.sizes[1])
-    plan = Plan(row, None, col, old.sizes, new_token(col))
+    plan = new_plan(row, None, col, old.sizes)
     plan.add_pointers()
     plan.shows_rowptr = old.shows_rowptr
     return Matrix(plan, None if value is None else take(value, order))
@@ -83,25 +92,26 @@ def _sorted(matrix: Matrix) -> Matrix:
 def from_parts(
     row: Tensor | None,
     rowptr: Tensor | None,
-    col: Tensor,
+    col: Tensor | None,
     value: Tensor | None,
-    sizes: tuple[int, int],
+    sizes: tuple[int | None, int | None] | None,
     is_sorted: bool,
     trust_data: bool,
 ) -> Matrix:
-    return finish(assemble(row, rowptr, col, value, sizes), is_sorted, trust_data)
+    """For indices that a caller may still write. The matrix has sorted or copied them."""
+    return _finish(assemble(row, rowptr, col, value, sizes), is_sorted, trust_data, True)
 
 
 def from_csr(rowptr: Tensor, col: Tensor, value: Tensor | None, sizes: tuple[int, int]) -> Matrix:
-    """For indices that are known to be valid and in order."""
+    """For valid indices in order, which no caller can write."""
     return assemble(None, rowptr, col, value, sizes)
 
 
 def from_coo(
     row: Tensor, col: Tensor, value: Tensor | None, sizes: tuple[int, int], is_sorted: bool
 ) -> Matrix:
-    """For indices that are known to be valid."""
-    return from_parts(row, None, col, value, sizes, is_sorted, True)
+    """For indices that are valid, and which no caller can write."""
+    return _finish(assemble(row, None, col, value, sizes), is_sorted, True, False)
 
 
 def in_full_order(matrix: Matrix) -> Matrix:
@@ -109,28 +119,10 @@ def in_full_order(matrix: Matrix) -> Matrix:
     return _sorted(matrix) if _needs_sort(matrix.plan, False, True) else matrix
 
 
-def _fill(plan: Plan, key: str) -> Tensor:
-    if key == "row":
-        return plan.row()
-    if key == "rowcount":
-        return plan.rowcount()
-    if key == "colptr":
-        return plan.colptr()
-    if key == "colcount":
-        return plan.colcount()
-    return plan.csr2csc() if key == "csr2csc" else plan.csc2csr()
-
-
 def inherit_caches(out: Matrix, sources: list[Matrix], keys: list[str]) -> Matrix:
     """Fills each of the named caches that every source has, as torch_sparse's results do."""
-    if can_keep(out.plan.col):
+    if not torch.jit.is_scripting() and can_keep(out.plan.col):
         for key in keys:
-            is_common = True
-            for source in sources:
-                plan = source.plan
-                is_common = is_common and (
-                    plan.known_row is not None if key == "row" else key in plan.known_keys()
-                )
-            if is_common:
-                _fill(out.plan, key)
+            if all([source.plan.has(key) for source in sources]):  # noqa: C419 - for TorchScript
+                out.plan.array(key)
     return out

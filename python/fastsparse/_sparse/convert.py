@@ -126,8 +126,8 @@ def to_torch_csr(matrix: Matrix, dtype: torch.dtype | None) -> Tensor:
     matrix = _merged(matrix, dtype)
     value = values_or_ones(matrix, dtype)
     return torch.sparse_csr_tensor(
-        matrix.plan.rowptr(),
-        matrix.plan.col,
+        matrix.plan.rowptr().clone(),
+        matrix.plan.col.clone(),
         value,
         matrix.sizes(),
         dtype=value.dtype,

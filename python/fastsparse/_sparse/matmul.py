@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor
-from torch.compiler import is_dynamo_compiling
-from torch.jit import is_scripting
 
-from .._ops.quick_product import quick_product
 from .._ops.spmm import spmm_mean, spmm_sum, spmm_transposed
 from .._ops.spmm_extremum import spmm_extreme_values, spmm_max, spmm_min
 from .._runtime.arguments import require_tensor
@@ -46,11 +43,6 @@ def extremum(matrix: Matrix, x: Tensor, largest: bool) -> tuple[Tensor, Tensor]:
 
 def spmm(matrix: Matrix, x: Tensor, reduce: str) -> Tensor:
     plan = matrix.plan
-    if not is_scripting():
-        if not is_dynamo_compiling() and (reduce == "sum" or reduce == "add"):
-            out = quick_product(plan.transpose_cache, plan.known_rowptr, plan.col, matrix.value, x)
-            if out is not None:
-                return out
     value, x = _operands(matrix, x)
     if reduce == "sum" or reduce == "add":
         return spmm_sum(plan.rowptr(), plan.col, value, x, plan.cache())

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from .._ops.transposes import new_token
 from .._plan.plan import Plan
 from .._runtime.arguments import entry_values, integer
 
 
 class Matrix:
-    """A pattern, and a value for each of its entries or none. Neither is ever replaced."""
+    """A plan, and a value for each of its entries or none. Neither is ever replaced."""
 
     def __init__(self, plan: Plan, value: Tensor | None) -> None:
         self.plan = plan
@@ -18,15 +17,6 @@ class Matrix:
 
     def with_value(self, value: Tensor | None) -> Matrix:
         return Matrix(self.plan, entry_values(value, self.plan.col))
-
-    def with_indices(
-        self, row: Tensor | None, rowptr: Tensor | None, col: Tensor, sizes: tuple[int, int]
-    ) -> Matrix:
-        """Reads and checks nothing, since the parts that go with these may be replaced next."""
-        plan = Plan(row, rowptr, col, sizes, new_token(col))
-        plan.unedited_rowptr = self.plan.unedited_rowptr
-        plan.shows_rowptr = self.plan.shows_rowptr
-        return Matrix(plan, self.value)
 
     def sizes(self) -> list[int]:
         value = self.value

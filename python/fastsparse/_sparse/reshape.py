@@ -8,8 +8,7 @@ from .matrix import Matrix
 
 
 def resize(matrix: Matrix, sizes: tuple[int, int]) -> Matrix:
-    # Copies, because indices that two patterns shared could be edited behind the back of one.
-    row, col = matrix.plan.row().clone(), matrix.plan.col.clone()
+    row, col = matrix.plan.row(), matrix.plan.col
     return from_parts(row, None, col, matrix.value, sizes, True, False)
 
 

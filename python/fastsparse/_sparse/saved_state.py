@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from torch import is_tensor
+
 from .build import assemble
 from .matrix import Matrix
 
@@ -10,10 +12,10 @@ FORMAT_VERSION = 1
 
 
 def to_state(matrix: Matrix) -> dict[str, Any]:
-    row, rowptr = matrix.plan.edited_rows()
+    rowptr = matrix.plan.known_rowptr
     return {
         "_format": FORMAT_VERSION,
-        "_row": row if rowptr is None else None,
+        "_row": matrix.plan.row() if rowptr is None else None,
         "_rowptr": rowptr,
         "_col": matrix.plan.col,
         "_value": matrix.value,
@@ -38,4 +40,6 @@ def from_state(state: dict[str, Any]) -> Matrix:
     if row is None and rowptr is None:
         raise ValueError("the saved SparseTensor has neither row nor rowptr")
     num_rows, num_cols = map(int, state["_sparse_sizes"])
-    return assemble(row, rowptr, state["_col"], state.get("_value"), (num_rows, num_cols))
+    # As aliases, the indices show by their storage whether anything else in the file holds them.
+    row, rowptr, col = (t.detach() if is_tensor(t) else t for t in (row, rowptr, state["_col"]))
+    return assemble(row, rowptr, col, state.get("_value"), (num_rows, num_cols))

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .._ops.gather import take
 from .._runtime.arguments import largest
-from .build import from_coo, from_csr
+from .build import from_coo, from_csr, from_parts
 from .duplicates import coalesce
 from .matrix import Matrix
 
@@ -21,11 +21,8 @@ def csc(matrix: Matrix) -> tuple[Tensor, Tensor, Tensor | None]:
 def transpose(matrix: Matrix) -> Matrix:
     num_rows, num_cols = matrix.plan.sizes
     if not matrix.plan.can_transpose_pointers():
-        row, col = (
-            matrix.plan.col.clone(),
-            matrix.plan.row().clone(),
-        )  # the sort may keep them
-        return from_coo(row, col, matrix.value, (num_cols, num_rows), False)
+        row, col = matrix.plan.col, matrix.plan.row()
+        return from_parts(row, None, col, matrix.value, (num_cols, num_rows), False, True)
     colptr, row, value = csc(matrix)
     return from_csr(colptr, row, value, (num_cols, num_rows))
 

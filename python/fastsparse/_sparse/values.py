@@ -8,15 +8,7 @@ import torch
 from torch import Tensor
 
 from .._ops.gather import take
-from .._runtime.arguments import entry_values, get_layout
 from .matrix import Matrix
-
-
-def set_value(matrix: Matrix, value: Tensor | None, layout: str | None) -> Matrix:
-    value = entry_values(value, matrix.plan.col)
-    if value is not None and get_layout(layout) == "csc":
-        value = take(value, matrix.plan.csc2csr())
-    return Matrix(matrix.plan, value)
 
 
 def _holds(dtype: torch.dtype, number: float) -> bool:

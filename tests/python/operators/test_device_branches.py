@@ -38,7 +38,7 @@ def lengths(monkeypatch):
         return operator(*args)
 
     for module in "spmm", "transposes":
-        monkeypatch.setattr(f"fastsparse._ops.{module}.spmm_measured", product)
+        monkeypatch.setattr(f"fastsparse._ops.{module}.spmm_kernel", product)
     return told
 
 
@@ -57,10 +57,10 @@ def test_another_stream_awaits_the_transpose_once(pretend):
 
 
 def test_another_stream_awaits_derived_indices(pretend):
-    storage, first = Layer().adj.storage, pretend.stream
-    colcount = storage.colcount()
+    plan, first = Layer().adj.storage._plan, pretend.stream
+    colcount = plan.colcount()
     with pretend.on(Stream(pretend)) as second:
-        assert storage.colcount() is colcount
+        assert plan.colcount() is colcount
     assert second.awaited == [first]
     assert any(tensor is colcount for tensor in second.protected)
 
@@ -69,22 +69,22 @@ def test_a_capture_neither_reads_nor_fills_a_lazy_cache(pretend, lengths):
     used, unused = Layer(), Layer()
     for _ in range(12):
         used.step()
-    counts = used.adj.storage.colcount()
+    counts = used.adj.storage._plan.colcount()
     with pretend.capturing(), counting_calls() as calls:
         for layer in used, unused, unused:
             layer.step()
-        assert used.adj.storage.colcount() is not counts
-        unused.adj.storage.colcount()
+        assert used.adj.storage._plan.colcount() is not counts
+        unused.adj.storage._plan.colcount()
     assert (calls["csr2csc"], lengths[-6:]) == (3, [UNKNOWN] * 6)
     assert not unused.adj.storage.has_colcount()
 
 
 def test_a_capture_reads_a_filled_cache(pretend, lengths):
     layer = Layer()
-    counts = layer.adj.fill_cache_().storage.colcount()
+    counts = layer.adj.fill_cache_().storage._plan.colcount()
     with pretend.capturing(), counting_calls() as calls:
         layer.step()
-        assert layer.adj.storage.colcount() is counts
+        assert layer.adj.storage._plan.colcount() is counts
     assert (calls["csr2csc"], lengths) == (0, longest_of(layer.entries))
 
 

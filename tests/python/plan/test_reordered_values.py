@@ -16,14 +16,15 @@ SIZE = 200
 def reorderings(monkeypatch):
     """Weak references to each reordered copy that was made."""
     made = []
-    reorder = reordered_values._reorder
+    look_up = reordered_values.ReorderedValues.of
 
     def recorded(*args):
-        result = reorder(*args)
-        made.append(weakref.ref(result))
+        result = look_up(*args)
+        if result is not None and not any(each() is result for each in made):
+            made.append(weakref.ref(result))
         return result
 
-    monkeypatch.setattr(reordered_values, "_reorder", recorded)
+    monkeypatch.setattr(reordered_values.ReorderedValues, "of", recorded)
     return made
 
 
@@ -97,12 +98,13 @@ def test_equal_values_in_fresh_memory_hand_the_copy_on(reorderings):
     assert len(reorderings) == 1
 
 
-def test_the_copy_dies_with_the_values(reorderings):
+def test_only_the_last_few_copies_are_kept(reorderings):
     adj = full_matrix()
-    check_steps(adj)
-    assert reorderings[0]() is not None
-    adj.set_value_(None)
-    assert reorderings[0]() is None
+    for factor in range(1, 7):
+        check_steps(adj.set_value(adj.storage._value * factor, "coo"), 2)
+    assert [each() is None for each in reorderings] == [True] * 2 + [False] * 4
+    adj.clear_cache_()
+    assert [each() for each in reorderings] == [None] * 6
 
 
 def test_bits_are_compared_rather_than_numbers(restore_threads):

@@ -173,11 +173,11 @@ def test_what_compiled_code_keeps_dies_with_the_pattern(end):
     function = compiled(SparseTensor.matmul)
     gradient(random_entries(5, 5).sparse(), function)
     gc.collect()
-    before, copy = len(transposes._SHARED), random_entries(5, 5).sparse().copy()
+    before, copy = len(transposes._BY_SKETCH), random_entries(5, 5).sparse().copy()
     gradient(copy, function)
-    assert len(transposes._SHARED) == before + 1
+    assert len(transposes._BY_SKETCH) == before + 1
     copy = None if end == "del" else copy.clear_cache_()
-    assert len(transposes._SHARED) == before
+    assert len(transposes._BY_SKETCH) == before
 
 
 def test_a_summed_loss_keeps_no_transpose_alive():

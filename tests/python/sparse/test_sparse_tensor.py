@@ -28,11 +28,11 @@ def test_construction_sorts_and_keeps_duplicates(index_dtype, device):
     assert_matches(summed(adj), entries.dense())
 
 
-def test_sorted_input_is_not_copied():
+def test_values_of_sorted_input_are_not_copied():
     row, col, value = T([0, 0, 2]), T([1, 3, 0]), torch.ones(3)
     adj = SparseTensor(row=row, col=col, value=value)
     assert adj.sizes() == [3, 4]
-    assert all(ours is given for ours, given in zip(adj.coo(), (row, col, value), strict=True))
+    assert adj.storage.value() is value
     assert adj.copy().storage.value() is value
     assert adj.clone().storage.value().data_ptr() != value.data_ptr()
 

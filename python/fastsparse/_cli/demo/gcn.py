@@ -26,14 +26,14 @@ def _by_fastsparse(matrix: SparseTensor, x: Tensor) -> Tensor:
 def _by_torch(dataset: Dataset) -> Product:
     """torch.sparse.mm on int32 patterns, which are converted ahead of time."""
     patterns = {
-        matrix.storage.col(): (matrix.storage.rowptr().int(), matrix.storage.col().int())
+        matrix.storage._plan: (matrix.storage.rowptr().int(), matrix.storage.col().int())
         for matrix in (dataset.adj, dataset.features)
     }
 
     def product(matrix: SparseTensor, x: Tensor) -> Tensor:
         value = matrix.storage.value()
         assert value is not None
-        csr = torch.sparse_csr_tensor(*patterns[matrix.storage.col()], value, matrix.sizes())
+        csr = torch.sparse_csr_tensor(*patterns[matrix.storage._plan], value, matrix.sizes())
         return torch.sparse.mm(csr, x)
 
     return product

@@ -1,4 +1,4 @@
-"""Checks of the indices that a standard form takes. Such devices trap on a bad one, or miss it."""
+"""Checks of the indices that a decomposition takes. Such devices trap on a bad one, or miss it."""
 
 from collections.abc import Callable
 from typing import Any

@@ -12,8 +12,6 @@ import torch
 from torch import Tensor, is_grad_enabled
 from torch.autograd.forward_ad import unpack_dual
 from torch.compiler import is_dynamo_compiling
-from torch.nn import Parameter
-from torch.overrides import has_torch_function
 
 from ..._runtime import torch_private as private
 from ..._runtime.errors import raise_if_tagged
@@ -21,11 +19,12 @@ from ..._runtime.modes import is_recording
 from ..._runtime.torch_private import (
     call_below_autograd,
     in_forward_ad,
-    is_dispatch_ordinary,
+    is_unobserved,
     is_unwrapped,
+    keeps_graph,
 )
 from ..._runtime.torchscript import scripted_as
-from ..transposes import TransposeCache
+from ..cache import PLAIN_TYPES, PlanInterface
 from .library import LIBRARY
 from .recording import call_for_record
 
@@ -37,14 +36,12 @@ Gradients = tuple[Tensor | None, ...]
 # call for the whole batch. Returns None if it cannot.
 BatchRule = Callable[[Any, list[Any], list[int]], Any]
 
-_PLAIN_TYPES = frozenset({Tensor, Parameter, TransposeCache, type(None), bool, int, float, str})
-
 
 class Derivatives(Protocol):
     """The methods of an autograd.Function, for an operator whose first result alone has a gradient.
 
     `backward` gets that gradient, and may leave out trailing Nones. `jvp` gets a tangent or None
-    for each argument, and returns that of the first result. A TransposeCache goes in `ctx.cache`.
+    for each argument, and returns that of the first result. A plan goes in `ctx.cache`.
     """
 
     def setup_context(self, ctx: Any, inputs: Arguments, output: Any) -> None: ...
@@ -53,14 +50,10 @@ class Derivatives(Protocol):
     def jvp(self) -> Callable[..., Tensor]: ...
 
 
-def _may_need_jvp(ctx: Any) -> bool:
-    return in_forward_ad() or hasattr(ctx, "has_tangents")
-
-
 def save(ctx: Any, *tensors: Tensor | None) -> None:
     """`backward` finds them in `ctx.saved_tensors`, and `jvp` in `primals(ctx)`."""
     ctx.save_for_backward(*tensors)
-    if _may_need_jvp(ctx):
+    if ctx.may_need_jvp:
         ctx.save_for_forward(*tensors)
 
 
@@ -71,7 +64,7 @@ def primals(ctx: Any) -> list[Any]:
 def needs_derivative(ctx: Any) -> Sequence[bool]:
     """Like `ctx.needs_input_grad`, which knows nothing of tangents."""
     needs = ctx.needs_input_grad
-    return [True] * len(needs) if _may_need_jvp(ctx) else needs
+    return [True] * len(needs) if ctx.may_need_jvp else needs
 
 
 def total(*terms: Tensor | None) -> Tensor:
@@ -85,12 +78,11 @@ def may_be_differentiated() -> bool:
 
 
 def is_plain_call(args: Arguments) -> bool:
-    """Whether the call is in eager mode, on ordinary tensors, with nothing watching."""
+    """Whether the call is in eager reverse mode, on ordinary tensors, with nothing watching."""
     return (
         not is_dynamo_compiling()
-        and is_dispatch_ordinary()
-        and _PLAIN_TYPES.issuperset(map(type, args))
-        and not has_torch_function(args)
+        and PLAIN_TYPES.issuperset(map(type, args))
+        and is_unobserved(args[0])
     )
 
 
@@ -102,7 +94,22 @@ def is_recorded(*tensors: Tensor | None) -> bool:
 
 
 def _with_token(args: Arguments) -> Arguments:
-    return (*args[:-1], args[-1].token) if isinstance(args[-1], TransposeCache) else args
+    return (*args[:-1], args[-1].token) if isinstance(args[-1], PlanInterface) else args
+
+
+def call_with_cache(operator: Any, kernel: Callable[..., Any], *args: Any) -> Any:
+    """For an operator without derivatives that has a Python kernel, and `cache` last."""
+    if isinstance(args[-1], PlanInterface) and is_plain_call(args):
+        return kernel(*args)
+    return operator(*_with_token(args))
+
+
+def _skip_zeros(ctx: Any, output: Any) -> None:
+    """Absent tangents, and the gradients of further results, then arrive as None."""
+    ctx.set_materialize_grads(False)
+    if type(output) is tuple:
+        ctx.num_outputs = len(output)
+        ctx.mark_non_differentiable(*output[1:])
 
 
 class _Operator:
@@ -132,67 +139,51 @@ class _Operator:
             return type(name, (torch.autograd.Function,), members)
 
         # torch.func needs a separate setup_context, which makes `apply` several times slower.
-        self.plain = function(forward=self.forward)
-        self.dual = function(forward=self.dual_forward)
+        self.reverse = function(forward=functools.partial(self.forward, False))
+        self.dual = function(forward=functools.partial(self.forward, True))
         self.transformable = function(
             forward=lambda *args: self.run(args), setup_context=self.func_setup, vmap=self.vmap
         )
-
-    def shortcut(self, args: Arguments) -> Any:
-        records = in_forward_ad()
-        if records or is_grad_enabled():
-            for position in self.positions:
-                tensor = args[position]
-                if tensor is not None:
-                    if not is_unwrapped(tensor):
-                        return self.overload(*_with_token(args))
-                    records = records or tensor.requires_grad
-        return self.plain.apply(*args) if records else self.run(args)
+        # The Python part of `apply` only looks for transforms, which a plain call has ruled out.
+        self.record = super(torch.autograd.Function, self.reverse).apply  # type: ignore[misc]
 
     def autograd_kernel(self, *args: Any) -> Any:
         all_args = args + self.defaults[len(args) :]
         inputs = [all_args[position] for position in self.positions]
         # A compiled graph enters forward mode unseen by `in_forward_ad`.
-        if any(t is not None and unpack_dual(t, level=0).tangent is not None for t in inputs):
+        tangents = (unpack_dual(t, level=0).tangent for t in inputs if t is not None)
+        if in_forward_ad() or any(tangent is not None for tangent in tangents):
             return self.dual.apply(*all_args)
         if is_recorded(*inputs):
-            return self.plain.apply(*all_args)
+            return self.reverse.apply(*all_args)
         return self.run(args)
 
     def func_kernel(self, *args: Any) -> Any:
         return self.transformable.apply(*args, *self.defaults[len(args) :])
 
     def run(self, args: Arguments) -> Any:
-        if type(args[-1]) is TransposeCache:
+        if isinstance(args[-1], PlanInterface):
             if self.cached_kernel is not None:
                 return self.cached_kernel(*args)
             args = args[:-1]
         return call_below_autograd(self.bare, args)
 
-    def forward(self, ctx: Any, *args: Any) -> Any:
+    def forward(self, may_need_jvp: bool, ctx: Any, *args: Any) -> Any:
         output = self.run(args)
-        self.setup(ctx, args, output)
+        ctx.may_need_jvp = may_need_jvp
+        if may_need_jvp or type(output) is tuple:
+            _skip_zeros(ctx, output)
+        self.derivatives.setup_context(ctx, args, output)
         return output
 
-    def dual_forward(self, ctx: Any, *args: Any) -> Any:
-        ctx.has_tangents = True
-        return self.forward(ctx, *args)
-
     def func_setup(self, ctx: Any, inputs: Arguments, output: Any) -> None:
-        if private.in_func_jvp():
-            ctx.has_tangents = True
-        self.setup(ctx, inputs, output)
-
-    def setup(self, ctx: Any, inputs: Arguments, output: Any) -> None:
-        ctx.set_materialize_grads(False)
-        if type(output) is tuple:
-            ctx.num_outputs = len(output)
-            ctx.mark_non_differentiable(*output[1:])
+        ctx.may_need_jvp = in_forward_ad() or private.in_func_jvp()
+        _skip_zeros(ctx, output)
         self.derivatives.setup_context(ctx, inputs, output)
 
     def backward(self, ctx: Any, grad: Tensor | None, *_: None) -> Gradients:
         gradients = () if grad is None else self.derivatives.backward(ctx, grad)
-        if not private.keeps_graph():
+        if not keeps_graph():
             ctx.cache = None  # like the saved tensors, since a summed loss keeps its nodes alive
         return gradients + (None,) * (len(self.defaults) - len(gradients))
 
@@ -231,7 +222,7 @@ def differentiable(
     The wrapper has the operator's arguments and defaults, only calls it, and is always given every
     argument. On a small graph, a pass through the dispatcher to our autograd kernel costs as much
     as the product, so a plain eager call does that kernel's work directly. It may then carry a
-    TransposeCache as its last argument, which the dispatcher could not. `cached_kernel` runs such a
+    plan as its last argument, which the dispatcher could not. `cached_kernel` runs such a
     call, for an operator that reads that cache itself; the others hand it to their gradients.
     """
 
@@ -240,17 +231,23 @@ def differentiable(
         LIBRARY.impl(name, operator.autograd_kernel, "Autograd")
         if private.func_key is not None:
             LIBRARY.impl(name, operator.func_kernel, private.func_key.name)
-        shortcut = operator.shortcut
+        positions, record, run = operator.positions, operator.record, operator.run
 
         @scripted_as(wrapper)
         @functools.wraps(wrapper)
         def call(*args: Any) -> Any:
             try:
-                if is_plain_call(args):
-                    return shortcut(args)
-                if is_recording():
-                    return call_for_record(wrapper, *_with_token(args))
-                return wrapper(*_with_token(args))
+                if not is_plain_call(args):
+                    if is_recording():
+                        return call_for_record(wrapper, *_with_token(args))
+                    return wrapper(*_with_token(args))
+                records = False
+                for position in positions if is_grad_enabled() else ():
+                    if (tensor := args[position]) is not None:
+                        if not is_unwrapped(tensor):
+                            return operator.overload(*_with_token(args))
+                        records = records or tensor.requires_grad
+                return record(*args) if records else run(args)
             except Exception as error:
                 raise_if_tagged(error)
                 raise

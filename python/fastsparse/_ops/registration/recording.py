@@ -1,6 +1,6 @@
 """What torch.jit.trace and the ONNX exporters record of an operator.
 
-ONNX gets the operator's standard form. A trace gets the operator itself, but would freeze its
+ONNX gets the operator's decomposition. A trace gets the operator itself, but would freeze its
 sizes: the tracer follows a size into torch's own operators only, and into scripted functions.
 """
 

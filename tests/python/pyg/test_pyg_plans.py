@@ -20,7 +20,7 @@ from pyg_support import (
 from torch.utils.checkpoint import checkpoint
 
 from fastsparse import SparseTensor
-from fastsparse._pyg import remembered
+from fastsparse._plan.index_plan import plan_of
 
 nn = pyg.nn
 LAYERS = {
@@ -134,18 +134,18 @@ def test_memory_is_freed_with_the_tensor_without_a_collection(name, as_matrix):
     graph = adj_t_of(random_edges()) if as_matrix else random_edges()
     with acceleration():
         with_gradient(layer, x, graph)
-        kept = [weakref.ref(views) for views in remembered._BY_MEMORY.values()]
-        assert len(kept) == (not as_matrix or name != "sage")
+        kept = weakref.ref(graph.storage._plan if as_matrix else plan_of(graph))
+        assert kept()._derived
         gc.disable()
         del graph
         gc.enable()
-        assert [each() for each in kept] == [None] * len(kept)
+        assert kept() is None
 
 
 def test_slices_of_one_tensor_do_not_pile_up():
     layer, x, edge_index = LAYERS["sage"]().double(), randn(NODES, WIDTH), random_edges()
     with acceleration():
-        first = weakref.ref(remembered.remember(edge_index[:, :1]))
+        first = weakref.ref(plan_of(edge_index[:, :1]))
         assert first() is not None
         for end in range(2, 40):
             layer(x, edge_index[:, :end])
