@@ -5,7 +5,8 @@
 namespace fastsparse {
 
 // The cell of a regular grid that holds each point, with axis 0 varying fastest. The cells run
-// from `start` up to the one that holds `end`. A point in none of them is a fault.
+// from `start` up to the one that holds `end`. They count towards zero, so the first also takes
+// a point that lies less than its side below `start`. A point in none of them is a fault.
 struct GridCells {
   Points points;
   // One number for each axis, of the points' type.
@@ -28,7 +29,6 @@ struct GridCells {
   FS_INLINE int64_t cell_of(int64_t point, Faults& faults) const {
     constexpr double kMostCells = 0x1p62;
     constexpr double kLongAxis = 0x1p16;  // where float32 begins to blur the cells
-    constexpr double kSlack = 0x1p-10;    // for a start that was rounded, in cells
     int64_t cell = 0;
     int64_t stride = 1;
     for (int64_t axis = 0; axis < points.width; ++axis) {
@@ -47,8 +47,7 @@ struct GridCells {
         return 0;
       }
       const int64_t count = static_cast<int64_t>(last) + 1;
-      const bool is_on_grid =
-          own > -kSlack && own < kMostCells && static_cast<int64_t>(own) < count;
+      const bool is_on_grid = own > -1 && own < kMostCells && static_cast<int64_t>(own) < count;
       if (!is_on_grid) {
         faults.report(Fault{Fault::Kind::kOffGrid, points.name, point, axis});
         return 0;

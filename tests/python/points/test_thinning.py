@@ -120,7 +120,7 @@ def test_grid_cells(device, bounded):
 
 
 @pytest.mark.parametrize("axis", [0, 1])
-@pytest.mark.parametrize("coordinate", [-1e30, -1.5, -0.5, 2.0, 2.5, 1e30])
+@pytest.mark.parametrize("coordinate", [-1e30, -1.5, -1.0, 2.0, 2.5, 1e30])
 def test_a_point_outside_the_grid_is_refused(device, axis, coordinate):
     pos, size = T([[0.0, 0.0], [1.95, 1.95]], device=device), torch.ones(2, device=device)
     start, end = 0 * size, 1.5 * size
@@ -134,6 +134,11 @@ def test_a_point_outside_the_grid_is_refused(device, axis, coordinate):
 
 def test_a_start_that_was_rounded_holds_its_point():
     assert grid_cluster(T([0.1, 1.2], dtype=torch.float64), T([1.0]), T([0.1])).tolist() == [0, 1]
+
+
+def test_a_point_just_below_the_start_joins_the_cell_beside_it(device):
+    pos, size = T([[-0.9, 1.5], [0.5, 1.5]], device=device), torch.ones(2, device=device)
+    assert grid_cluster(pos, size, 0 * size, 1.5 * size).tolist() == [2, 2]
 
 
 def test_an_outlier_does_not_merge_cells(device):
