@@ -11,7 +11,7 @@ from .._runtime.arguments import integer, largest, require_tensor
 from .._runtime.modes import can_read
 from .._scatter.scatter import scatter_sum
 from .build import from_coo, from_csr, from_parts, in_full_order
-from .duplicates import coalesce, differs_from_next
+from .duplicates import differs_from_next
 from .matrix import Matrix
 from .transpose import csc
 from .values import values_or_ones
@@ -116,14 +116,9 @@ def to_torch_coo(matrix: Matrix, dtype: torch.dtype | None) -> Tensor:
     )
 
 
-def _merged(matrix: Matrix, dtype: torch.dtype | None) -> Matrix:
-    """torch's compressed layouts allow one entry at a position, and take the indices on trust."""
-    check_indices(matrix)
-    return coalesce(matrix.with_value(values_or_ones(matrix, dtype)), "sum")
-
-
 def to_torch_csr(matrix: Matrix, dtype: torch.dtype | None) -> Tensor:
-    matrix = _merged(matrix, dtype)
+    """Repeated entries stay apart, since PyG takes means and maxima over them through this."""
+    check_indices(matrix)
     value = values_or_ones(matrix, dtype)
     return torch.sparse_csr_tensor(
         matrix.plan.rowptr().clone(),
@@ -136,8 +131,9 @@ def to_torch_csr(matrix: Matrix, dtype: torch.dtype | None) -> Tensor:
 
 
 def to_torch_csc(matrix: Matrix, dtype: torch.dtype | None) -> Tensor:
-    colptr, row, value = csc(_merged(matrix, dtype))
-    assert value is not None
+    colptr, row, value = csc(matrix)
+    if value is None:
+        value = values_or_ones(matrix, dtype)
     return torch.sparse_csc_tensor(
         colptr, row, value, matrix.sizes(), dtype=value.dtype, device=value.device
     )
