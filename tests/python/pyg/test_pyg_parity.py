@@ -62,11 +62,6 @@ def variant(name, options, edge_index, x=None):
     return layer, arguments
 
 
-def distinct(edge_index):
-    """PyG multiplies an adj_t as a torch CSR tensor, which is a copy only if entries repeat."""
-    return edge_index.unique(dim=1)
-
-
 def can_take_adj_t(name, options):
     return name not in GAT_EDGES or "add_self_loops" in options
 
@@ -174,7 +169,7 @@ def train_only(trained, layer, arguments):
 
 @each_variant
 def test_what_pyg_lets_one_refill_may_be_refilled(name, options):
-    layer, arguments = variant(name, options, distinct(random_edges()[:, 4:]))
+    layer, arguments = variant(name, options, random_edges()[:, 4:])
     layer(**arguments)  # for lazy parameters
     calls = [arguments]
     if can_take_adj_t(name, options):
@@ -331,7 +326,7 @@ HELPERS = {
 @pytest.mark.parametrize("name", [*HELPERS, "spmm"])
 def test_helpers_allow_pygs_refills_and_spread_no_nan(name, monkeypatch):
     monkeypatch.setattr("fastsparse._pyg.helpers.repays_sorting", lambda *_: True)
-    source, target = torch.randperm(EDGES), random_edges()[1]
+    source, target = random_edges()
     if name == "spmm":
         values = randn(EDGES)
         adj_t = SparseTensor(row=target, col=source, value=values, sparse_sizes=(NODES, EDGES))
