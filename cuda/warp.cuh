@@ -29,7 +29,6 @@ struct Lanes {
   FS_DEVICE int count() const { return __popc(bits); }
   FS_DEVICE int count_below(int lane) const { return __popc(bits & ((1U << lane) - 1)); }
   FS_DEVICE int first() const { return __ffs(static_cast<int>(bits)) - 1; }
-  FS_DEVICE int last() const { return kWarpSize - 1 - __clz(static_cast<int>(bits)); }
 };
 
 FS_DEVICE Lanes lanes_where(bool condition) {

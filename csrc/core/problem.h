@@ -26,12 +26,12 @@
 
 namespace fastsparse {
 
-using Problem = std::variant<GatherReduce, Scatter, Sddmm, Gather, SoftmaxStep, IndexSort,
-                             Transpose, CompressIndex, ExpandPointers, InspectPattern, FlattenIndex,
-                             RequireUnedited, CountDiagonalEdit, ApplyDiagonalEdit, GetDiagonal,
-                             RandomWalk, Attention, AttentionGradient, DropoutFactors, GSpmm,
-                             MessageArgmax, PrefixSum, InspectPoints, NeighborSearch, InvertCells,
-                             CountImages, ListImages, ResolveImages, FarthestPoints, GridCells,
-                             Matching, SampleEntries, ArgmaxGradientOfX, ArgmaxGradientOfValues>;
+using Problem =
+    std::variant<GatherReduce, Scatter, Sddmm, Gather, SoftmaxStep, IndexSort, Transpose,
+                 CompressIndex, ExpandPointers, InspectPattern, FlattenIndex, RequireUnedited,
+                 CountDiagonalEdit, ApplyDiagonalEdit, RandomWalk, Attention, AttentionGradient,
+                 DropoutFactors, GSpmm, MessageArgmax, PrefixSum, InspectPoints, NeighborSearch,
+                 InvertCells, CountImages, ListImages, ResolveImages, FarthestPoints, GridCells,
+                 Matching, SampleEntries, ArgmaxGradientOfX, ArgmaxGradientOfValues>;
 
 }  // namespace fastsparse

@@ -27,7 +27,6 @@ void run(Context& context, const FlattenIndex& problem);
 void run(Context& context, const RequireUnedited& problem);
 void run(Context& context, const CountDiagonalEdit& problem);
 void run(Context& context, const ApplyDiagonalEdit& problem);
-void run(Context& context, const GetDiagonal& problem);
 void run(Context& context, const RandomWalk& problem);
 void run(Context& context, const PrefixSum& problem);
 void run(Context& context, const InspectPoints& problem);

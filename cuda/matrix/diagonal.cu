@@ -66,9 +66,9 @@ __global__ void apply_kernel(ApplyDiagonalEdit problem, FaultSink faults) {
   const int64_t on_diagonal = diagonal.column_in(row);
   const auto insert_at = [&](int64_t target) {
     if (lane_index() > 0) return;
-    const int64_t cell = row - diagonal.first_row;
-    place_entry<Word>(problem, target, on_diagonal, problem.diagonal_values, cell,
-                      csr.num_entries + cell);
+    const int64_t position = row - diagonal.first_row;
+    place_entry<Word>(problem, target, on_diagonal, problem.diagonal_values, position,
+                      csr.num_entries + position);
   };
 
   bool owes_insertion = problem.counted.inserts && diagonal.crosses(row);
@@ -90,25 +90,6 @@ __global__ void apply_kernel(ApplyDiagonalEdit problem, FaultSink faults) {
     next += kept.count();
   }
   if (owes_insertion) insert_at(next);
-}
-
-template <class Word>
-__global__ void get_kernel(GetDiagonal problem, FaultSink faults) {
-  const int64_t cell = warp_index();
-  if (cell >= problem.diagonal.length) return;
-  const Span span = checked_span(problem.csr, problem.diagonal.first_row + cell, faults);
-  int64_t source = kNoIndex;
-  for (int64_t first = span.begin; first < span.end; first += kWarpSize) {
-    const int64_t column = lane_column(problem.csr, span, first, faults);
-    const Lanes matches = lanes_where(column == problem.diagonal.first_col + cell);
-    if (matches.any()) source = first + matches.last();
-  }
-  const int64_t words = problem.value_bytes / int64_t{sizeof(Word)};
-  for (int64_t word = lane_index(); word < words; word += kWarpSize) {
-    static_cast<Word*>(problem.out)[cell * words + word] =
-        source == kNoIndex ? Word{}
-                           : static_cast<const Word*>(problem.values)[source * words + word];
-  }
 }
 
 }  // namespace
@@ -133,14 +114,6 @@ void run(Context& context, const ApplyDiagonalEdit& problem) {
   visit_word(word_bytes, [&]<class Word>() {
     launch(context, apply_kernel<Word>, warps(problem.counted.csr.num_rows), problem,
            context.faults());
-  });
-}
-
-void run(Context& context, const GetDiagonal& problem) {
-  const int word_bytes =
-      widest_access(problem.value_bytes, address_of(problem.values), address_of(problem.out));
-  visit_word(word_bytes, [&]<class Word>() {
-    launch(context, get_kernel<Word>, warps(problem.diagonal.length), problem, context.faults());
   });
 }
 

@@ -1,6 +1,5 @@
 #include <gmock/gmock.h>
 
-#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -11,7 +10,7 @@ namespace {
 
 using ::testing::StartsWith;
 
-// Old entries are numbered from 0, and the diagonal's cells after them.
+// Old entries are numbered from 0, and the diagonal's after them.
 struct Edited {
   Pattern pattern;
   Indices sources;
@@ -19,7 +18,7 @@ struct Edited {
 
 Edited reference_edit(const Pattern& old, int64_t offset, bool inserts) {
   Edited result;
-  int64_t next_cell = old.num_entries();
+  int64_t next_inserted = old.num_entries();
   const auto append = [&](int64_t column, int64_t source) {
     result.pattern.col.push_back(column);
     result.sources.push_back(source);
@@ -28,10 +27,10 @@ Edited reference_edit(const Pattern& old, int64_t offset, bool inserts) {
     const int64_t column = row + offset;
     bool pending = inserts && 0 <= column && column < old.num_cols;
     for (int64_t entry = old.rowptr[row]; entry < old.rowptr[row + 1]; ++entry) {
-      if (old.col[entry] > column && std::exchange(pending, false)) append(column, next_cell++);
+      if (old.col[entry] > column && std::exchange(pending, false)) append(column, next_inserted++);
       if (old.col[entry] != column) append(old.col[entry], entry);
     }
-    if (pending) append(column, next_cell++);
+    if (pending) append(column, next_inserted++);
     result.pattern.rowptr.push_back(result.pattern.num_entries());
   }
   return result;
@@ -67,37 +66,22 @@ class DiagonalTest : public KernelTest {
     const int64_t size = *counted.new_num_entries;
     ASSERT_EQ(size, expected.pattern.num_entries());
 
-    const int64_t cells = inserts ? counted.diagonal.length : 0;
+    const int64_t inserted = inserts ? counted.diagonal.length : 0;
     const Array values = empty(DType::kFloat32, size * width);
     const ApplyDiagonalEdit edit{counted,
                                  size,
                                  4 * width,
                                  counting_from(0, pattern.num_entries(), width).data,
-                                 counting_from(pattern.num_entries(), cells, width).data,
+                                 counting_from(pattern.num_entries(), inserted, width).data,
                                  empty_indices(size),
                                  values.data,
-                                 empty_indices(pattern.num_entries() + cells)};
+                                 empty_indices(pattern.num_entries() + inserted)};
     run(edit);
     EXPECT_EQ(contents(edit.new_col), expected.pattern.col);
     EXPECT_TRUE(matches(values, repeated(expected.sources, width), 0));
     Indices destinations(edit.destinations.size, kNoIndex);
     for (int64_t entry = 0; entry < size; ++entry) destinations[expected.sources[entry]] = entry;
     EXPECT_EQ(contents(edit.destinations), destinations);
-  }
-
-  void check_get(const Pattern& pattern, int64_t offset) {
-    const Csr csr = upload(pattern);
-    const Diagonal diagonal = Diagonal::of(csr, offset);
-    const Array out = empty(DType::kFloat32, 3 * diagonal.length);
-    run(GetDiagonal{csr, diagonal, 12, counting_from(1, csr.num_entries, 3).data, out.data});
-    Indices expected(diagonal.length);
-    const Indices rows = pattern.rows();
-    for (int64_t entry = 0; entry < csr.num_entries; ++entry) {
-      if (pattern.col[entry] == rows[entry] + offset) {
-        expected[std::min(rows[entry], pattern.col[entry])] = entry + 1;
-      }
-    }
-    EXPECT_TRUE(matches(out, repeated(expected, 3), 0));
   }
 };
 
@@ -107,7 +91,6 @@ TEST_P(DiagonalTest, EveryOffsetOfRectangles) {
     for (int64_t offset = -6; offset <= 6; ++offset) {
       check_edit(pattern, offset, true, 3);
       check_edit(pattern, offset, false, 1);
-      check_get(pattern, offset);
     }
     indices_are_64_bit = !indices_are_64_bit;
   }
@@ -117,7 +100,6 @@ TEST_P(DiagonalTest, HubsAndManyRows) {
   for (const Pattern& pattern : {skewed_pattern(), random_pattern(random_indices(15000, 4), 9)}) {
     check_edit(pattern, 0, true, 1);
     check_edit(pattern, 2, false, 0);
-    check_get(pattern, -3);
   }
 }
 

@@ -5,7 +5,7 @@
 
 namespace fastsparse {
 
-// The cells (r, r + offset) of a matrix, numbered from 0.
+// The positions (r, r + offset) of a matrix, numbered from 0.
 struct Diagonal {
   int64_t first_row = 0;
   int64_t first_col = 0;
@@ -20,14 +20,14 @@ struct Diagonal {
 
   FS_INLINE bool crosses(int64_t row) const { return in_range(row - first_row, length); }
 
-  // The column of its cell in `row`, or -1, which equals no valid column.
+  // The column of its position in `row`, or -1, which equals no valid column.
   FS_INLINE int64_t column_in(int64_t row) const {
     return crosses(row) ? row - first_row + first_col : -1;
   }
 };
 
-// An edit drops every entry on the diagonal. If it inserts, each cell then gets one new entry, in
-// front of the row's first entry with a greater column. This step finds the new pointers.
+// An edit drops every entry on the diagonal. If it inserts, each position then gets one new entry,
+// in front of the row's first entry with a greater column. This step finds the new pointers.
 struct CountDiagonalEdit {
   Csr csr;
   Diagonal diagonal;
@@ -45,17 +45,8 @@ struct ApplyDiagonalEdit {
   const void* diagonal_values = nullptr;
   IndexOutput new_col;  // optional
   void* new_values = nullptr;
-  // Optional: where each old entry went (kNoIndex if dropped), then each inserted cell.
+  // Optional: where each old entry went (kNoIndex if dropped), then each inserted one.
   IndexOutput destinations;
-};
-
-// The value of the last entry in each cell of the diagonal, or zero bytes where there is none.
-struct GetDiagonal {
-  Csr csr;
-  Diagonal diagonal;
-  int64_t value_bytes = 0;
-  const void* values = nullptr;
-  void* out = nullptr;
 };
 
 }  // namespace fastsparse

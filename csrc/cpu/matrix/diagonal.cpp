@@ -51,8 +51,8 @@ void edit_rows(const ApplyDiagonalEdit edit, int64_t first_row, int64_t end_row,
     int64_t entry = csr.rowptr[row];
     if (edit.counted.inserts && diagonal.crosses(row)) {
       for (; entry < end && csr.col[entry] <= column; ++entry) carry(entry, column);
-      const int64_t cell = row - diagonal.first_row;
-      append(column, edit.diagonal_values, cell, csr.num_entries + cell);
+      const int64_t position = row - diagonal.first_row;
+      append(column, edit.diagonal_values, position, csr.num_entries + position);
     }
     for (; entry < end; ++entry) carry(entry, column);
   }
@@ -98,29 +98,6 @@ void run(Context& context, const ApplyDiagonalEdit& problem) {
     visit_row_bytes(problem.value_bytes, [&](auto bytes) {
       edit_rows(problem, tasks.begin_of(task), tasks.end_of(task), bytes);
     });
-  });
-}
-
-void run(Context& context, const GetDiagonal& problem) {
-  const Csr& csr = problem.csr;
-  const RowBytes<0> bytes{problem.value_bytes};
-  const RowTasks tasks = whole_row_tasks(context, csr);
-  context.for_each_task(tasks.size(), [&](int64_t task, int /*worker*/) {
-    for (int64_t row = tasks.begin_of(task); row < tasks.end_of(task); ++row) {
-      const Span span = checked_span(csr, row, context.faults());
-      if (!span.valid) return;
-      if (!problem.diagonal.crosses(row)) continue;
-      const int64_t cell = row - problem.diagonal.first_row;
-      std::fill_n(static_cast<std::byte*>(problem.out) + cell * bytes.size(), bytes.size(),
-                  std::byte{0});
-      for (int64_t entry = span.begin; entry < span.end; ++entry) {
-        const int64_t column = checked_index(csr.col, entry, csr.num_cols, context.faults());
-        if (column == kNoIndex) return;
-        if (column == problem.diagonal.column_in(row)) {
-          bytes.copy(problem.out, cell, problem.values, entry);
-        }
-      }
-    }
   });
 }
 
