@@ -19,9 +19,9 @@ from .. import module
 from .._messages.edges import Edges
 from .._ops import transposes
 from .._ops.cache import new_token
-from .._ops.registration.library import LIBRARY
+from .._ops.registration.library import composite_operator
 from .._plan.plan import Plan
-from .._runtime.torch_private import func_key, schema_of
+from .._runtime.torch_private import schema_of
 from .._runtime.torchscript import python_only
 from .._scatter.sorted_index import SortedIndex
 from .._sparse.build import from_csr
@@ -137,13 +137,6 @@ def _to_cells(rowptr: Tensor, col: Tensor, value: Tensor, num_cols: int) -> Tens
     return to_dense(from_csr(rowptr, col, value, (rowptr.numel() - 1, num_cols)), None)
 
 
-def _define(schema: str, function: Callable[..., Any]) -> None:
-    """An operator that only calls others, and so has their derivatives and fake kernels."""
-    name = LIBRARY.define(schema)
-    for key in "CompositeImplicitAutograd", *([] if func_key is None else [func_key.name]):
-        LIBRARY.impl(name, function, key)
-
-
 def _moved(new_module: str, name: str) -> Any:
     if name.startswith("__"):  # tools probe every loaded module for these
         raise AttributeError(name)
@@ -156,13 +149,17 @@ def _add_module(name: str, **contents: Any) -> None:
 
 
 def register() -> None:
-    _define("_new_cache(Tensor rows, Tensor col) -> Tensor", lambda rows, col: new_token(col))
-    _define(
+    composite_operator(
+        "_new_cache(Tensor rows, Tensor col) -> Tensor", lambda rows, col: new_token(col)
+    )
+    composite_operator(
         "_to_cells(Tensor rowptr, Tensor col, Tensor value, SymInt num_cols) -> Tensor", _to_cells
     )
     for old, new in _RENAMED_OPERATORS.items():
         operator = getattr(torch.ops.fastsparse, new)
-        _define(str(schema_of(operator)).replace(f"fastsparse::{new}", old), operator.default)
+        composite_operator(
+            str(schema_of(operator)).replace(f"fastsparse::{new}", old), operator.default
+        )
     for old, new in _MOVED_MODULES.items():
         _add_module(old, __getattr__=functools.partial(_moved, new))
     _add_module("_pattern", Pattern=Plan)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -32,15 +34,8 @@ def _kernel(
 
 
 @fake("_spmm_extremum_backward")
-def _fake_of_x(
-    rowptr: Tensor,
-    col: Tensor,
-    value: Tensor | None,
-    arg: Tensor,
-    grad: Tensor,
-    num_cols: int,
-    cache: Cache,
-) -> Tensor:
+def _fake_of_x(*args: Any) -> Tensor:
+    _, _, value, _, grad, num_cols, _ = args
     return empty_product(value, grad, num_cols)
 
 

@@ -60,53 +60,43 @@ class _Product:
         ctx.heads, ctx.x_shape, ctx.cache = has_heads(value), x.shape, inputs[-1]
 
 
-def _gradients_of_sum(
-    ctx: Any, grad: Tensor, rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor
-) -> Gradients:
-    heads, x_shape, cache = ctx.heads, ctx.x_shape, ctx.cache
-    num_cols = x_shape[node_axis(len(x_shape), heads)]
-    _, _, needs_value, needs_x, _ = ctx.needs_input_grad
-    of_value = sddmm(rowptr, col, grad, x, heads, cache) if needs_value else None
-    of_x = spmm_transposed(rowptr, col, value, grad, num_cols, cache) if needs_x else None
-    return None, None, of_value, of_x, None
+class _Linear(_Product):
+    def __init__(self, mean: bool) -> None:
+        self.mean = mean
 
-
-class _Sum(_Product):
     def backward(self, ctx: Any, grad: Tensor) -> Gradients:
-        return _gradients_of_sum(ctx, grad, *ctx.saved_tensors)
+        rowptr, col, value, x = ctx.saved_tensors
+        heads, x_shape, cache = ctx.heads, ctx.x_shape, ctx.cache
+        axis = node_axis(len(x_shape), heads)
+        if self.mean:
+            grad = averaged(grad, rowptr.diff(), axis)
+        _, _, needs_value, needs_x, _ = ctx.needs_input_grad
+        of_value = sddmm(rowptr, col, grad, x, heads, cache) if needs_value else None
+        of_x = spmm_transposed(rowptr, col, value, grad, x_shape[axis], cache) if needs_x else None
+        return None, None, of_value, of_x, None
 
     def jvp(self, ctx: Any, *tangents: Tensor | None) -> Tensor:
         rowptr, col, value, x = primals(ctx)
         of_value, of_x, cache = *tangents[2:4], ctx.cache
+        product = spmm_mean if self.mean else spmm_sum
         return total(
-            None if of_value is None else spmm_sum(rowptr, col, of_value, x, cache),
-            None if of_x is None else spmm_sum(rowptr, col, value, of_x, cache),
+            None if of_value is None else product(rowptr, col, of_value, x, cache),
+            None if of_x is None else product(rowptr, col, value, of_x, cache),
         )
 
 
-@differentiable("spmm_sum", ["value", "x"], _Sum(), batch_of_x, partial(_cached_kernel, False))
+@differentiable(
+    "spmm_sum", ["value", "x"], _Linear(False), batch_of_x, partial(_cached_kernel, False)
+)
 def spmm_sum(
     rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, cache: Cache = None
 ) -> Tensor:
     return torch.ops.fastsparse.spmm_sum(rowptr, col, value, x, cache)
 
 
-class _Mean(_Product):
-    def backward(self, ctx: Any, grad: Tensor) -> Gradients:
-        rowptr, col, value, x = ctx.saved_tensors
-        per_entry = averaged(grad, rowptr.diff(), node_axis(grad.dim(), ctx.heads))
-        return _gradients_of_sum(ctx, per_entry, rowptr, col, value, x)
-
-    def jvp(self, ctx: Any, *tangents: Tensor | None) -> Tensor:
-        rowptr, col, value, x = primals(ctx)
-        of_value, of_x, cache = *tangents[2:4], ctx.cache
-        return total(
-            None if of_value is None else spmm_mean(rowptr, col, of_value, x, cache),
-            None if of_x is None else spmm_mean(rowptr, col, value, of_x, cache),
-        )
-
-
-@differentiable("spmm_mean", ["value", "x"], _Mean(), batch_of_x, partial(_cached_kernel, True))
+@differentiable(
+    "spmm_mean", ["value", "x"], _Linear(True), batch_of_x, partial(_cached_kernel, True)
+)
 def spmm_mean(
     rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, cache: Cache = None
 ) -> Tensor:

@@ -64,8 +64,8 @@ def grid_cluster(
     """The number of the grid cell that holds each row of pos (N, D), as (N,).
 
     size (D,) gives a cell's sides. The cells run from start (D,) to the one that holds end (D,),
-    which default to the bounds of the points. Axis 0 varies fastest. A point less than one cell below
-    start joins the first, and any other point in no cell is refused.
+    which default to the bounds of the points. Axis 0 varies fastest. A point less than one cell
+    below start joins the first, and any other point in no cell is refused.
 
     >>> grid_cluster(torch.tensor([[0.0, 0.0], [7.0, 1.0], [1.0, 6.0]]), torch.tensor([5.0, 5.0]))
     tensor([0, 1, 2])

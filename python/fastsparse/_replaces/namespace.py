@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
+from .._ops.registration.library import composite_operator
 from .._runtime.loader import build_info, cuda_problem
-from .._runtime.torch_private import func_key
 
 # torch drops a registration when its Library is collected.
 _libraries: list[torch.library.Library] = []
@@ -29,7 +29,4 @@ def define(namespace: str, kernels: Mapping[str, Callable[..., Any]]) -> None:
     library = torch.library.Library(namespace, "FRAGMENT")
     _libraries.append(library)
     for schema, kernel in {**kernels, "cuda_version() -> int": _cuda_version}.items():
-        name = library.define(schema)
-        library.impl(name, kernel, "CompositeImplicitAutograd")
-        if func_key is not None:
-            library.impl(name, kernel, func_key.name)
+        composite_operator(schema, kernel, library)

@@ -7,9 +7,8 @@ from torch import Tensor
 
 from .._ops import diagonal as operators
 from .._ops.indices import checked_index
-from .._ops.registration.library import LIBRARY
+from .._ops.registration.library import composite_operator
 from .._runtime.arguments import integer, largest, require_tensor_or_none
-from .._runtime.torch_private import func_key
 from .._scatter.segment import segment_csr
 from .arithmetic import left_aligned
 from .build import from_csr, inherit_caches
@@ -66,19 +65,17 @@ def fill_diag(matrix: Matrix, fill_value: float, k: int) -> Matrix:
 def get_diag(matrix: Matrix, k: int) -> Tensor:
     plan, k = matrix.plan, integer(k, "k")
     value = values_or_ones(matrix, torch.float32)
-    is_off = checked_index(plan.col, plan.sizes[1]).sub_(plan.row()) != k
+    is_off = (plan.row() if k == 0 else plan.row().long() + k) != plan.col
     sums = segment_csr(value.masked_fill(left_aligned(is_off, value), 0), plan.rowptr())
     return sums[-min(k, 0) :].narrow(0, 0, _length(matrix, k))
 
 
 def _get_diag(rowptr: Tensor, col: Tensor, value: Tensor, num_cols: int, offset: int = 0) -> Tensor:
+    col = checked_index(col, num_cols)
     return get_diag(from_csr(rowptr, col, value, (rowptr.numel() - 1, num_cols)), offset)
 
 
-# Autograd, torch.func and the compilers see through this operator.
-LIBRARY.define(
-    "get_diag(Tensor rowptr, Tensor col, Tensor value, SymInt num_cols, int offset=0) -> Tensor"
+composite_operator(
+    "get_diag(Tensor rowptr, Tensor col, Tensor value, SymInt num_cols, int offset=0) -> Tensor",
+    _get_diag,
 )
-LIBRARY.impl("get_diag", _get_diag, "CompositeImplicitAutograd")
-if func_key is not None:
-    LIBRARY.impl("get_diag", _get_diag, func_key.name)

@@ -17,17 +17,17 @@ from ._exchange import Exchange
 class Part:
     """Some entries of a block. It holds no values, since those may change between products."""
 
-    plan: SparseTensor
+    pattern: SparseTensor
     entries: Tensor
 
     def with_values(self, value: Tensor | None) -> SparseTensor:
         if value is None:
-            return self.plan
-        return self.plan.set_value(value.index_select(0, self.entries), "coo")
+            return self.pattern
+        return self.pattern.set_value(value.index_select(0, self.entries), "coo")
 
 
 @dataclass(frozen=True)
-class Plan:
+class ExchangePlan:
     row_bounds: list[int]
     col_bounds: list[int]  # of the rows of x
     local: Part  # its columns are this rank's rows of x
@@ -39,8 +39,7 @@ class Plan:
 
 
 def _pattern(row: Tensor, col: Tensor, num_rows: int, num_cols: int) -> SparseTensor:
-    rowptr = SparseTensor(row, None, col, None, (num_rows, num_cols), True, True).storage.rowptr()
-    return SparseTensor(None, rowptr, col, None, (num_rows, num_cols), True, True)
+    return SparseTensor(row, None, col, None, (num_rows, num_cols), True, True)
 
 
 def describe_values(value: Tensor | None) -> str:
@@ -76,7 +75,7 @@ def _agree_on_bounds(block: SparseTensor, x_rows: int | None, group: Group) -> l
     return [[0, *itertools.accumulate(counts)] for counts in (row_counts, x_counts)]
 
 
-def make_plan(block: SparseTensor, x_rows: int | None, group: Group) -> Plan:
+def make_plan(block: SparseTensor, x_rows: int | None, group: Group) -> ExchangePlan:
     rank, num_ranks = dist.get_rank(group), dist.get_world_size(group)
     if rank < 0:
         raise ValueError("this process is not a member of the group")
@@ -94,7 +93,7 @@ def make_plan(block: SparseTensor, x_rows: int | None, group: Group) -> Plan:
     send_counts = Exchange(one_each, one_each, group).run(receive_counts)
     wanted = Exchange(receive_counts.tolist(), send_counts.tolist(), group).run(needed) - first
     slots = torch.arange(wanted.numel(), device=wanted.device)
-    return Plan(
+    return ExchangePlan(
         row_bounds,
         col_bounds,
         Part(_pattern(row[near], col[near] - first, block.size(0), last - first), near),

@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from .._sparse.matrix import Matrix
 from .._sparse.properties import same_pattern
 from .._sparse.values import lossless_dtype
 from ..tensor import SparseTensor
@@ -40,8 +41,7 @@ class ShardedSparseTensor:
         self._plan = make_plan(block, x_rows, group)
         self._block, self._group, self._check_operands = block, group, check_operands
         self._rank = dist.get_rank(group)
-        self._planned_for = block.set_value(None).clone()
-        self._checked_token = block.storage._matrix.plan.token
+        self._planned_for = Matrix(block.storage._plan, None)
 
     @classmethod
     def from_edge_index(
@@ -149,7 +149,7 @@ class ShardedSparseTensor:
         received = self._exchange().run(self._outgoing(vector))
         out = vector.new_empty(self._block.nnz())
         for part, source in (self._plan.local, vector), (self._plan.remote, received):
-            out[part.entries] = source[part.plan.storage.col()]
+            out[part.entries] = source[part.pattern.storage._plan.col]
         return out
 
     def _exchange(self) -> Exchange:
@@ -163,16 +163,15 @@ class ShardedSparseTensor:
         return 0 if self._block.dim() > 2 else max(x.dim() - 2, 0)
 
     def _require_planned_entries(self) -> None:
-        """A block gets a new token whenever its indices may have changed."""
-        matrix = self._block.storage._matrix
-        if matrix.plan.token is self._checked_token:
+        plan = self._block.storage._plan
+        if plan is self._planned_for.plan:
             return
-        if not same_pattern(matrix, self._planned_for.storage._matrix):
+        if not same_pattern(Matrix(plan, None), self._planned_for):
             raise ValueError(
                 "the block's entries have changed since this ShardedSparseTensor was built, and "
                 "only its values may; build a new one"
             )
-        self._checked_token = matrix.plan.token
+        self._planned_for = Matrix(plan, None)
 
     def _describe_product(self, x: Tensor, reduce: str) -> str:
         """Raises unless this rank can do its share. Returns what must be the same on all."""

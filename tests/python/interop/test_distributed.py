@@ -204,7 +204,7 @@ def traffic_is_needed_and_overlapped():
 
     def product(matrix, operand):
         out = matmul(matrix, operand)
-        if matrix is adj._plan.local.plan:
+        if matrix is adj._plan.local.pattern:
             events.append("local")
             out.grad_fn.register_hook(lambda *_: events.append("local"))
         return out

@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import torch
 
+from ..._runtime.torch_private import func_key
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 LIBRARY = torch.library.Library("fastsparse", "FRAGMENT")
@@ -31,3 +33,12 @@ def python_operator(schema: str) -> Callable[[_Function], _Function]:
         return function
 
     return register
+
+
+def composite_operator(
+    schema: str, function: Callable[..., Any], library: torch.library.Library = LIBRARY
+) -> None:
+    """Defines an operator that only calls others. Autograd and the compilers see through it."""
+    name = library.define(schema)
+    for key in "CompositeImplicitAutograd", *([] if func_key is None else [func_key.name]):
+        library.impl(name, function, key)
