@@ -42,8 +42,8 @@ def torch_csr(graph: Graph, dtype: torch.dtype = torch.float32) -> Tensor:
     )
 
 
-def by_us(graph: Graph, prepared: bool = True, dtype: torch.dtype = torch.float32) -> Product:
-    return matrix(OURS, graph, graph.value.to(dtype)).prepare_(prepared).__matmul__
+def by_us(graph: Graph, dtype: torch.dtype = torch.float32) -> Product:
+    return matrix(OURS, graph, graph.value.to(dtype)).__matmul__
 
 
 def by_sparse_mm(graph: Graph, *reduce: str) -> Product:
@@ -232,15 +232,6 @@ OPERATIONS = [
         {name: with_backward(build) for name, build in DIFFERENTIABLE.items()},
         exact_gradient,
         work(2),
-    ),
-    replace(
-        _FORWARD,
-        name="unprepared",
-        contenders={
-            OURS: forward(functools.partial(by_us, prepared=False)),
-            "embedding_bag": forward(by_embedding_bag),
-        },
-        devices=("cpu",),
     ),
     replace(_FORWARD, name="narrow", widths=(1, 2, 4, 8)),
     in_half_precision(torch.bfloat16),

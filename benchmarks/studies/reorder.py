@@ -22,8 +22,8 @@ def report(name: str, adj: SparseTensor, width: int) -> None:
     cost = time.perf_counter() - start
     x = graphs.features(adj.size(0), width)
     calls = {
-        "before": functools.partial(adj.prepare_().spmm, x),
-        "after": functools.partial(reordered.prepare_().spmm, x[order]),
+        "before": functools.partial(adj.spmm, x),
+        "after": functools.partial(reordered.spmm, x[order]),
     }
     torch.testing.assert_close(calls["after"](), calls["before"]()[order], rtol=1e-3, atol=1e-3)
     before, after = seconds_by_round(

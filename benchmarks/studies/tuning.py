@@ -50,7 +50,7 @@ def run(options: Namespace) -> None:
     setting, gains = setting_of(options), defaultdict(list)
     for source, width in itertools.product(graphs.sources(options.graphs), options.widths):
         graph = graphs.load(source, setting)
-        call = products.forward(partial(products.by_us, prepared=False))(graph, width)
+        call = products.forward(products.by_us)(graph, width)
         expected, turns = call(), {"default": turn_of(call, setting.device)}
         for each in SETTINGS:
             torch.testing.assert_close(_tuned(call, each), expected, rtol=1e-3, atol=1e-2)

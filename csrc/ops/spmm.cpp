@@ -64,16 +64,9 @@ Tensor spmm_extreme_values(const Tensor& rowptr, const Tensor& col, const Option
                  : spmm("spmm_min", Reduction::kMin, rowptr, col, value, x).values;
 }
 
-// The sum over a transposed pattern, whose values are still in the original order if one is given.
-Tensor spmm_reordered(const Tensor& colptr, const Tensor& row, const OptionalTensor& order,
-                      const OptionalTensor& value, const Tensor& x) {
-  return spmm("spmm_transposed", Reduction::kSum, colptr, row, value, x, {.value_order = order})
-      .values;
-}
-
-// A sum or mean whose caller knows the longest row. With an order it is `spmm_reordered`.
-Tensor spmm_measured(const Tensor& rowptr, const Tensor& col, const OptionalTensor& order,
-                     const OptionalTensor& value, const Tensor& x, bool mean, int64_t longest_row) {
+// The sum or mean of eager calls. A transposed pattern gives the `order` of its source's values.
+Tensor spmm_linear(const Tensor& rowptr, const Tensor& col, const OptionalTensor& value,
+                   const Tensor& x, bool mean, const OptionalTensor& order, int64_t longest_row) {
   const char* name = mean ? "spmm_mean" : "spmm_sum";
   return spmm(order ? "spmm_transposed" : name, mean ? Reduction::kMean : Reduction::kSum, rowptr,
               col, value, x, {.value_order = order, .longest_row = longest_row})
@@ -123,16 +116,13 @@ const Operators kOperators{
     define<&spmm_extreme_values>(
         "_spmm_extreme_values",
         "(Tensor rowptr, Tensor col, Tensor? value, Tensor x, bool largest) -> Tensor"),
-    define<&spmm_measured>(
-        "_spmm_measured",
-        "(Tensor rowptr, Tensor col, Tensor? order, Tensor? value, Tensor x, bool mean, "
-        "int longest_row) -> Tensor"),
+    define<&spmm_linear>(
+        "_spmm",
+        "(Tensor rowptr, Tensor col, Tensor? value, Tensor x, bool mean=False, Tensor? order=None, "
+        "int longest_row=-1) -> Tensor"),
     define<&spmm_unsorted>(
         "_spmm_unsorted",
-        "(Tensor row, Tensor col, Tensor value, Tensor x, SymInt num_rows) -> Tensor"),
-    define<&spmm_reordered>(
-        "_spmm_reordered",
-        "(Tensor colptr, Tensor row, Tensor? order, Tensor? value, Tensor x) -> Tensor")};
+        "(Tensor row, Tensor col, Tensor value, Tensor x, SymInt num_rows) -> Tensor")};
 
 }  // namespace
 }  // namespace fastsparse::ops

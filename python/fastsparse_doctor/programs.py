@@ -66,7 +66,7 @@ def _other_products(given: Inputs) -> list[Tensor]:
         operators.sddmm(rowptr, col, x, y),
         operators.spmm_sum(rowptr, col, None, y),
         operators.spmm_mean(rowptr, col, None, y),
-        operators._spmm_reordered(rowptr, col, None, None, y.detach()),
+        adj @ y,  # which checks the indices that are held above
         operators._scatter_sum_in_any_order(x, 0, 5, given.indices(5, NODES)),
     ]
 

@@ -38,7 +38,7 @@ BUDGETS = {
         ("_grid_cells _sample_entries", Cost(2, 0)),
         # The second launch joins the pieces of long rows.
         ("spmm_sum spmm_mean spmm_min spmm_max _spmm_extreme_values", Cost(2, 0.1)),
-        ("_spmm_measured _spmm_reordered _argmax_gradient_of_x", Cost(2, 0.1)),
+        ("_spmm _argmax_gradient_of_x", Cost(2, 0.1)),
         ("attention _gspmm_kernel _message_argmax", Cost(2, 0.2)),
         ("_attention_gradients", Cost(5, 0.2)),
         ("gather", Cost(2, 0.5)),

@@ -65,8 +65,8 @@ def test_a_product_is_right_whatever_it_is_told_of_its_rows(gpu, width, longest_
     row = skewed_rows()
     col, x = torch.randint(NUM_COLS, row.shape), small_integers(NUM_COLS, width)
     rowptr = torch.searchsorted(row, torch.arange(NUM_ROWS + 1))
-    operands = rowptr.to(gpu), col.to(gpu), None, None, x.to(gpu, torch.float32)
-    out = torch.ops.fastsparse._spmm_measured(*operands, False, longest_row)
+    operands = rowptr.to(gpu), col.to(gpu), None, x.to(gpu, torch.float32)
+    out = torch.ops.fastsparse._spmm(*operands, False, None, longest_row)
     assert_rounds_to(out, x.new_zeros(NUM_ROWS, width).index_add(0, row, x[col]))
 
 

@@ -27,11 +27,10 @@ from .registration.derivatives import (
 from .registration.library import fake, python_operator
 from .registration.recording import calls_operators
 from .shapes import widened
-from .transposes import transpose_of
+from .transposes import spmm_kernel, transpose_of
 
 _native = bare(torch.ops.fastsparse._gspmm_kernel.default)
 _sddmm = bare(torch.ops.fastsparse.sddmm.default)
-_spmm_reordered = bare(torch.ops.fastsparse._spmm_reordered.default)
 _NATIVE_TARGETS = ("row", "edge", "weights")
 
 _FACTORS = ("row", "column", "edge", "weights")
@@ -88,8 +87,8 @@ def _by_plainer_kernel(p: _Problem, entries: Tensor | None) -> Tensor | None:
     if x is None or col is None:
         return None
     if p.weights is not None:
-        return _spmm_reordered(p.rowptr, col, entries, p.weights, x)
-    return _spmm_reordered(p.rowptr, col, None, None, x.flatten(1)).unflatten(1, x.shape[1:])
+        return spmm_kernel(p.rowptr, col, p.weights, x, False, entries)
+    return spmm_kernel(p.rowptr, col, None, x.flatten(1)).unflatten(1, x.shape[1:])
 
 
 @python_operator(

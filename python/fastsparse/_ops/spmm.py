@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from .cache import Cache, PlanInterface
-from .longest_row import UNKNOWN
 from .registration.derivatives import (
     Arguments,
     Gradients,
@@ -46,8 +45,9 @@ def batch_of_x(operator: Any, args: list[Any], batched: list[int]) -> Any:
 def _cached_kernel(
     mean: bool, rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, cache: PlanInterface
 ) -> Tensor:
-    longest = cache.longest_row() if col.is_cuda else UNKNOWN
-    return spmm_kernel(rowptr, col, None, value, x, mean, longest)
+    if col.is_cuda:
+        return spmm_kernel(rowptr, col, value, x, mean, None, cache.longest_row())
+    return spmm_kernel(rowptr, col, value, x, mean)
 
 
 class _Product:
@@ -103,9 +103,9 @@ def spmm_mean(
     return torch.ops.fastsparse.spmm_mean(rowptr, col, value, x, cache)
 
 
-@fake("spmm_sum", "spmm_mean")
+@fake("spmm_sum", "spmm_mean", "_spmm")
 def _fake_spmm(
-    rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, cache: Cache = None
+    rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, *_: object, **__: object
 ) -> Tensor:
     return empty_product(value, x, rowptr.numel() - 1)
 
@@ -161,13 +161,6 @@ def _fake_transposed(
     rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, num_cols: int, cache: Cache = None
 ) -> Tensor:
     return empty_product(value, x, num_cols)
-
-
-@fake("_spmm_reordered", "_spmm_measured")
-def _fake_reordered(
-    colptr: Tensor, row: Tensor, order: Tensor | None, value: Tensor | None, x: Tensor, *_: int
-) -> Tensor:
-    return empty_product(value, x, colptr.numel() - 1)
 
 
 class _Sddmm:

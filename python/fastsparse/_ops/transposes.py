@@ -25,8 +25,8 @@ from .reordered_values import ReorderedValues
 _INT32_MAX = 2**31 - 1
 
 # It is only called where autograd has nothing to record.
-LIBRARY.impl("_spmm_measured", torch.library.fallthrough_kernel, "Autograd")
-spmm_kernel = bare(torch.ops.fastsparse._spmm_measured.default)
+LIBRARY.impl("_spmm", torch.library.fallthrough_kernel, "Autograd")
+spmm_kernel = bare(torch.ops.fastsparse._spmm.default)
 
 
 class Transpose:
@@ -44,9 +44,9 @@ class Transpose:
         """`value` is in the order of the source. Nothing is recorded for autograd."""
         colptr, row, order = self.indices
         if value is not None and (reordered := self._values.of(value)) is not None:
-            return spmm_kernel(colptr, row, None, reordered, x, False, UNKNOWN)
+            return spmm_kernel(colptr, row, reordered, x)
         longest = self.longest_row.for_product(colptr) if row.is_cuda else UNKNOWN
-        return spmm_kernel(colptr, row, order, value, x, False, longest)
+        return spmm_kernel(colptr, row, value, x, False, order, longest)
 
 
 class _Kept:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .._ops.sort import group_index
+from .._runtime.modes import is_eager
 from .._runtime.torch_private import version_of
 from .derived import Derived
 from .watch import is_unedited
@@ -33,7 +34,8 @@ class IndexPlan(Derived):
 
     def groups(self, size: int) -> tuple[Tensor, Tensor, Tensor]:
         """The `index`, `ptr` and `order` that the operators over groups take."""
-        return self.index, *self.derived(("groups", size), lambda: group_index(self.index, size))
+        key = "groups", size if is_eager() else None  # a symbolic size has no hash
+        return self.index, *self.derived(key, lambda: group_index(self.index, size))
 
 
 def _extents(index: Tensor) -> list[int]:

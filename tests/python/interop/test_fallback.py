@@ -43,7 +43,8 @@ def test_products(heads, shape, dtype):
     value, x = small_integers(16, *heads, dtype=dtype), small_integers(*shape, dtype=dtype)
     for reduce in REDUCTIONS:
         assert_same_as_native(f"spmm_{reduce}", rowptr, col, value, x)
-    assert_same_as_native("_spmm_reordered", rowptr, col, torch.randperm(16), value, x)
+    for mean in False, True:
+        assert_same_as_native("_spmm", rowptr, col, value, x, mean, torch.randperm(16))
     if not heads:
         assert_same_as_native("_spmm_unsorted", torch.randint(7, (16,)), col, value, x, 7)
     if dtype.is_floating_point:

@@ -31,7 +31,7 @@ class Layer:
 @pytest.fixture
 def lengths(monkeypatch):
     """The longest row that each product has been told of, in either direction."""
-    told, operator = [], torch.ops.fastsparse._spmm_measured
+    told, operator = [], torch.ops.fastsparse._spmm
 
     def product(*args):
         told.append(args[-1])

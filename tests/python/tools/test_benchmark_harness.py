@@ -46,18 +46,17 @@ def test_every_operation_on_a_folder_of_graphs(tmp_path):
 def test_a_planted_wrong_result_is_refused(culprit, tmp_path, monkeypatch, capsys):
     monkeypatch.syspath_prepend(REPOSITORY)
     registry = importlib.import_module("benchmarks.operations.registry")
-    honest = registry.OPERATIONS["unprepared"]
+    honest = registry.OPERATIONS["forward"]
 
     def one_element_off(graph, width):
         out = honest.contenders[culprit](graph, width)()
         out[7, 1] += 0.01
         return lambda: out
 
-    planted = dataclasses.replace(
-        honest, contenders={**honest.contenders, culprit: one_element_off}
-    )
-    monkeypatch.setitem(registry.OPERATIONS, "unprepared", planted)
-    options = f"operators unprepared --graphs small --widths 3 4 --rounds 1 --output {tmp_path}/out"
+    both = {name: honest.contenders[name] for name in ("fastsparse", "embedding_bag")}
+    planted = dataclasses.replace(honest, contenders=both | {culprit: one_element_off})
+    monkeypatch.setitem(registry.OPERATIONS, "forward", planted)
+    options = f"operators forward --graphs small --widths 3 4 --rounds 1 --output {tmp_path}/out"
     monkeypatch.setattr(sys, "argv", ["benchmarks", *options.split()])
     with pytest.raises(SystemExit, match="a result was wrong"):
         importlib.import_module("benchmarks.__main__").main()

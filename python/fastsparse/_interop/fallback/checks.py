@@ -47,14 +47,6 @@ def _check_spmm(rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, *_
     _check_pattern(rowptr, col, x, value is not None and value.dim() == 2)
 
 
-def _check_reordered(
-    colptr: Tensor, row: Tensor, order: Tensor | None, value: Tensor | None, x: Tensor
-) -> None:
-    if order is not None:
-        _check_index(order, row.numel(), "order")
-    _check_spmm(colptr, row, value, x)
-
-
 def _check_unsorted(row: Tensor, col: Tensor, value: Tensor, x: Tensor, num_rows: int) -> None:
     _check_index(row, num_rows, "row")
     _check_index(col, x.size(node_axis(x.dim(), False)), "col")
@@ -72,7 +64,7 @@ _REDUCTIONS = ("sum", "mean", "min", "max")
 CHECKS: dict[str, Callable[..., None]] = {
     **{f"scatter_{name}": _check_scatter for name in _REDUCTIONS},
     **{f"spmm_{name}": _check_spmm for name in _REDUCTIONS},
-    "_spmm_reordered": _check_reordered,
+    "_spmm": _check_spmm,
     "_spmm_unsorted": _check_unsorted,
     "gather": _check_gather,
     "sddmm": _check_sddmm,

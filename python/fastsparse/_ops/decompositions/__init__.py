@@ -17,7 +17,7 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "gather": groups.gather,
     "sddmm": products.sddmm,
     "spmm_transposed": products.spmm_transposed,
-    "_spmm_reordered": products.spmm_reordered,
+    "_spmm": products.spmm_linear,
     "_spmm_unsorted": products.spmm_unsorted,
     "ind2ptr": indices.ind2ptr,
     "ptr2ind": indices.ptr2ind,

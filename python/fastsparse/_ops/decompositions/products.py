@@ -51,12 +51,17 @@ def spmm_unsorted(row: Tensor, col: Tensor, value: Tensor, x: Tensor, num_rows: 
     return _product("sum", row, col, value, x, num_rows)
 
 
-def spmm_reordered(
-    colptr: Tensor, row: Tensor, order: Tensor | None, value: Tensor | None, x: Tensor
+def spmm_linear(
+    rowptr: Tensor,
+    col: Tensor,
+    value: Tensor | None,
+    x: Tensor,
+    mean: bool = False,
+    order: Tensor | None = None,
 ) -> Tensor:
     if value is not None and order is not None:
         value = gather(value, 0, order.size(0), order)
-    return spmm("sum", colptr, row, value, x)
+    return spmm("mean" if mean else "sum", rowptr, col, value, x)
 
 
 def sddmm(
