@@ -45,13 +45,13 @@ class Divisor {
   uint64_t multiplier_;
 };
 
-struct Cell {
+struct Coordinates {
   int64_t slice;
   int64_t row;
   int64_t column;
 };
 
-// A (slices, rows, columns) box with one thread per cell, in row-major order.
+// A (slices, rows, columns) box with one thread per element, in row-major order.
 class Box {
  public:
   Box(int64_t slices, int64_t rows, int64_t columns)
@@ -61,9 +61,9 @@ class Box {
 
   FS_DEVICE bool contains(int64_t index) const { return index < size_; }
 
-  FS_DEVICE Cell cell(int64_t index) const {
-    const auto [line, column] = columns_.divide(index);
-    const auto [slice, row] = rows_.divide(line);
+  FS_DEVICE Coordinates coordinates(int64_t index) const {
+    const auto [flat_row, column] = columns_.divide(index);
+    const auto [slice, row] = rows_.divide(flat_row);
     return {slice, row, column};
   }
 

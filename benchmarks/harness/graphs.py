@@ -67,10 +67,10 @@ def features(*shape: int, seed: int = 0, device: torch.device = CPU) -> Tensor:
 
 
 def _undirected(name: str, size: int, a: NDArray[np.int64], b: NDArray[np.int64]) -> Graph:
-    cells = np.concatenate([a * size + b, b * size + a])
-    cells.sort()
-    cells = torch.from_numpy(cells).unique_consecutive()
-    return Graph(name, cells // size, cells % size, (size, size))
+    positions = np.concatenate([a * size + b, b * size + a])
+    positions.sort()
+    positions = torch.from_numpy(positions).unique_consecutive()
+    return Graph(name, positions // size, positions % size, (size, size))
 
 
 def power_law(name: str, size: int, num_edges: int) -> Graph:
@@ -109,8 +109,8 @@ def lookalike(name: str, setting: Setting) -> Graph:
     weights = (torch.randn(nodes, **options) * skew).exp()
     bounds = (weights.cumsum(0) / weights.sum())[:-1]
     row, col = (torch.searchsorted(bounds, torch.rand(entries, **options)) for _ in range(2))
-    cells = (row * nodes + col).unique()
-    return Graph(name, cells // nodes, cells % nodes, (nodes, nodes))
+    positions = (row * nodes + col).unique()
+    return Graph(name, positions // nodes, positions % nodes, (nodes, nodes))
 
 
 # The nodes, the entries and the deviation of the logarithm of the degree, of public graphs.
@@ -137,8 +137,8 @@ def _read(path: str) -> Graph:
     with np.load(path, allow_pickle=False) as file:
         num_rows, num_cols = file["shape"].tolist()
         row, col = torch.from_numpy(file["edge_index"]).long()
-    cells = (row * num_cols + col).unique()
-    return Graph(Path(path).stem, cells // num_cols, cells % num_cols, (num_rows, num_cols))
+    positions = (row * num_cols + col).unique()
+    return Graph(Path(path).stem, positions // num_cols, positions % num_cols, (num_rows, num_cols))
 
 
 @functools.lru_cache(maxsize=1)

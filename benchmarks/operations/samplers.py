@@ -1,4 +1,4 @@
-"""The samplers and the sparse product, on undirected graphs. A loader has `--threads 1`.
+"""The samplers and SpGEMM, on undirected graphs. A loader has `--threads 1`.
 
 Each prepares a call and a check. Samples are random, so a check verifies that every sampled edge is
 in the graph and returns the size of the result, which the two libraries must then agree on.

@@ -21,8 +21,8 @@ class Tiny:
 
 def _calls(name: str, setting: Setting, dtype: torch.dtype = torch.float32) -> Tiny:
     fs: Any = library(OURS)
-    cells = features(SIZE * SIZE).argsort()[:60].to(setting.device)
-    index = torch.stack([cells // SIZE, cells % SIZE])
+    positions = features(SIZE * SIZE).argsort()[:60].to(setting.device)
+    index = torch.stack([positions // SIZE, positions % SIZE])
     row, col = index
     value, src, x = (
         features(*shape).to(setting.device, dtype) for shape in [(60,), (60, WIDTH), (SIZE, WIDTH)]
@@ -56,7 +56,7 @@ def _calls(name: str, setting: Setting, dtype: torch.dtype = torch.float32) -> T
         "to_dense": Tiny(
             adj.to_dense, lambda: value.new_zeros(SIZE, SIZE).index_put_((row, col), value, True)
         ),
-        "tuple spmm": Tiny(
+        "COO spmm": Tiny(
             lambda: fs.spmm(index, value, SIZE, SIZE, x), lambda: product(index[0], index[1])
         ),
         "A @ x": Tiny(lambda: adj @ x, lambda: product(row, col)),
@@ -67,7 +67,7 @@ def _subject(name: str) -> Callable[[Setting], tuple[Tiny, Tiny]]:
     return lambda setting: (_calls(name, setting), _calls(name, setting, torch.float64))
 
 
-_NAMES = "sum of a vector", "sum of rows", "sum and gradient", "to_dense", "tuple spmm", "A @ x"
+_NAMES = "sum of a vector", "sum of rows", "sum and gradient", "to_dense", "COO spmm", "A @ x"
 
 OPERATIONS = [
     Operation(

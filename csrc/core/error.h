@@ -1,7 +1,7 @@
 // The errors that callers catch by type.
 //
 // Only an exception's text is sure to cross the stable ABI, so the text starts with a tag that
-// names the kind. fastsparse/_errors.py turns each tag into a Python exception.
+// names the kind. fastsparse/_runtime/errors.py turns each tag into a Python exception.
 #pragma once
 
 #include <cstdint>

@@ -19,9 +19,9 @@ __global__ void terms_kernel(AttentionGradient problem, LaneOrder lanes,
   heads::dots(lanes.group, Features(problem.grad, place.head, inputs.value_width), row[0],
               Features(problem.out, place.head, inputs.value_width), row, product);
   if (row[0] == kNoIndex || place.feature > 0) return;
-  const int64_t line = place.row * inputs.num_heads + place.head;
-  const auto statistics = static_cast<const ScoreStatistics<Acc>*>(problem.statistics)[line];
-  terms[line] = {statistics.max, statistics.inverse_sum(), product[0], 0};
+  const int64_t head_row = place.row * inputs.num_heads + place.head;
+  const auto statistics = static_cast<const ScoreStatistics<Acc>*>(problem.statistics)[head_row];
+  terms[head_row] = {statistics.max, statistics.inverse_sum(), product[0], 0};
 }
 
 template <class T>

@@ -114,11 +114,11 @@ struct ForwardPass {
   }
 
   FS_DEVICE void store(const Place& place, State state) const {
-    const int64_t line = place.row * problem.inputs.num_heads + place.head;
+    const int64_t head_row = place.row * problem.inputs.num_heads + place.head;
     state.values.scale(state.statistics.inverse_sum());
-    state.values.store(problem.out, line, problem.inputs.value_width, place.feature);
+    state.values.store(problem.out, head_row, problem.inputs.value_width, place.feature);
     if (place.feature > 0) return;
-    static_cast<ScoreStatistics<Acc>*>(problem.statistics)[line] = state.statistics;
+    static_cast<ScoreStatistics<Acc>*>(problem.statistics)[head_row] = state.statistics;
   }
 
   Attention problem;
@@ -186,15 +186,15 @@ struct GradientPass {
 
   FS_DEVICE void store(const Place& place, const State& state) const {
     const AttentionInputs& inputs = problem.inputs;
-    const int64_t line = place.row * inputs.num_heads + place.head;
+    const int64_t head_row = place.row * inputs.num_heads + place.head;
     void* keys = kAlongColumns ? problem.grad_k : problem.grad_q;
     if (!inputs.is_additive) {
-      state.keys.store(keys, line, inputs.key_width, place.feature);
+      state.keys.store(keys, head_row, inputs.key_width, place.feature);
     } else if (place.feature == 0) {
-      static_cast<Acc*>(keys)[line] = state.keys.element[0];
+      static_cast<Acc*>(keys)[head_row] = state.keys.element[0];
     }
     if constexpr (kAlongColumns) {
-      state.values.store(problem.grad_v, line, inputs.value_width, place.feature);
+      state.values.store(problem.grad_v, head_row, inputs.value_width, place.feature);
     }
   }
 

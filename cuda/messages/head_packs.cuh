@@ -44,13 +44,13 @@ struct Sums {
     for (Acc& sum : element) sum *= factor;
   }
 
-  // `line` counts the heads of all rows.
-  FS_DEVICE void store(void* out, int64_t line, int64_t width, int64_t feature) const {
+  // `head_row` counts the heads of all rows.
+  FS_DEVICE void store(void* out, int64_t head_row, int64_t width, int64_t feature) const {
     if (feature >= width) return;
     Pack<T, kPack> pack;
 #pragma unroll
     for (int k = 0; k < kPack; ++k) pack[k] = narrow<T>(element[k]);
-    store_streaming(static_cast<T*>(out) + line * width + feature, pack);
+    store_streaming(static_cast<T*>(out) + head_row * width + feature, pack);
   }
 
   Acc element[kPack] = {};

@@ -42,8 +42,8 @@ class LaneOrder {
   Threads threads(int64_t num_rows) const { return {num_rows * lanes_per_row_, kThreadsPerBlock}; }
 
   FS_DEVICE Place place_of(int64_t thread) const {
-    const auto [line, tile] = tiles_.divide(thread >> group.log_size);
-    const auto [row, head] = heads_.divide(line);
+    const auto [head_row, tile] = tiles_.divide(thread >> group.log_size);
+    const auto [row, head] = heads_.divide(head_row);
     return {row, head, ((tile << group.log_size) + group.rank()) * pack_size_};
   }
 

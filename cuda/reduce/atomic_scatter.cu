@@ -1,7 +1,7 @@
 // Scatters with a thread for each element of the source. Integer atomics commute, so all but the
 // last of these repeat to the bit.
 //
-//   sum, mean   Floats first find the largest magnitude of each cell, and add in fixed point.
+//   sum, mean   Floats first find the largest magnitude of each target, and add in fixed point.
 //   min, max    A rank and a position share one word, and the largest word wins.
 //   any order   A float atomic, if the problem allows that.
 #include "cuda/reduce/atomic_scatter.h"
@@ -15,7 +15,7 @@ namespace {
 
 using AtomicWord = unsigned long long;  // the type in CUDA's signatures
 
-// Atomics on one address take turns. So large groups add to several copies of their cells.
+// Atomics on one address take turns. So large groups add to several copies of their targets.
 constexpr int64_t kMembersPerCopy = 1024;
 constexpr int kLogMostCopies = 8;
 
@@ -23,32 +23,32 @@ constexpr int kLogMostCopies = 8;
 struct Elements {
   explicit Elements(const Scatter& problem)
       : members(problem.num_slices, problem.index.size, problem.width),
-        cells(problem.num_slices, problem.num_groups, problem.width) {}
+        targets(problem.num_slices, problem.num_groups, problem.width) {}
 
   Box members;
-  Box cells;
+  Box targets;
 };
 
 template <class T>
-FS_DEVICE Accumulator<T> source_at(const Scatter& problem, Cell at) {
+FS_DEVICE Accumulator<T> source_at(const Scatter& problem, Coordinates at) {
   return widen(
       static_cast<const T*>(problem.x.data)[problem.x.offset(at.slice, at.row) + at.column]);
 }
 
-FS_DEVICE int64_t output_offset(const Scatter& problem, Cell at) {
+FS_DEVICE int64_t output_offset(const Scatter& problem, Coordinates at) {
   return problem.output.values.offset(at.slice, at.row) + at.column;
 }
 
 // The calling thread's element of the source.
 struct Member {
-  Cell at{};
+  Coordinates at{};
   int64_t group = kNoIndex;  // if there is no element, or its index is bad
-  int64_t cell = 0;
+  int64_t target = 0;
 };
 
 FS_DEVICE Member own_member(const Scatter& problem, const Box& members, const FaultSink& faults) {
   if (!members.contains(thread_index())) return {};
-  const Cell at = members.cell(thread_index());
+  const Coordinates at = members.coordinates(thread_index());
   const int64_t group = checked_index(problem.index, at.row, problem.num_groups, faults);
   return {at, group, (at.slice * problem.num_groups + group) * problem.width + at.column};
 }
@@ -59,13 +59,13 @@ FS_DEVICE void raise_to(Word* target, Word candidate) {
   if (candidate > *static_cast<volatile Word*>(target)) atomicMax(target, candidate);
 }
 
-// Zeros at first. A copy holds a sum for each cell, and for a mean then a count for each group.
+// Zeros at first. A copy holds a sum for each target, and for a mean then a count for each group.
 struct SumTables {
   AtomicWord* copies = nullptr;
   int64_t num_copies = 1;  // a power of two
-  int64_t num_cells = 0;
+  int64_t num_targets = 0;
   int64_t copy_size = 0;
-  uint32_t* magnitudes = nullptr;  // of each cell, for floats
+  uint32_t* magnitudes = nullptr;  // of each target, for floats
   int precision = 0;
 
   FS_DEVICE AtomicWord* own_copy() const {
@@ -79,14 +79,14 @@ struct SumTables {
     return static_cast<int64_t>(sum);
   }
 
-  FS_DEVICE FixedPoint format(int64_t cell) const { return {magnitudes[cell], precision}; }
+  FS_DEVICE FixedPoint format(int64_t target) const { return {magnitudes[target], precision}; }
 };
 
 template <class T>
 __global__ void magnitude_kernel(Scatter problem, Box members, SumTables tables, FaultSink faults) {
   const Member member = own_member(problem, members, faults);
   if (member.group == kNoIndex) return;
-  raise_to(tables.magnitudes + member.cell, magnitude_bits(source_at<T>(problem, member.at)));
+  raise_to(tables.magnitudes + member.target, magnitude_bits(source_at<T>(problem, member.at)));
 }
 
 template <class T>
@@ -97,27 +97,27 @@ __global__ void add_kernel(Scatter problem, Box members, SumTables tables, Fault
   if constexpr (std::is_integral_v<T>) {
     term = source_at<T>(problem, member.at);
   } else {
-    term = tables.format(member.cell).encode(source_at<T>(problem, member.at));
+    term = tables.format(member.target).encode(source_at<T>(problem, member.at));
   }
-  atomicAdd(tables.own_copy() + member.cell, static_cast<AtomicWord>(term));
+  atomicAdd(tables.own_copy() + member.target, static_cast<AtomicWord>(term));
   if (is_mean(problem.output.reduction) && member.at.slice == 0 && member.at.column == 0) {
-    atomicAdd(tables.own_copy() + tables.num_cells + member.group, AtomicWord{1});
+    atomicAdd(tables.own_copy() + tables.num_targets + member.group, AtomicWord{1});
   }
 }
 
 template <class T>
-__global__ void store_sums_kernel(Scatter problem, Box cells, SumTables tables) {
-  const int64_t cell = thread_index();
-  if (!cells.contains(cell)) return;
-  const Cell at = cells.cell(cell);
+__global__ void store_sums_kernel(Scatter problem, Box targets, SumTables tables) {
+  const int64_t target = thread_index();
+  if (!targets.contains(target)) return;
+  const Coordinates at = targets.coordinates(target);
   Accumulator<T> sum = 0;
   if constexpr (std::is_integral_v<T>) {
-    sum = tables.total(cell);
+    sum = tables.total(target);
   } else {
-    sum = tables.format(cell).decode(tables.total(cell));
+    sum = tables.format(target).decode(tables.total(target));
   }
   const bool counts = is_mean(problem.output.reduction);
-  Sum<T>::store(sum, counts ? tables.total(tables.num_cells + at.row) : 0, problem.output,
+  Sum<T>::store(sum, counts ? tables.total(tables.num_targets + at.row) : 0, problem.output,
                 output_offset(problem, at));
 }
 
@@ -127,12 +127,12 @@ void sum_by_integers(Context& context, const Scatter& problem, const Elements& e
   const int64_t group_size = problem.index.size / problem.num_groups;
   SumTables tables{
       .num_copies = int64_t{1} << lesser(floor_log2(group_size / kMembersPerCopy), kLogMostCopies),
-      .num_cells = elements.cells.threads().count,
+      .num_targets = elements.targets.threads().count,
       .precision = FixedPoint::precision_for(ceil_log2(problem.index.size))};
   tables.copy_size =
-      tables.num_cells + (is_mean(problem.output.reduction) ? problem.num_groups : 0);
+      tables.num_targets + (is_mean(problem.output.reduction) ? problem.num_groups : 0);
   const int64_t num_sums = tables.num_copies * tables.copy_size;
-  const int64_t num_words = num_sums + (kIsFloating ? ceil_div(tables.num_cells, 2) : 0);
+  const int64_t num_words = num_sums + (kIsFloating ? ceil_div(tables.num_targets, 2) : 0);
   tables.copies = context.scratch().allocate<AtomicWord>(num_words);
   tables.magnitudes = reinterpret_cast<uint32_t*>(tables.copies + num_sums);
   context.fill_bytes(tables.copies, 0, num_words * int64_t{sizeof(AtomicWord)});
@@ -143,7 +143,8 @@ void sum_by_integers(Context& context, const Scatter& problem, const Elements& e
            context.faults());
   }
   launch(context, add_kernel<T>, members.threads(), problem, members, tables, context.faults());
-  launch(context, store_sums_kernel<T>, elements.cells.threads(), problem, elements.cells, tables);
+  launch(context, store_sums_kernel<T>, elements.targets.threads(), problem, elements.targets,
+         tables);
 }
 
 // Higher for a better candidate, by the rules of Extremum: NaN is last, and the two zeros tie.
@@ -167,18 +168,18 @@ __global__ void claim_kernel(Scatter problem, Box members, AtomicWord* claims, F
   if (member.group == kNoIndex) return;
   const AtomicWord rank =
       rank_of(source_at<T>(problem, member.at), problem.output.reduction == Reduction::kMax);
-  raise_to(claims + member.cell, rank << 32 | ~static_cast<uint32_t>(member.at.row));
+  raise_to(claims + member.target, rank << 32 | ~static_cast<uint32_t>(member.at.row));
 }
 
 template <class T>
-__global__ void store_argmax_kernel(Scatter problem, Box cells, const AtomicWord* claims) {
+__global__ void store_argmax_kernel(Scatter problem, Box targets, const AtomicWord* claims) {
   using Reducer = Extremum<T, true>;  // a min is stored like a max
-  const int64_t cell = thread_index();
-  if (!cells.contains(cell)) return;
-  const Cell at = cells.cell(cell);
+  const int64_t target = thread_index();
+  if (!targets.contains(target)) return;
+  const Coordinates at = targets.coordinates(target);
   auto best = Reducer::empty();
-  if (claims[cell] != 0) {
-    const int64_t position = ~static_cast<uint32_t>(claims[cell]);
+  if (claims[target] != 0) {
+    const int64_t position = ~static_cast<uint32_t>(claims[target]);
     best = {source_at<T>(problem, {at.slice, position, at.column}), position};
   }
   Reducer::store(best, 0, problem.output, output_offset(problem, at));
@@ -186,19 +187,19 @@ __global__ void store_argmax_kernel(Scatter problem, Box cells, const AtomicWord
 
 template <class T>
 void find_extrema(Context& context, const Scatter& problem, const Elements& elements) {
-  const Threads cells = elements.cells.threads();
-  auto* claims = context.scratch().allocate<AtomicWord>(cells.count);
-  context.fill_bytes(claims, 0, cells.count * int64_t{sizeof(AtomicWord)});
+  const Threads targets = elements.targets.threads();
+  auto* claims = context.scratch().allocate<AtomicWord>(targets.count);
+  context.fill_bytes(claims, 0, targets.count * int64_t{sizeof(AtomicWord)});
   launch(context, claim_kernel<T>, elements.members.threads(), problem, elements.members, claims,
          context.faults());
-  launch(context, store_argmax_kernel<T>, cells, problem, elements.cells, claims);
+  launch(context, store_argmax_kernel<T>, targets, problem, elements.targets, claims);
 }
 
 template <class T>
 __global__ void add_floats_kernel(Scatter problem, Box members, FaultSink faults) {
   const Member member = own_member(problem, members, faults);
   if (member.group == kNoIndex) return;
-  atomicAdd(static_cast<T*>(problem.output.values.data) + member.cell,
+  atomicAdd(static_cast<T*>(problem.output.values.data) + member.target,
             source_at<T>(problem, member.at));
 }
 
@@ -213,7 +214,7 @@ bool may_add_in_any_order(const Scatter& problem) {
 template <class T>
 void sum_in_any_order(Context& context, const Scatter& problem, const Elements& elements) {
   context.fill_bytes(problem.output.values.data, 0,
-                     elements.cells.threads().count * int64_t{sizeof(T)});
+                     elements.targets.threads().count * int64_t{sizeof(T)});
   launch(context, add_floats_kernel<T>, elements.members.threads(), problem, elements.members,
          context.faults());
 }

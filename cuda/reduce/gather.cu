@@ -17,18 +17,17 @@ FS_DEVICE Word repeated_bytes(uint8_t byte) {
 template <class Word>
 __global__ void gather_kernel(Gather problem, Box words, FaultSink faults) {
   if (!words.contains(thread_index())) return;
-  const Cell cell = words.cell(thread_index());
-  const int64_t source = problem.index[cell.row];
+  const Coordinates at = words.coordinates(thread_index());
+  const int64_t source = problem.index[at.row];
   Word word = repeated_bytes<Word>(0);
   if (in_range(source, problem.num_rows)) {
-    word = __ldg(static_cast<const Word*>(problem.x.data) + problem.x.offset(cell.slice, source) +
-                 cell.column);
+    word = __ldg(static_cast<const Word*>(problem.x.data) + problem.x.offset(at.slice, source) +
+                 at.column);
   } else if (source != kNoIndex || !problem.allows_gaps) {
-    checked_index(problem.index, cell.row, problem.num_rows, faults);
+    checked_index(problem.index, at.row, problem.num_rows, faults);
     if (problem.floating) word = repeated_bytes<Word>(0xff);
   }
-  static_cast<Word*>(problem.out.data)[problem.out.offset(cell.slice, cell.row) + cell.column] =
-      word;
+  static_cast<Word*>(problem.out.data)[problem.out.offset(at.slice, at.row) + at.column] = word;
 }
 
 }  // namespace

@@ -11,12 +11,12 @@ __global__ void pad_rows_kernel(DenseInput rows, int64_t width, Box packs,
                                 Pack<T, kFullPack<T>>* padded) {
   const int64_t index = thread_index();
   if (!packs.contains(index)) return;
-  const Cell cell = packs.cell(index);
-  const T* row = static_cast<const T*>(rows.data) + rows.offset(cell.slice, cell.row);
+  const Coordinates at = packs.coordinates(index);
+  const T* row = static_cast<const T*>(rows.data) + rows.offset(at.slice, at.row);
   Pack<T, kFullPack<T>> pack{};
 #pragma unroll
   for (int i = 0; i < kFullPack<T>; ++i) {
-    const int64_t feature = cell.column * kFullPack<T> + i;
+    const int64_t feature = at.column * kFullPack<T> + i;
     if (feature < width) pack[i] = row[feature];
   }
   padded[index] = pack;

@@ -39,15 +39,15 @@ __global__ void softmax_kernel(SoftmaxStep step, Box packs, FaultSink faults) {
   using Acc = Accumulator<T>;
   const int64_t index = thread_index();
   if (!packs.contains(index)) return;
-  const Cell cell = packs.cell(index);
+  const Coordinates at = packs.coordinates(index);
   const auto x = pack_at<T, kPack>(step.x, index);
   const auto y = pack_at<T, kPack>(step.y, index);
-  const int64_t group = step.index.present() ? step.index[cell.row] : cell.row;
+  const int64_t group = step.index.present() ? step.index[at.row] : at.row;
 
   Pack<T, kPack> result{};
   if (!step.index.present() || in_range(group, step.num_groups)) {
     const int64_t in_group =
-        (cell.slice * step.num_groups + group) * (step.width / kPack) + cell.column;
+        (at.slice * step.num_groups + group) * (step.width / kPack) + at.column;
     const auto value = pack_at<T, kPack>(step.group_value, in_group);
     const auto sum = pack_at<Acc, kPack>(step.group_sum, in_group);
 #pragma unroll
@@ -55,7 +55,7 @@ __global__ void softmax_kernel(SoftmaxStep step, Box packs, FaultSink faults) {
       result[i] = narrow<T>(apply(step.formula, widen(x[i]), widen(y[i]), widen(value[i]), sum[i]));
     }
   } else if (group != kNoIndex || !step.allows_gaps) {
-    checked_index(step.index, cell.row, step.num_groups, faults);
+    checked_index(step.index, at.row, step.num_groups, faults);
 #pragma unroll
     for (int i = 0; i < kPack; ++i) result[i] = faulty_value<T>();
   }

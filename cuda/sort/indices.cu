@@ -72,10 +72,10 @@ __global__ void inspect_kernel(InspectPattern problem, FaultSink faults) {
 __global__ void flatten_kernel(FlattenIndex problem, Box box, FaultSink faults) {
   const int64_t position = thread_index();
   if (!box.contains(position)) return;
-  const Cell cell = box.cell(position);
+  const Coordinates at = box.coordinates(position);
   const int64_t row =
       greater<int64_t>(checked_index(problem.index, position, problem.bound, faults), 0);
-  problem.offsets.set(position, (cell.slice * problem.bound + row) * problem.width + cell.column);
+  problem.offsets.set(position, (at.slice * problem.bound + row) * problem.width + at.column);
 }
 
 }  // namespace

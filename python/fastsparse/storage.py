@@ -188,11 +188,11 @@ class SparseStorage(StorageFields):
         return self.copy().set_value_(value, layout)
 
     def is_coalesced(self) -> bool:
-        """Whether the entries are in order, with at most one in each cell."""
+        """Whether the entries are in order, with at most one at each position."""
         return duplicates.is_coalesced(self._matrix)
 
     def coalesce(self, reduce: str = "add") -> SparseStorage:
-        """Merges the entries that share a cell, by 'add', 'sum', 'mul', 'mean', 'min' or 'max'."""
+        """Merges repeated entries, by 'add', 'sum', 'mul', 'mean', 'min' or 'max'."""
         return self._with(duplicates.coalesce(self._matrix, reduce))
 
     # Sizes

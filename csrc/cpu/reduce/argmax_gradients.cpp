@@ -30,12 +30,13 @@ void run(Context& context, const ArgmaxGradientOfX& problem) {
   const Csr& csr = problem.transpose;
   const int64_t work = (1 + csr.num_entries / greater<int64_t>(csr.num_rows, 1)) * problem.width;
   visit_floating(problem.dtype, [&]<class T>() {
-    context.for_each_range(
-        problem.num_slices * csr.num_rows, work, [&](int64_t begin, int64_t end) {
-          for (int64_t line = begin; line < end; ++line) {
-            gather_column<T>(problem, line / csr.num_rows, line % csr.num_rows, context.faults());
-          }
-        });
+    context.for_each_range(problem.num_slices * csr.num_rows, work,
+                           [&](int64_t begin, int64_t end) {
+                             for (int64_t flat_row = begin; flat_row < end; ++flat_row) {
+                               gather_column<T>(problem, flat_row / csr.num_rows,
+                                                flat_row % csr.num_rows, context.faults());
+                             }
+                           });
   });
 }
 

@@ -126,6 +126,18 @@ def _transposed_kernel(
     return transpose_of(rowptr, col, num_cols, cache).multiply(value, x)
 
 
+def _by_transpose(
+    rowptr: Tensor,
+    col: Tensor,
+    value: Tensor | None,
+    x: Tensor,
+    num_cols: int,
+    cache: PlanInterface,
+) -> Tensor:
+    """Whoever has a plan has checked the shapes."""
+    return cache.transpose().multiply(value, x)
+
+
 class _Transposed(_Product):
     def setup_context(self, ctx: Any, inputs: Arguments, output: Tensor) -> None:
         super().setup_context(ctx, inputs, output)
@@ -149,7 +161,7 @@ class _Transposed(_Product):
         )
 
 
-@differentiable("spmm_transposed", ["value", "x"], _Transposed(), batch_of_x, _transposed_kernel)
+@differentiable("spmm_transposed", ["value", "x"], _Transposed(), batch_of_x, _by_transpose)
 def spmm_transposed(
     rowptr: Tensor, col: Tensor, value: Tensor | None, x: Tensor, num_cols: int, cache: Cache = None
 ) -> Tensor:

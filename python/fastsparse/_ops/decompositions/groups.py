@@ -85,7 +85,7 @@ def _best(largest: bool, groups: _Groups, src: Tensor) -> Tensor:
 
 def _extremum(largest: bool, groups: _Groups, src: Tensor) -> tuple[Tensor, Tensor]:
     wide, length = _wide(src), src.size(groups.dim)
-    # Winners rank first and NaN second, so that it is chosen only in a group of nothing else.
+    # The extremes rank first and NaN second, so that it is chosen only in a group of nothing else.
     rank = (wide != groups.spread(_best(largest, groups, src))).long() * (2 - (wide != wide).long())
     position = along(torch.arange(length, device=src.device), groups.dim, src.dim())
     first = groups.reduce(rank * _LONGEST + position, "amin", 3 * _LONGEST)
