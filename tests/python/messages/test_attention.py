@@ -394,6 +394,7 @@ def test_an_index_edited_in_place_is_reported(attend, device):
         attend(adj, *(x.to(device) for x in operands_for(attend, (7, 5))))
 
 
+@pytest.mark.slow
 def test_the_example_learns():
     train = runpy.run_path(Path(__file__).parents[3] / "examples/gat.py")["train"]
     assert train(datasets.generate(2_000, num_classes=4), epochs=150) > 0.6  # chance is 0.25

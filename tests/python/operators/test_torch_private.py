@@ -51,6 +51,7 @@ def test_this_torch_has_every_name():
     assert [name for name, found in private._FOUND.items() if found is None] == []
 
 
+@pytest.mark.slow
 def test_the_product_and_its_gradient_work_without_any_one_name():
     assert run_python(WITHOUT_EACH_NAME.format(names=list(private.NAMES))) == ""
 

@@ -68,6 +68,7 @@ def test_script(name):
     assert_same_results(script(function), function, name)
 
 
+@pytest.mark.slow
 def test_a_model_that_builds_its_graph_compiles_with_gradients():
     def energy(pos):
         source, target = fastsparse.radius_graph(pos, 0.6)
@@ -81,6 +82,7 @@ def test_a_model_that_builds_its_graph_compiles_with_gradients():
     torch.testing.assert_close(*forces)
 
 
+@pytest.mark.slow
 def test_the_aliases_appear_only_when_asked_for():
     code = "from importlib.util import find_spec as find; import fastsparse\n"
     code += "print([find(name) is not None for name in ('torch_cluster', 'torch_spline_conv')])"
@@ -88,6 +90,7 @@ def test_the_aliases_appear_only_when_asked_for():
     assert run_python(code, path=[OPTIONAL_ALIASES]) == "[True, True]"
 
 
+@pytest.mark.slow
 def test_the_aliases_have_submodules_and_operators():
     code = """
 import unittest, torch, fastsparse, torch_cluster, torch_spline_conv

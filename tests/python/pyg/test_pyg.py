@@ -82,6 +82,7 @@ def test_training_on_adj_t_matches_edge_index(name, mode, graph, request, device
     torch.testing.assert_close(train(model, graph, adjacency(graph)), expected)
 
 
+@pytest.mark.slow
 def test_compiling_needs_no_opt_in_if_the_graph_may_break(graph):
     torch.compiler.reset()
     model = Model("gcn")

@@ -155,6 +155,7 @@ def test_a_tampered_file_raises(fields):
             use(torch.load(saved_by_torch_sparse(**fields), weights_only=True))
 
 
+@pytest.mark.slow
 def test_importing_is_light_and_works_in_a_spawned_worker(tmp_path):
     (tmp_path / "matrix.pt").write_bytes(saved_by_torch_sparse().getvalue())
     (tmp_path / "torch_sparse").mkdir()  # as an uninstall may leave it

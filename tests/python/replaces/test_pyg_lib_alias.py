@@ -27,6 +27,7 @@ def test_pyg_finds_nothing_that_changes_a_layers_result():
         assert not getattr(pyg.typing, f"WITH_{flag}")
 
 
+@pytest.mark.slow
 def test_an_original_comes_first(tmp_path):
     (tmp_path / "pyg_lib").mkdir()
     (tmp_path / "pyg_lib/__init__.py").write_text("origin = 'original'")

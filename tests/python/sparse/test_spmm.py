@@ -175,6 +175,7 @@ def test_nothing_of_entries_times_features_is_allocated(reduce):
     assert 0 < max(allocations) < adj.nnz() * x.size(1) * x.element_size() / 8
 
 
+@pytest.mark.slow
 def test_an_unknown_instruction_set_is_refused():
     code = "import torch, fastsparse; fastsparse.SparseTensor.eye(2) @ torch.ones(2)"
     environment = {k: v for k, v in os.environ.items() if k != "FASTSPARSE_OPERATOR_LIBRARY"}
