@@ -14,16 +14,16 @@ def accelerate_pyg(enabled: bool = True) -> None:
     """
     from . import dispatch, helpers, points
 
-    for original, replacement in helpers.replacements():
-        old, new = (original, replacement) if enabled else (replacement, original)
-        _rebind(old, new, spared=[helpers, points])
+    pairs = [pair if enabled else pair[::-1] for pair in helpers.replacements()]
+    _rebind({id(old): new for old, new in pairs}, spared=[helpers, points])
     dispatch.install(enabled)
 
 
-def _rebind(old: Callable[..., Any], new: Callable[..., Any], spared: list[ModuleType]) -> None:
+def _rebind(by_id: dict[int, Callable[..., Any]], spared: list[ModuleType]) -> None:
     """Layers import the helpers by name, so each loaded module has a reference of its own."""
     for module in list(sys.modules.values()):
         # Lazy modules answer any attribute access, even `__dict__`, by importing themselves.
         if type(module) is ModuleType and module not in spared:
             names = vars(module)
-            names.update({name: new for name, value in list(names.items()) if value is old})
+            if not by_id.keys().isdisjoint(map(id, list(names.values()))):
+                names.update({k: by_id[id(v)] for k, v in list(names.items()) if id(v) in by_id})
