@@ -112,7 +112,7 @@ def test_an_exported_layer(graph, accelerated):
 def test_the_opt_in_reaches_existing_layers_and_can_be_undone(graph, accelerated):
     fastsparse.accelerate_pyg(False)
     sage, gat, adj_t = LAYERS["sage"](), LAYERS["gat"](), adjacency(graph)
-    ours = {"spmm_mean", "scatter_sum", "attention"}
+    ours = {"_spmm", "scatter_sum", "attention"}
 
     def run():
         pyg.utils.scatter(torch.ones(NODES, 2000), graph.y)
