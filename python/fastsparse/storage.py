@@ -47,7 +47,10 @@ class SparseStorage(StorageFields):
         trust_data: bool = False,
     ) -> None:
         matrix = build.from_parts(row, rowptr, col, value, sparse_sizes, is_sorted, trust_data)
-        self._plan = matrix.plan
+        if torch.jit.is_scripting():
+            self._plan = matrix.plan
+        else:
+            self._shared = SharedPlan(matrix.plan)
         self._value = matrix.value
         # Given caches could describe another graph, so they only say which to compute.
         plan, (num_rows, num_cols) = matrix.plan, matrix.plan.sizes
@@ -62,7 +65,7 @@ class SparseStorage(StorageFields):
             if sized_index(array, name, length, plan.col) is not None and can_keep(plan.col):
                 plan.array(name)
 
-    # In TorchScript `_plan` is a plain field, which is read from here when Python passes a matrix.
+    # In TorchScript `_plan` is a plain field, which passes through here to and from Python.
     __jit_unused_properties__ = ("_plan",)
 
     @property
@@ -86,34 +89,24 @@ class SparseStorage(StorageFields):
             return Matrix(self._shared.current(), self._value)
         return Matrix(self._plan, self._value)
 
-    @_matrix.setter
-    def _matrix(self, matrix: Matrix) -> None:
-        if matrix.plan.token is not self._unchecked.token:  # compiled code has plans of its own
+    def _hold(self, matrix: Matrix) -> None:
+        """Not a setter, which the Dynamo of PyTorch 2.10 would skip."""
+        if torch.jit.is_scripting():
             self._plan = matrix.plan
+        elif matrix.plan.token is not self._unchecked.token:  # compiled code has plans of its own
+            self._shared = SharedPlan(matrix.plan)
         self._value = matrix.value
 
     @classmethod
     def _of(cls, matrix: Matrix) -> SparseStorage:
         if not torch.jit.is_scripting():
-            out = object.__new__(SparseStorage)
-        else:
-            # TorchScript can only make an object through its constructor.
-            none = matrix.plan.col[:0]
-            out = SparseStorage(
-                None,
-                none.new_zeros(1),
-                none,
-                None,
-                (0, 0),
-                None,
-                None,
-                None,
-                None,
-                None,
-                True,
-                True,
-            )
-        out._plan, out._value = matrix.plan, matrix.value
+            return SparseStorage._over(SharedPlan(matrix.plan), matrix.value)
+        # TorchScript can only make an object through its constructor.
+        none = matrix.plan.col[:0]
+        out = SparseStorage(
+            none, None, none, None, (0, 0), None, None, None, None, None, True, True
+        )
+        out._hold(matrix)
         return out
 
     @classmethod
@@ -128,7 +121,7 @@ class SparseStorage(StorageFields):
         if matrix.plan.token is self._unchecked.token and matrix.value is self._value:
             return self
         out = self.copy()
-        out._matrix = matrix
+        out._hold(matrix)
         return out
 
     def _lend(self, name: str) -> Tensor:

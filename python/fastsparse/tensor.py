@@ -101,7 +101,7 @@ class SparseTensor(Operators):
             return cls.from_storage(SparseStorage._of(matrix))
         none = matrix.plan.col[:0]
         out = SparseTensor(None, none.new_zeros(1), none, None, (0, 0), True, True)
-        out.storage._matrix = matrix
+        out.storage._hold(matrix)
         return out
 
     @classmethod
@@ -455,7 +455,7 @@ class SparseTensor(Operators):
     def _like(self, matrix: Matrix) -> SparseTensor:
         """A new object, which shares this one's indices if `matrix` has the same plan."""
         out = self.copy()
-        out.storage._matrix = matrix
+        out.storage._hold(matrix)
         return out
 
     def _with(self, storage: SparseStorage) -> SparseTensor:
@@ -609,7 +609,7 @@ class SparseTensor(Operators):
         matrix = arithmetic.combine(self.storage._matrix, operand, multiplies, in_place)
         if not in_place:
             return self._like(matrix)
-        self.storage._matrix = matrix
+        self.storage._hold(matrix)
         return self
 
     def add(self, other: Tensor | SparseTensor) -> SparseTensor:

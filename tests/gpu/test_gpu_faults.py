@@ -50,7 +50,7 @@ def test_constructor_raises_at_once(gpu):
 def test_fault_that_nobody_saw_is_printed_at_exit(gpu, fresh_process):
     script = """
         index = torch.tensor([0, 9], device=device)
-        fastsparse.scatter_sum(torch.ones(2, device=device), index, dim_size=3)
+        fastsparse.scatter_sum(torch.ones(2, 1, device=device), index, 0, dim_size=3)
     """
     assert "index[1] is 9, outside the valid range [0, 2]" in fresh_process(gpu, script)
 
@@ -63,7 +63,7 @@ def test_the_exit_does_not_wait_for_a_kernel_that_never_ends(gpu, fresh_process)
         atexit.register(os._exit, 0)
         atexit.register(fastsparse._runtime.faults._report_at_exit, os.getpid())
         index = torch.tensor([0, 9], device=device)
-        fastsparse.scatter_sum(torch.ones(2, device=device), index, dim_size=3).cpu()
+        fastsparse.scatter_sum(torch.ones(2, 1, device=device), index, 0, dim_size=3).cpu()
         if device.type == "cuda":
             with torch.cuda.device(device):
                 torch.cuda._sleep(10**12)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import sys
 
 import pytest
 import torch
@@ -67,7 +68,8 @@ def pretend_gpu():
         patch.setattr(torch.cuda, "device", contextlib.nullcontext)
         patch.setattr(torch.cuda, "current_stream", lambda device: gpu.stream)
         patch.setattr(torch.cuda, "is_current_stream_capturing", lambda: gpu.is_capturing)
-        patch.setattr("fastsparse._pyg.guards.cuda_problem", lambda: None)
+        if "torch_geometric" in sys.modules:  # which the newest torch cannot import
+            patch.setattr("fastsparse._pyg.guards.cuda_problem", lambda: None)
         yield gpu
 
 

@@ -94,7 +94,7 @@ class Operators:
 
     def __imul__(self: Any, other: Tensor | SparseTensor | float) -> SparseTensor:
         if arithmetic.is_number(other):
-            self.storage._matrix = arithmetic.scale(self.storage._matrix, other, in_place=True)
+            self.storage._hold(arithmetic.scale(self.storage._matrix, other, in_place=True))
             return self
         return self.mul_(other)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from .._ops.gather import sum_of_groups
-from .._ops.indices import checked_index
+from .._runtime.errors import IndexRangeError
 
 # Up to this many elements torch's serial sum is quicker for a vector, and so is its autograd node.
 _FEW = 4096
@@ -37,5 +37,8 @@ def quick_sum(src: Any, index: Any, dim: Any, size: Any) -> Tensor | None:
         slots = index.unsqueeze(1).expand_as(src)
         return src.new_zeros(size, src.size(1)).scatter_add_(0, slots, src)
     except (IndexError, RuntimeError):
-        checked_index(index, size)  # names a bad index, which torch checks on a CPU but words less
+        for position, group in enumerate(index.tolist()):  # torch checks, but does not say where
+            if not 0 <= group < size:
+                where = f"index[{position}] is {group}, outside the valid range [0, {size - 1}]"
+                raise IndexRangeError(f"fastsparse::scatter_sum: {where}") from None
         raise

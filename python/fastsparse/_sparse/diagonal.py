@@ -9,7 +9,7 @@ from .._ops import diagonal as operators
 from .._ops.indices import checked_index
 from .._ops.registration.library import composite_operator
 from .._runtime.arguments import integer, largest, require_tensor_or_none
-from .._scatter.segment import segment_csr
+from .._scatter.scatter import scatter_sum
 from .arithmetic import left_aligned
 from .build import from_csr, inherit_caches
 from .matrix import Matrix
@@ -66,7 +66,8 @@ def get_diag(matrix: Matrix, k: int) -> Tensor:
     plan, k = matrix.plan, integer(k, "k")
     value = values_or_ones(matrix, torch.float32)
     is_off = (plan.row() if k == 0 else plan.row().long() + k) != plan.col
-    sums = segment_csr(value.masked_fill(left_aligned(is_off, value), 0), plan.rowptr())
+    terms = value.masked_fill(left_aligned(is_off, value), 0)
+    sums = scatter_sum(terms, plan.row(), 0, None, plan.sizes[0])
     return sums[-min(k, 0) :].narrow(0, 0, _length(matrix, k))
 
 

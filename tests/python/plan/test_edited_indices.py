@@ -336,15 +336,15 @@ def test_an_edit_under_a_dispatch_mode_is_kept():
 
 def test_compiled_code_keeps_a_loan_and_the_graph_of_its_forward_pass():
     def scale_and_multiply(adj, x):
-        return adj.mul_(torch.ones(3, 1)).matmul(x)
+        return adj.mul_(torch.full((3, 1), 2.0)).matmul(x)
 
     adj, x = by_rows("cpu"), torch.ones(3, requires_grad=True)
     col = adj.storage.col()
     torch.compiler.reset()
     out = torch.compile(scale_and_multiply, backend="aot_eager", fullgraph=True)(adj, x)
     col.numpy()[:] = 0
-    assert torch.autograd.grad(out.sum(), x)[0].tolist() == [1, 2, 3]
-    assert adj.sum(0).tolist() == [6, 0, 0]
+    assert torch.autograd.grad(out.sum(), x)[0].tolist() == [2, 4, 6]
+    assert adj.sum(0).tolist() == [12, 0, 0]
 
 
 def test_threads_may_read_one_matrix():

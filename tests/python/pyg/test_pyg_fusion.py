@@ -309,7 +309,7 @@ def test_no_tensor_of_edges_by_features_is_gathered_or_scattered(name):
     with acceleration():
         operators = set(operators_run_by(lambda: layer(**arguments).sum().backward()))
     assert not operators & {"aten::index_select", "aten::scatter_add_", "aten::index_add_"}
-    assert operators & {"spmm_sum", "spmm_mean", "attention", "_gspmm_kernel"}
+    assert operators & {"_spmm", "attention", "_gspmm_kernel"}
 
 
 @pytest.mark.parametrize("layer_type", [nn.SAGEConv, nn.GraphConv, nn.GATConv, nn.TransformerConv])
