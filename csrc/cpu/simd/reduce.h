@@ -101,7 +101,9 @@ class Tile {
   FS_INLINE static int64_t prefetch_distance(const ReduceWindow& window) {
     constexpr int64_t kUsableCacheBytes = 12 << 10;
     const int alignment = __builtin_ctzll((window.x_stride * sizeof(T)) | 2048);
-    return window.prefetching.distance(kBytes, lesser(kLookahead, kUsableCacheBytes >> alignment));
+    const bool straddles = (int64_t{1} << alignment) < lesser(kBytes, kCacheLine);
+    return window.prefetching.distance(kBytes + (straddles ? kCacheLine : 0),
+                                       lesser(kLookahead, kUsableCacheBytes >> alignment));
   }
 
   // Whether a row's tile can reach into one more cache line than its size calls for.
