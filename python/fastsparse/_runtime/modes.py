@@ -91,8 +91,8 @@ def private_copy(index: Tensor) -> Tensor:
     if not torch.jit.is_scripting():
         if not is_dynamo_compiling() and torch.is_inference_mode_enabled():
             with torch.inference_mode(False):
-                return index.contiguous().clone()
-    return index.contiguous().clone()
+                return index.clone(memory_format=torch.contiguous_format)
+    return index.clone(memory_format=torch.contiguous_format)
 
 
 def public_copy(index: Tensor) -> Tensor:
