@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/problem.h"
+#include "core/problems/message_program.h"
 #include "cuda/context.h"
 
 namespace fastsparse::cuda {
@@ -16,6 +17,7 @@ void run(Context& context, const AttentionGradient& problem);
 void run(Context& context, const DropoutFactors& problem);
 void run(Context& context, const GSpmm& problem);
 void run(Context& context, const MessageArgmax& problem);
+void run(Context& context, const MessageProgram& problem);
 void run(Context& context, const ArgmaxGradientOfX& problem);
 void run(Context& context, const ArgmaxGradientOfValues& problem);
 void run(Context& context, const IndexSort& problem);

@@ -20,6 +20,7 @@ inline constexpr unsigned kAllLanes = 0xffffffffU;
 struct Threads {
   int64_t count = 0;
   int per_block = 256;
+  int64_t shared_bytes = 0;  // of each block's `dynamic_shared_memory`
 };
 
 inline Threads warps(int64_t count, int per_block = 4) {
@@ -41,6 +42,13 @@ FS_DEVICE int64_t warp_index() {
   return block_index() * (blockDim.x / kWarpSize) + in_block;
 }
 
+#ifdef __CUDACC__  // the simulation has its own
+FS_DEVICE void* dynamic_shared_memory() {
+  extern __shared__ uint4 memory[];
+  return memory;
+}
+#endif
+
 // Queues `kernel` on the context's stream, unless there are no threads to run.
 template <class... Parameters, class... Arguments>
 void launch(const Context& context, void (*kernel)(Parameters...), Threads threads,
@@ -51,6 +59,7 @@ void launch(const Context& context, void (*kernel)(Parameters...), Threads threa
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(ceil_div(blocks, layers), layers);
   config.blockDim = dim3(threads.per_block);
+  config.dynamicSmemBytes = threads.shared_bytes;
   config.stream = context.stream();
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
 }

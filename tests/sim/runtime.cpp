@@ -15,6 +15,7 @@ namespace sim {
 namespace {
 
 constexpr int kL2Bytes = 64 << 10;  // in proportion to the inputs of tests
+constexpr size_t kMostSharedBytes = 48 << 10;
 constexpr std::align_val_t kAlignment{64};
 
 struct Allocation {
@@ -117,12 +118,13 @@ cudaError_t submit_kernel(const cudaLaunchConfig_t& config, const std::vector<co
                           Work thread) {
   const dim3 grid = config.gridDim;
   const dim3 block = config.blockDim;
+  const size_t shared_bytes = config.dynamicSmemBytes;
   if (grid.x - 1 >= INT32_MAX || grid.y - 1 >= 65535 || grid.z != 1 || block.x - 1 >= 1024 ||
-      block.y != 1 || block.z != 1) {
+      block.y != 1 || block.z != 1 || shared_bytes > kMostSharedBytes) {
     return attempt([] { throw Misuse("the launch has an invalid shape"); });
   }
   return submit(config.stream, words,
-                [=, thread = std::move(thread)] { run_grid(grid, block.x, thread); });
+                [=, thread = std::move(thread)] { run_grid(grid, block.x, shared_bytes, thread); });
 }
 
 cudaError_t copy_of_symbol(void** address, const void* symbol, size_t bytes) {

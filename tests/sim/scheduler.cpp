@@ -28,6 +28,7 @@ using State = Thread::State;
 std::vector<Thread> threads;
 Thread* running = nullptr;
 const Work* kernel = nullptr;
+std::vector<char> shared_memory;
 std::mt19937_64 random_numbers(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
 
 void run_kernels_for_ever() {
@@ -143,9 +144,10 @@ unsigned meet(const Meeting& meeting) {
   return self.result;
 }
 
-void run_grid(dim3 grid, unsigned block_size, const Work& thread) {
+void run_grid(dim3 grid, unsigned block_size, size_t shared_bytes, const Work& thread) {
   while (threads.size() < block_size) threads.emplace_back().fiber.restart(run_kernels_for_ever);
   kernel = &thread;
+  shared_memory = std::vector<char>(shared_bytes);
   gridDim = grid;
   blockDim = block_size;
   threadIdx = {0, 0, 0};
@@ -157,6 +159,7 @@ void run_grid(dim3 grid, unsigned block_size, const Work& thread) {
     for (const int64_t block :
          in_order(limit > 0 ? std::max<int64_t>(num_blocks - limit, 0) : 0, num_blocks)) {
       blockIdx = {block % grid.x, block / grid.x, 0};
+      std::ranges::fill(shared_memory, kJunk);
       run_block(std::span(threads).first(block_size), warp_order, lane_order);
     }
   } catch (const Misuse&) {
@@ -166,3 +169,7 @@ void run_grid(dim3 grid, unsigned block_size, const Work& thread) {
 }
 
 }  // namespace sim
+
+void* dynamic_shared_memory() {
+  return sim::shared_memory.data();
+}

@@ -13,6 +13,6 @@ class Misuse : public std::runtime_error {
 };
 
 // Calls `thread` once for each thread of the grid. Throws Misuse.
-void run_grid(dim3 grid, unsigned block_size, const Work& thread);
+void run_grid(dim3 grid, unsigned block_size, size_t shared_bytes, const Work& thread);
 
 }  // namespace sim

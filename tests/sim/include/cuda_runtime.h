@@ -4,9 +4,11 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <numbers>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -17,6 +19,7 @@
 #define __device__
 #define __host__
 #define __forceinline__ inline
+#define __grid_constant__
 #define __launch_bounds__(...)
 #define __shared__ static  // blocks run one at a time
 
@@ -36,6 +39,9 @@ struct alignas(16) uint4 {
 inline dim3 threadIdx, blockIdx, blockDim, gridDim;
 
 // Device code.
+
+// Exactly as many bytes as the launch asked for, which are junk when a block starts.
+void* dynamic_shared_memory();
 
 inline unsigned __shfl_sync(unsigned mask, unsigned value, int source, int width = 32) {
   const int first = static_cast<int>(threadIdx.x % 32) & -width;
@@ -69,12 +75,23 @@ inline int __popc(unsigned bits) {
   return std::popcount(bits);
 }
 
+inline int __clz(int bits) {
+  return std::countl_zero(static_cast<unsigned>(bits));
+}
+
 inline int __ffs(int bits) {
   return __builtin_ffs(bits);
 }
 
 inline uint64_t __umul64hi(uint64_t a, uint64_t b) {
   return static_cast<uint64_t>(static_cast<__uint128_t>(a) * b >> 64);
+}
+
+template <class Real>
+void sincospi(Real half_turns, Real* sine, Real* cosine) {
+  const long double angle = half_turns * std::numbers::pi_v<long double>;
+  *sine = static_cast<Real>(std::sin(angle));
+  *cosine = static_cast<Real>(std::cos(angle));
 }
 
 // The build checks the alignment of every access, as a GPU does.
@@ -133,6 +150,7 @@ using cudaStream_t = sim::Stream*;
 struct cudaLaunchConfig_t {
   dim3 gridDim;
   dim3 blockDim;
+  size_t dynamicSmemBytes;
   cudaStream_t stream;
 };
 
