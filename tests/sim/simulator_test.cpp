@@ -53,7 +53,7 @@ TEST_F(SimulatorTest, RefusesInvalidShapes) {
 
 TEST_F(SimulatorTest, RefusesAStreamOrPointerOfAnotherDevice) {
   SimulatedDevice other(1);
-  const cudaLaunchConfig_t config{1, 32, &gpu.stream};
+  const cudaLaunchConfig_t config{1, 32, 0, &gpu.stream};
   EXPECT_NE(cudaLaunchKernelEx(&config, do_nothing, data), cudaSuccess);
   EXPECT_THAT(cudaGetErrorString(cudaErrorUnknown), HasSubstr("the stream belongs to device 2"));
   data = other.Scratch::allocate<int>(4) + 1;
