@@ -10,7 +10,7 @@ COMMANDS = {
     "operators": "single operations, on a CPU or a GPU",
     "reorder": "what renumbering a graph costs and gains",
     "training": "an epoch of a GCN",
-    "pyg-layers": "PyG's layers on a fixed graph, with and without fusion",
+    "pyg-layers": "PyG's and hand-written layers on a fixed graph, with and without fusion",
     "pyg-models": "PyG's models on a new graph at every step",
     "distributed": "a sharded product",
     "tuning": "the constants of the CUDA kernels",

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,7 @@ _Result = TypeVar("_Result")
 
 def with_peak_bytes(call: Callable[[], _Result]) -> tuple[_Result, int]:
     """The result, and the most bytes held at once by CPU tensors that the call allocated."""
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or each start and stop is printed
     with torch.profiler.profile(profile_memory=True, acc_events=True) as profile:
         result = call()
     with tempfile.TemporaryDirectory() as folder:

@@ -17,12 +17,13 @@ def switch_to(contender: str) -> None:
     fastsparse.accelerate_pyg(contender.startswith(OURS))
 
 
-def require_agreement(case: str, ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> None:
+def agree(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> bool:
     """A gradient that is zero in theory, as that of a key's bias, is all rounding error."""
     floor = 1e-5 * max(each.norm() for each in theirs)
-    for actual, expected in zip(ours, theirs, strict=True):
-        if not (actual - expected).norm() <= 1e-3 * expected.norm() + floor:
-            raise SystemExit(f"{case}: the results disagree")
+    return all(
+        (actual - expected).norm() <= 1e-3 * expected.norm() + floor
+        for actual, expected in zip(ours, theirs, strict=True)
+    )
 
 
 def median_seconds(
@@ -32,7 +33,8 @@ def median_seconds(
         def take(seconds: float) -> list[float]:
             switch_to(contender)
             # Switching off has made us forget the graph. PyG has nothing to win back.
-            return timing.time_calls(steps[contender], seconds, 3 if contender == OURS else 0.25)
+            warms_below = 3 if contender.startswith(OURS) else 0.25
+            return timing.time_calls(steps[contender], seconds, warms_below)
 
         return take
 

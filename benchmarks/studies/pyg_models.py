@@ -21,9 +21,10 @@ from torch_geometric.loader import NeighborLoader
 from ..harness import graphs
 from ..harness.operation import OURS
 from ..harness.options import add_graphs
-from . import pyg
+from . import handwritten, pyg
 
-WIDTH, HEADS, CLASSES, BOND_TYPES, BATCHES = 64, 4, 10, 4, 4
+WIDTH, HEADS, CLASSES, BATCHES = 64, 4, 10, 4
+BOND_TYPES = handwritten.BOND_CATEGORIES[0]
 
 
 def mlp() -> Module:
@@ -38,6 +39,10 @@ LAYERS: dict[str, Callable[[], Module]] = {
     "GAT": lambda: nn.GATConv(WIDTH, WIDTH // HEADS, HEADS),
     "GATv2": lambda: nn.GATv2Conv(WIDTH, WIDTH // HEADS, HEADS),
     "Transformer": lambda: nn.TransformerConv(WIDTH, WIDTH // HEADS, HEADS),
+    "TAG": lambda: nn.TAGConv(WIDTH, WIDTH, K=2),
+    "ResGated": lambda: nn.ResGatedGraphConv(WIDTH, WIDTH),
+    "MoleculeGCN": lambda: handwritten.MoleculeGCN(WIDTH),
+    "Gated": lambda: handwritten.Gated(WIDTH),
 }
 
 
@@ -48,16 +53,23 @@ class Model(Module):
         super().__init__()
         self.layers = torch.nn.ModuleList(LAYERS[name]() for _ in range(3))
         self.bonds = torch.nn.Embedding(BOND_TYPES, WIDTH) if name == "GINE" else None
+        self.embeds_in_layers = name == "MoleculeGCN"
         self.head = Linear(WIDTH, CLASSES)
 
     def forward(self, data: Data) -> Tensor:
         x, edge_index = data.x, data.edge_index.clone()  # a tensor that we have not seen
-        per_edge = [] if self.bonds is None else [self.bonds(data.bond)]
+        per_edge = [data.bonds] if self.embeds_in_layers else []
+        if self.bonds is not None:
+            per_edge = [self.bonds(data.bonds[:, 0])]
         for layer in self.layers:
             x = layer(x, edge_index, *per_edge).relu()
         if data.batch is None:
             return self.head(x[: data.batch_size])
         return self.head(nn.global_mean_pool(x, data.batch.clone()))
+
+
+def bonds_of(edge_index: Tensor) -> Tensor:
+    return edge_index.sum(0).unsqueeze(1) % torch.tensor(handwritten.BOND_CATEGORIES)
 
 
 def molecules(batch_size: int) -> list[Data]:
@@ -70,7 +82,7 @@ def molecules(batch_size: int) -> list[Data]:
         rings = random.integers(size - 5, size=2)
         bonds = torch.from_numpy(np.block([[atoms, rings], [parents, rings + 5]]))
         edge_index = torch.stack([bonds, bonds.flip(0)], 2).flatten(1)
-        return Data(torch.randn(size, WIDTH), edge_index, bond=edge_index.sum(0) % BOND_TYPES)
+        return Data(torch.randn(size, WIDTH), edge_index, bonds=bonds_of(edge_index))
 
     return [Batch.from_data_list([molecule() for _ in range(batch_size)]) for _ in range(BATCHES)]
 
@@ -78,7 +90,7 @@ def molecules(batch_size: int) -> list[Data]:
 def neighbourhoods(graph: graphs.Graph, batch_size: int) -> list[Data]:
     edge_index = torch.stack([graph.col, graph.row])
     x = graphs.features(max(graph.sizes), WIDTH)
-    data = Data(x, edge_index, bond=edge_index.sum(0) % BOND_TYPES)
+    data = Data(x, edge_index, bonds=bonds_of(edge_index))
     loader = NeighborLoader(data, [15, 10, 5], batch_size=batch_size, shuffle=True)
     return list(itertools.islice(loader, BATCHES))
 
@@ -106,7 +118,8 @@ def measure(case: str, name: str, batches: list[Data]) -> float:
     for contender, step in steps.items():
         pyg.switch_to(contender)
         results.append(step())
-    pyg.require_agreement(f"{name} on {case}", *results)
+    if not pyg.agree(*results):
+        raise SystemExit(f"{name} on {case}: the results disagree")
     seconds = pyg.median_seconds(steps, 0.05, 15 if batches[0].num_nodes < 5000 else 3)
     return seconds["PyG"] / seconds[OURS]
 

@@ -9,7 +9,10 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from support import REPOSITORY
+
+import fastsparse
 
 pytestmark = pytest.mark.skipif(
     not (REPOSITORY / "benchmarks").exists(), reason="needs the checkout's benchmarks folder"
@@ -75,3 +78,80 @@ def test_public_sources_become_graph_files(tmp_path):
     with np.load(tmp_path / "ogbl_ddi.npz") as file:
         assert file["edge_index"].tolist() == [[0, 0, 1, 2], [1, 2, 0, 0]]
         assert file["shape"].tolist() == [3, 3]
+
+
+@pytest.fixture
+def layer_study(monkeypatch):
+    pytest.importorskip("torch_geometric")
+    monkeypatch.syspath_prepend(REPOSITORY)
+    yield importlib.import_module("benchmarks.studies.pyg_layers")
+    fastsparse.accelerate_pyg(False)
+
+
+@pytest.fixture
+def run_layers(layer_study, tmp_path, monkeypatch, capsys):
+    """Runs the study on a tiny graph, and returns what it printed."""
+    edge_index = np.random.default_rng(0).integers(20, size=(2, 200))
+    np.savez(tmp_path / "tiny.npz", edge_index=edge_index, shape=[20, 20])
+
+    def half_as_fast(steps, *_):
+        return {contender: 1.0 if "fastsparse" in contender else 0.5 for contender in steps}
+
+    monkeypatch.setattr("benchmarks.studies.pyg.median_seconds", half_as_fast)
+
+    def run(options):
+        command = f"benchmarks pyg-layers --graphs {tmp_path}/tiny.npz {options}"
+        monkeypatch.setattr(sys, "argv", command.split())
+        importlib.import_module("benchmarks.__main__").main()
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_the_study_of_layers_has_every_layer_of_pyg(layer_study):
+    from torch_geometric.nn import conv
+
+    classes = {getattr(conv, name) for name in conv.__all__}
+    layers = {each for each in classes if issubclass(each, conv.MessagePassing)}
+    measured = {type(layer.make()) for layer in layer_study.LAYERS.values()}
+    assert layers - measured == {conv.MessagePassing, conv.FusedGATConv}  # which needs a GPU
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:We do not recommend using the non-optimized CPU version")
+def test_every_layer_runs_and_agrees(layer_study, run_layers):
+    printed = run_layers("--no-compile")
+    assert "missing" not in printed
+    assert printed.count("loss, PyG") == len(layer_study.LAYERS)
+
+
+def test_a_run_of_layers_is_resumed_and_tabulated(run_layers, tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise RuntimeError("no compiler")
+
+    monkeypatch.setattr(torch, "compile", refuse)
+    path = tmp_path / "layers.jsonl"
+    printed = run_layers(f"--layers Gated --results {path}")
+    assert "missing: compiled: RuntimeError: no compiler" in printed
+    assert "loss, PyG: Gated on tiny, 0.50x" in printed
+    run_layers(f"--layers Gated LightGCN --results {path}")
+    lines = path.read_text().splitlines()
+    assert [json.loads(line)["layer"] for line in lines] == ["Gated", "LightGCN"]
+
+    # As on a second graph: speed-ups of 0.5 and 8 have a geometric mean of 2.
+    seconds = {"PyG": 8, "compiled": 3, "fastsparse": 1}
+    second = json.loads(lines[0]) | {"graph": "other", "seconds": seconds}
+    path.write_text(f"{lines[0]}\n{json.dumps(second)}\n")
+    assert "| `Gated` | 2.0 | 0.50 | 3.0 |" in run_layers(f"--markdown {path}")
+
+
+def test_a_layer_with_a_wrong_result_is_refused(layer_study, run_layers, tmp_path, monkeypatch):
+    answers = iter([1.0, 1.01, 1.0])  # PyG goes first
+    honest = layer_study.LAYERS["LightGCN"]
+    planted = honest._replace(output=lambda _, out: out * next(answers))
+    monkeypatch.setitem(layer_study.LAYERS, "LightGCN", planted)
+    with pytest.raises(SystemExit, match="was wrong for LightGCN on tiny"):
+        run_layers(f"--no-compile --layers LightGCN --results {tmp_path}/layers.jsonl")
+    case = json.loads((tmp_path / "layers.jsonl").read_text())
+    assert case["missing"] == {"fastsparse": "the results disagree"}
+    assert "fastsparse" not in case["seconds"]
