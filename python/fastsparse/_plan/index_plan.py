@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .._ops.sort import group_index
-from .._runtime.modes import is_eager
+from .._runtime.modes import is_eager, public_copy
 from .._runtime.torch_private import version_of
 from .derived import Derived
 from .watch import is_unedited
@@ -63,20 +63,56 @@ class _Watched(NamedTuple):
 _BY_MEMORY: WeakKeyDictionary[torch.UntypedStorage, dict[Hashable, _Watched]] = WeakKeyDictionary()
 
 
-def plan_of(index: Tensor) -> IndexPlan:
-    """The plan of an int32 or int64 tensor as it is now. Only in eager mode."""
-    memory = index.untyped_storage()
-    # Each stream has its own plan, and so never reads a copy that another is still writing.
-    stream = torch.cuda.current_stream(index.device) if index.is_cuda else None
-    view = index.storage_offset(), index.shape, index.stride(), index.dtype, stream
+def plan_of(index: Tensor, copy: Callable[[Tensor], IndexPlan] = copy_into_plan) -> IndexPlan:
+    """The plan of an int32 or int64 tensor as it is now. Only in eager mode.
+
+    `copy` makes the plan if there is none.
+    """
+    memory, stream = index.untyped_storage(), _stream_of(index)
     views = _BY_MEMORY.get(memory, {})
+    if (lender := views.get(loan := ("lent", stream))) is not None:
+        if (plan := _plan_of_loan(index, lender)) is not None:
+            return plan
+        views = _BY_MEMORY[memory] = {key: each for key, each in views.items() if key != loan}
+    view = *_view_of(index), stream
     watched = views.get(view)
     if watched is None or not is_unedited(index, watched.version, watched.plan.index):
-        watched = _Watched(copy_into_plan(index), version_of(index))
+        watched = _Watched(copy(index), version_of(index))
         others = [item for item in views.items() if item[0] != view]
         _BY_MEMORY[memory] = dict([*others[1 - _VIEWS_OF_A_STORAGE :], (view, watched)])
     return watched.plan
 
 
+def lend(plan: IndexPlan) -> Tensor:
+    """A copy of its index, which must fill its storage, for a caller to keep or edit.
+
+    Until an edit, `plan_of` gives the same view of every such copy the same plan.
+    """
+    copy = public_copy(plan.index)
+    loan = "lent", _stream_of(copy)
+    _BY_MEMORY[copy.untyped_storage()] = {loan: _Watched(plan, version_of(copy))}
+    return copy
+
+
 def forget_plans() -> None:
     _BY_MEMORY.clear()
+
+
+def _stream_of(index: Tensor) -> Hashable:
+    """Each stream has its own plans, and so never reads a copy that another is still writing."""
+    return torch.cuda.current_stream(index.device) if index.is_cuda else None
+
+
+def _view_of(index: Tensor) -> tuple[Hashable, ...]:
+    return index.storage_offset(), index.shape, index.stride(), index.dtype
+
+
+def _plan_of_loan(index: Tensor, lender: _Watched) -> IndexPlan | None:
+    plan, whole = lender.plan, lender.plan.index
+    if index.dtype != whole.dtype or index.untyped_storage().nbytes() != whole.nbytes:
+        return None
+    original = whole.as_strided(index.shape, index.stride(), index.storage_offset())
+    if not is_unedited(index, lender.version, original):
+        return None
+    view = _view_of(index)
+    return plan if view == _view_of(whole) else plan.derived(view, lambda: copy_into_plan(original))

@@ -12,6 +12,8 @@ def is_unedited(index: Tensor, version: int, copy: Tensor) -> bool:
     No version counts an edit through NumPy or `.data`, so the two are compared in full. To spare a
     GPU the wait, its version answers, and the device reports a difference as it does a bad index.
     """
+    if copy.dim() == 2 and not copy.is_contiguous():  # the operators would copy it
+        return all(is_unedited(row, version, copy[i]) for i, row in enumerate(index))
     if not index.is_cuda or index.is_inference():  # which has no version
         return same_indices(index, copy)
     if version_of(index) != version:

@@ -12,10 +12,10 @@ def accelerate_pyg(enabled: bool = True) -> None:
     It affects this process, and existing models too, unless they were scripted already.
     `pyg_report()` tells which calls were fused.
     """
-    from . import dispatch, helpers, points
+    from . import dispatch, helpers, loops, matrices, points
 
     pairs = [pair if enabled else pair[::-1] for pair in helpers.replacements()]
-    _rebind({id(old): new for old, new in pairs}, spared=[helpers, points])
+    _rebind({id(old): new for old, new in pairs}, spared=[helpers, loops, matrices, points])
     dispatch.install(enabled)
 
 

@@ -19,7 +19,7 @@ from .._plan.index_plan import plan_of
 from .._runtime.arguments import size_covering
 from .._runtime.modes import is_eager
 from ..tensor import SparseTensor
-from . import points
+from . import loops, points
 from .guards import INDEX_TYPES
 from .sizes import repays_sorting
 
@@ -34,6 +34,7 @@ def replacements() -> list[tuple[Callable[..., Any], Callable[..., Any]]]:
         (pyg_spmm, spmm),
         (pyg_scatter, scatter),
         (pyg_softmax, softmax),
+        *loops.replacements(),
         *points.replacements(),
     ]
 

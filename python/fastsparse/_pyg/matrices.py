@@ -3,6 +3,7 @@
 import torch
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
+from .._runtime.modes import public_copy
 from .._sparse.diagonal import set_diag
 from .._sparse.matrix import Matrix
 from ..tensor import SparseTensor
@@ -26,5 +27,5 @@ def normalized(
         return gcn_norm(adj_t, None, None, improved, add_loops, dtype=dtype).storage.value()
 
     matrix, key = adj_t.storage._matrix, ("gcn", improved, add_loops, dtype)
-    value = values() if adj_t.has_value() else matrix.plan.derived(key, values)
+    value = values() if adj_t.has_value() else public_copy(matrix.plan.derived(key, values))
     return SparseTensor._of((_with_loops(matrix) if add_loops else matrix).with_value(value))

@@ -37,6 +37,7 @@ NAMES = {
     "nn.modules.module._has_any_global_hook": "fusing PyG's layers",
     "jit._overload": "TorchScript",
     "_jit_internal._drop": "TorchScript",
+    "_jit_internal.boolean_dispatched": "keeping the loops that PyG adds to a graph",
     "utils._pytree": "matrices as arguments of torch.export and torch.func",
     "_C._SetExcludeDispatchKeyGuard": "XLA and lazy devices",
     "_to_functional_tensor": "XLA and lazy devices",
@@ -166,6 +167,15 @@ def has_hooks(module: torch.nn.Module) -> bool:
     fields = vars(module)
     is_compiled = fields.get("_compiled_call_impl") is not None
     return is_compiled or any(fields.get(name, True) for name in _MODULE_HOOKS)
+
+
+def script_in_place_of(original: Callable[..., Any], stand_in: Callable[..., Any]) -> bool:
+    """Has TorchScript compile `original` and its overloads for calls of `stand_in`, if it can."""
+    table = _FOUND["_jit_internal.boolean_dispatched"]
+    if table is not None:  # it chooses between two functions by an argument, which no call has
+        choice = {"index": 64, "arg_name": "", "default": True}
+        table[stand_in] = {"if_true": original, "if_false": original, **choice}
+    return table is not None
 
 
 def bare(overload: Any) -> Callable[..., Any]:
