@@ -32,10 +32,10 @@ constexpr int64_t kScratchFrameBytes = 128 << 20;  // of all warps together
 
 template <class Real>
 struct Jobs {
-  int64_t num_slots;  // the jobs with entries, which come first
+  int64_t first_slot;  // the jobs before it check rows
   int64_t count;
   char* frames;        // null if they lie in shared memory
-  int64_t* long_rows;  // the one that starts at each slot, or kNoIndex; null if none can
+  int64_t* long_rows;  // the one that each slot has a piece of, or kNoIndex; null without states
   Real* states;
   bool* has_gaps;
 };
@@ -48,7 +48,6 @@ struct Cut {
   int64_t entry;
   int64_t row;
   bool is_in_long_row;
-  bool starts_row;
 };
 
 FS_DEVICE Cut cut_at(const Plan& plan, int64_t slot) {
@@ -57,17 +56,19 @@ FS_DEVICE Cut cut_at(const Plan& plan, int64_t slot) {
   if (entry >= csr.num_entries) return {csr.num_entries, csr.num_rows - 1};
   const int64_t row = warp_row_of_entry(csr, entry);
   const Span span{csr.rowptr[row], csr.rowptr[row + 1]};
-  if (span.begin < 0 || span.begin > entry || span.end <= entry) return {entry, row};
+  if (span.begin < 0 || span.begin > entry || span.end <= entry || span.end > csr.num_entries) {
+    return {entry, row};
+  }
   if (!plan.long_rows.is_long(span)) return {span.begin, row};
-  const int64_t begin = plan.long_rows.piece_of(span, slot).begin;
-  return {begin, row, true, begin == span.begin};
+  return {plan.long_rows.piece_of(span, slot).begin, row, true};
 }
 
-// Fills the tables of the window that starts at `first`, for a job that has `rest` entries from
-// there on and lies in the rows from `low` to `high`. Returns whether an index is bad.
+// Fills the tables of the window at entry `first`, in the job between two cuts. Returns whether an
+// index is bad.
 template <class Real>
-FS_DEVICE bool read_window(const Tile<Real>& window, const Plan& plan, int64_t first, int rest,
-                           int64_t low, int64_t high) {
+FS_DEVICE bool read_window(const Tile<Real>& window, const Plan& plan, int64_t first,
+                           const Cut& begin, const Cut& end) {
+  const IndexArray& rowptr = plan.rows.rowptr;
   bool met_bad_index = false;
 #pragma unroll 1
   for (int i = lane_index(); i < window.size; i += kWarpSize) {
@@ -79,11 +80,12 @@ FS_DEVICE bool read_window(const Tile<Real>& window, const Plan& plan, int64_t f
       met_bad_index |= !is_good;
     }
     window.table(kByEntry)[i] = first + i;
-    const int64_t row = lower_bound(plan.rows.rowptr, low + 1, high + 1, first + i + 1) - 1;
-    window.table(kByRow)[i] = row;
+    const int64_t row = lower_bound(rowptr, begin.row + 1, end.row + 1, first + i + 1) - 1;
+    int64_t* rows = window.table(kByRow);
+    rows[i] = row;
+    if (i == 0) rows[-1] = first > greater(begin.entry, rowptr[row]) ? row : kNoIndex;
     if (i == window.size - 1) {
-      const bool goes_on = i + 1 < rest && first + i + 1 < plan.rows.rowptr[row + 1];
-      window.table(kByRow)[i + 1] = goes_on ? row : kNoIndex;
+      rows[i + 1] = first + i + 1 < lesser(end.entry, rowptr[row + 1]) ? row : kNoIndex;
     }
   }
   __syncwarp();
@@ -116,27 +118,13 @@ FS_DEVICE void poison(const Tile<Real>& tile, const Plan& plan, bool* has_gaps,
 }
 
 template <class Real>
-FS_DEVICE void clear_carries(const Tile<Real>& tile, const Plan& plan) {
-#pragma unroll 1
-  for (int i = 0; i < plan.num_results; ++i) {
-    const Result& result = plan.results[i];
-    if (!result.is_reduction()) continue;
-#pragma unroll 1
-    for (int feature = lane_index(); feature < result.width; feature += kWarpSize) {
-      tile.at(result.carry)[feature] = identity<Real>(result.kind);
-    }
-  }
-}
-
-template <class Real>
 FS_DEVICE void write_results(const Tile<Real>& tile, const Plan& plan, int64_t piece_row,
                              Real* state) {
 #pragma unroll 1
   for (int i = 0; i < plan.num_results; ++i) {
     const Result& result = plan.results[i];
     if (result.is_reduction()) {
-      visit_reduction<Real>(result.kind,
-                            [&](auto combine) { reduce(tile, result, piece_row, state, combine); });
+      reduce(tile, result, piece_row, state);
     } else {
       store(tile, result);
     }
@@ -149,30 +137,26 @@ FS_DEVICE void run_entries(const Plan& plan, const Jobs<Real>& jobs, int slot, c
                            const FaultSink& faults) {
   const Cut begin = cut_at(plan, slot);
   const Cut end = cut_at(plan, slot + 1);
-  const bool has_piece = jobs.long_rows != nullptr && begin.is_in_long_row;
-  if (jobs.long_rows != nullptr && lane_index() == 0) {
-    jobs.long_rows[slot] = begin.starts_row ? begin.row : kNoIndex;
-  }
+  const int64_t piece_row = begin.is_in_long_row ? begin.row : kNoIndex;
+  if (jobs.long_rows != nullptr && lane_index() == 0) jobs.long_rows[slot] = piece_row;
   const auto size = static_cast<int>(end.entry - begin.entry);
   const auto tile_at = [&](int entry, int most) {
     auto* tables = reinterpret_cast<int64_t*>(frame + plan.tables_offset);
     return Tile<Real>{reinterpret_cast<Real*>(frame), tables + (entry & (plan.window - 1)),
                       plan.table_stride(), lesser(most, size - entry)};
   };
-  clear_carries(tile_at(0, 0), plan);
   bool met_bad_index = false;
 #pragma unroll 1
   for (int entry = 0; entry < size; entry += plan.tile) {
     if ((entry & (plan.window - 1)) == 0) {
-      met_bad_index = read_window(tile_at(entry, plan.window), plan, begin.entry + entry,
-                                  size - entry, begin.row, end.row);
+      met_bad_index =
+          read_window(tile_at(entry, plan.window), plan, begin.entry + entry, begin, end);
     }
     const Tile<Real> tile = tile_at(entry, plan.tile);
     run_steps(tile, plan);
     if (met_bad_index) [[unlikely]]
       poison(tile, plan, jobs.has_gaps, faults);
-    write_results(tile, plan, has_piece ? begin.row : kNoIndex,
-                  jobs.states + (has_piece ? int64_t{slot} * plan.state_width : 0));
+    write_results(tile, plan, piece_row, jobs.states + int64_t{slot} * plan.state_width);
   }
 }
 
@@ -212,10 +196,10 @@ template <class Real, bool kInSharedMemory>
 __global__ void __launch_bounds__(kWarpsPerBlock* kWarpSize, sizeof(Real) == 4 ? 8 : 3)
     program_kernel(const __grid_constant__ Plan plan, Jobs<Real> jobs, FaultSink faults) {
   const auto run_job = [&](int64_t job, char* frame) {
-    if (job < jobs.num_slots) {
-      run_entries(plan, jobs, static_cast<int>(job), frame, faults);
+    if (job < jobs.first_slot) {
+      check_rows<Real>(plan, job * kWarpSize, jobs.has_gaps, faults);
     } else if (job < jobs.count) {
-      check_rows<Real>(plan, (job - jobs.num_slots) * kWarpSize, jobs.has_gaps, faults);
+      run_entries(plan, jobs, static_cast<int>(job - jobs.first_slot), frame, faults);
     }
   };
   const int64_t warp = warp_index();
@@ -230,28 +214,29 @@ __global__ void __launch_bounds__(kWarpsPerBlock* kWarpSize, sizeof(Real) == 4 ?
   }
 }
 
-// Merges the states of one reduction of a long row. A team of lanes takes a state, so the block
-// takes at least eight at a time.
+// Merges one reduction of a long row, as the `rank`-th of the row's blocks, which share out the
+// features. Teams of threads take a state each, so there are up to 32 if the row is very long.
 template <class Real, class Combine>
 FS_DEVICE void join(const Result& result, const Real* states, int state_width, int num_states,
-                    Real* out, Combine combine) {
+                    int rank, Real* out, Combine combine) {
+  constexpr int kInFlight = 8;
   __shared__ Real totals[kJoinThreads];
-  const auto thread = static_cast<int>(threadIdx.x);
-  const Team team = team_for(result.width);
-  const int num_teams = kJoinThreads >> team.log_size;
-  for (int first = 0; first < result.width; first += kWarpSize) {
-    const int feature = lesser(first + team.rank(), result.width - 1);
+  const int num_teams = team_for((num_states + kInFlight - 1) / kInFlight).size();
+  const int team_size = kJoinThreads / num_teams;
+  const int team = static_cast<int>(threadIdx.x) / team_size;
+  for (int first = rank * team_size; first < result.width; first += num_states * team_size) {
+    const int feature = first + static_cast<int>(threadIdx.x) % team_size;
+    const int end = feature < result.width ? num_states : 0;
     Real total = identity<Real>(result.kind);
-#pragma unroll 8
-    for (int i = thread >> team.log_size; i < num_states; i += num_teams) {
+#pragma unroll kInFlight
+    for (int i = team; i < end; i += num_teams) {
       total = combine(total, states[int64_t{i} * state_width + feature]);
     }
-    totals[thread] = total;
+    totals[threadIdx.x] = total;
     __syncthreads();
-    if (first + thread == feature) {
-      for (int i = 1; i < lesser(num_teams, num_states); ++i) {
-        total = combine(total, totals[thread + i * team.size()]);
-      }
+    if (team == 0 && feature < result.width) {
+      for (int i = 1; i < num_teams; ++i)
+        total = combine(total, totals[i * team_size + threadIdx.x]);
       out[feature] = total;
     }
     __syncthreads();
@@ -271,7 +256,7 @@ FS_DEVICE void poison_results(const Plan& plan) {
   }
 }
 
-// A block for each slot, which has work if a long row starts there.
+// A block for each slot, which has work if the slot has a piece of a long row.
 template <class Real>
 __global__ void __launch_bounds__(kJoinThreads)
     join_kernel(const __grid_constant__ Plan plan, Jobs<Real> jobs) {
@@ -284,9 +269,9 @@ __global__ void __launch_bounds__(kJoinThreads)
     const Result& result = plan.results[i];
     if (!result.is_reduction()) continue;
     visit_reduction<Real>(result.kind, [&](auto combine) {
-      join(result, jobs.states + slot * plan.state_width + result.state_offset, plan.state_width,
-           static_cast<int>(slots.size()), static_cast<Real*>(result.out) + row * result.width,
-           combine);
+      join(result, jobs.states + slots.begin * plan.state_width + result.state_offset,
+           plan.state_width, static_cast<int>(slots.size()), static_cast<int>(slot - slots.begin),
+           static_cast<Real*>(result.out) + row * result.width, combine);
     });
   }
 }
@@ -295,13 +280,14 @@ template <class Real>
 void launch_program(Context& context, const Plan& plan) {
   const Csr& csr = plan.rows;
   Scratch& scratch = context.scratch();
-  Jobs<Real> jobs{};
-  if (csr.num_rows > 0) jobs.num_slots = ceil_div(csr.num_entries, plan.long_rows.piece_length());
-  jobs.count = jobs.num_slots + ceil_div(greater<int64_t>(csr.num_rows, 1), kWarpSize);
-  const bool has_states = jobs.num_slots > 1 && plan.state_width > 0;
+  const int64_t num_slots =
+      csr.num_rows == 0 ? 0 : ceil_div(csr.num_entries, plan.long_rows.piece_length());
+  Jobs<Real> jobs{.first_slot = ceil_div(greater<int64_t>(csr.num_rows, 1), kWarpSize)};
+  jobs.count = jobs.first_slot + num_slots;
+  const bool has_states = num_slots > 1 && plan.state_width > 0;
   if (has_states) {
-    jobs.long_rows = scratch.allocate<int64_t>(jobs.num_slots);
-    jobs.states = scratch.allocate<Real>(jobs.num_slots * plan.state_width);
+    jobs.long_rows = scratch.allocate<int64_t>(num_slots);
+    jobs.states = scratch.allocate<Real>(num_slots * plan.state_width);
   }
   jobs.has_gaps = scratch.allocate<bool>(1);
   context.fill_bytes(jobs.has_gaps, 0, sizeof(bool));
@@ -316,8 +302,8 @@ void launch_program(Context& context, const Plan& plan) {
     jobs.frames = scratch.allocate<char>(num_warps * plan.frame_bytes);
     launch(context, program_kernel<Real, false>, warps(num_warps, 1), plan, jobs, context.faults());
   }
-  launch(context, join_kernel<Real>,
-         {(has_states ? jobs.num_slots : 1) * kJoinThreads, kJoinThreads}, plan, jobs);
+  launch(context, join_kernel<Real>, {(has_states ? num_slots : 1) * kJoinThreads, kJoinThreads},
+         plan, jobs);
 }
 
 }  // namespace

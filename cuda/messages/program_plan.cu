@@ -1,3 +1,4 @@
+#include <map>
 #include <span>
 #include <vector>
 
@@ -30,11 +31,8 @@ class Planner {
   Plan plan(const Tuning& tuning) {
     plan_.rows = program_.rows;
     plan_.num_steps = program_.num_instructions;
-    plan_.num_indices = program_.num_indices;
     plan_.num_results = program_.num_results;
-    for (int i = 0; i < program_.num_indices; ++i) {
-      plan_.indices[i] = {program_.indices[i], INT64_MAX};
-    }
+    add_indices();
     choose_tile();
     for (int i = program_.num_instructions - 1; i >= 0; --i) add_step(i);
     for (int i = 0; i < program_.num_results; ++i) add_result(i);
@@ -101,9 +99,25 @@ class Planner {
                        moved_together(bytes, real_bytes_) * bytes};
   }
 
-  void bound_index(Access access, int64_t num_rows) {
-    if (access >= 0) plan_.indices[access].bound = lesser(plan_.indices[access].bound, num_rows);
+  // Keeps only the indices that the program uses.
+  void add_indices() {
+    const auto use = [&](Access access, int64_t num_rows) {
+      if (access < 0) return;
+      const auto [known, is_new] = kept_indices_.try_emplace(access, plan_.num_indices);
+      if (is_new) plan_.indices[plan_.num_indices++] = {program_.indices[access], num_rows};
+      Index& index = plan_.indices[known->second];
+      index.bound = lesser(index.bound, num_rows);
+    };
+    for (const Instruction& each : std::span(program_.instructions, program_.num_instructions)) {
+      if (each.opcode != Opcode::kLoad) continue;
+      use(each.parameters[1], program_.operands[each.parameters[0]].num_rows);
+    }
+    for (const ProgramResult& result : std::span(program_.results, program_.num_results)) {
+      use(result.access, program_.rows.num_entries);
+    }
   }
+
+  Access renumbered(Access access) const { return access < 0 ? access : kept_indices_.at(access); }
 
   // The later steps have been added.
   void add_step(int value) {
@@ -133,10 +147,9 @@ class Planner {
                            : bit_cast<Step::Arguments>(narrowed);
     } else if (instruction.opcode == Opcode::kLoad) {
       const ProgramOperand& operand = program_.operands[p];
-      step.arguments.q = static_cast<uint16_t>(q - kWhole);
+      step.arguments.q = static_cast<uint16_t>(renumbered(q) - kWhole);
       plan_.operands[p] = {operand.data, operand.row_stride};
       plan_.formats[p] = format_of(operand.data, operand.dtype, operand.row_stride, step.width);
-      bound_index(q, operand.num_rows);
     }
   }
 
@@ -148,11 +161,13 @@ class Planner {
     result.state_offset = plan_.state_width;
     result.width = static_cast<uint16_t>(width);
     result.value = offset_of(given.value);
-    result.access = static_cast<int8_t>(given.access);
+    result.access = static_cast<int8_t>(renumbered(given.access));
     result.kind = given.kind;
     result.format = format_of(given.out, given.dtype, width, width);
-    if (result.is_reduction()) plan_.state_width += width;
-    bound_index(given.access, program_.rows.num_entries);
+    if (result.is_reduction()) {
+      const int pack = kWidestLoad / real_bytes_;
+      plan_.state_width += static_cast<int>(ceil_div(width, pack)) * pack;
+    }
   }
 
   const MessageProgram& program_;
@@ -160,6 +175,7 @@ class Planner {
   std::vector<int> last_use_;
   MessageSlots slots_;
   std::vector<Offset> slot_offsets_;
+  std::map<Access, Access> kept_indices_;
   Plan plan_{};
 };
 

@@ -64,8 +64,7 @@ struct Result {
 };
 
 struct Plan {
-  // There is a table for each Access but kWhole. It has room for the entry after the window, and
-  // keeps the next frame aligned.
+  // There is a table for each Access but kWhole. That of kByRow uses the gaps beside it.
   FS_INLINE int table_stride() const { return window + 2; }
 
   Csr rows;
@@ -74,7 +73,7 @@ struct Plan {
   int window;  // entries; a multiple of the tile
   int frame_bytes;
   int tables_offset;  // in bytes; the tables follow the values
-  int state_width;    // of all reductions together
+  int state_width;    // of all reductions together, each in whole packs
   int num_steps;
   int num_indices;
   int num_results;

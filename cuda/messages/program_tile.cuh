@@ -88,7 +88,8 @@ struct Tile {
 
   FS_DEVICE Real* at(Offset offset) const { return frame + offset * kOffsetUnit; }
 
-  // The row of an array that each entry takes, or kNoIndex.
+  // The row of an array that each entry takes, or kNoIndex. That of kByRow goes on for one entry
+  // on either side, where it differs unless the job has more of the same row.
   FS_DEVICE int64_t* table(Access access) const {
     return tables + (access - kByEntry) * table_stride;
   }
@@ -362,48 +363,57 @@ FS_DEVICE void run_steps(const Tile<Real>& tile, const Plan& plan) {
 }
 
 // Adds the tile to a reduction, and writes the rows that end in it: `piece_row` to `state`, and the
-// others to the result. A team of lanes takes an entry, and the teams of a narrow value combine
-// theirs by a segmented scan.
-template <class Real, class Combine>
-FS_DEVICE void reduce(const Tile<Real>& tile, const Result& result, int64_t piece_row, Real* state,
-                      Combine combine) {
+// others to the result. A team of lanes takes an entry, a pack each, and the teams of a narrow
+// value combine theirs by a segmented scan.
+template <int kPack, class Real, class Combine>
+FS_DEVICE void reduce_rows(const Tile<Real>& tile, const Result& result, int64_t piece_row,
+                           Real* state, Combine combine) {
+  using Totals = Pack<Real, kPack>;
+  const auto prepend = [&](const Totals& earlier, Totals& totals) {
+#pragma unroll
+    for (int k = 0; k < kPack; ++k) totals[k] = combine(earlier[k], totals[k]);
+  };
   const int64_t* rows = tile.table(kByRow);
-  const Team team = team_for(result.width);
-  const Real nothing = identity<Real>(result.kind);
+  const Team team = team_for(result.width / kPack);
 #pragma unroll 1
-  for (int first_feature = 0; first_feature < result.width; first_feature += kWarpSize) {
-    const int feature = lesser(first_feature + team.rank(), result.width - 1);
-    const bool has_feature = feature == first_feature + team.rank();
-    const Real* terms = tile.at(result.value) + feature;
+  for (int first_feature = 0; first_feature < result.width; first_feature += kWarpSize * kPack) {
+    const bool has_feature = first_feature + team.rank() * kPack < result.width;
+    const int feature = has_feature ? first_feature + team.rank() * kPack : 0;
     const bool keeps_carry = has_feature && team.index_in_warp() == 0;
-    Real carry = keeps_carry ? tile.at(result.carry)[feature] : nothing;
+    Totals carry{};
+    if (keeps_carry) carry = pack_at<kPack>(tile.at(result.carry) + feature);
 #pragma unroll 1
     for (int first = 0; first < tile.size; first += team.per_warp()) {
-      const int entry = lesser(first + team.index_in_warp(), tile.size - 1);
+      const bool has_entry = first + team.index_in_warp() < tile.size;
+      const int entry = has_entry ? first + team.index_in_warp() : first;
       const int64_t row = rows[entry];
-      Real total = terms[entry * result.width];
-      if (team.index_in_warp() == 0) total = combine(carry, total);
+      Totals totals = pack_at<kPack>(tile.at(result.value) + entry * result.width + feature);
+      if (keeps_carry && rows[entry - 1] == row) prepend(carry, totals);
 #pragma unroll 1
       for (int distance = 1; distance < team.per_warp(); distance *= 2) {
-        const Real earlier = Team{}.from(lane_index() - (distance << team.log_size), total);
-        if (entry - distance >= first && rows[entry - distance] == row) {
-          total = combine(earlier, total);
-        }
+        const Totals earlier = Team{}.from(lane_index() - (distance << team.log_size), totals);
+        if (entry - distance >= first && rows[entry - distance] == row) prepend(earlier, totals);
       }
-      const bool ends_row = rows[entry + 1] != row;
-      if (ends_row && has_feature && entry == first + team.index_in_warp()) {
+      if (has_entry && has_feature && rows[entry + 1] != row) {
         Real* out = row == piece_row ? state + result.state_offset
                                      : static_cast<Real*>(result.out) + row * result.width;
-        out[feature] = total;
+        pack_at<kPack>(out + feature) = totals;
       }
-      carry = ends_row ? nothing : total;
-      if (team.per_warp() > 1) {
-        const int last_team = lesser(team.per_warp(), tile.size - first) - 1;
-        carry = Team{}.from((last_team << team.log_size) + team.rank(), carry);
-      }
+      const int last_team = lesser(team.per_warp(), tile.size - first) - 1;
+      carry =
+          last_team == 0 ? totals : Team{}.from((last_team << team.log_size) + team.rank(), totals);
     }
-    if (keeps_carry) tile.at(result.carry)[feature] = carry;
+    if (keeps_carry) pack_at<kPack>(tile.at(result.carry) + feature) = carry;
   }
+}
+
+template <class Real>
+FS_DEVICE void reduce(const Tile<Real>& tile, const Result& result, int64_t piece_row,
+                      Real* state) {
+  visit_reduction<Real>(result.kind, [&](auto combine) {
+    if (!result.format.is_aligned) return reduce_rows<1>(tile, result, piece_row, state, combine);
+    reduce_rows<kFullPack<Real>>(tile, result, piece_row, state, combine);
+  });
 }
 
 }  // namespace fastsparse::cuda::programs

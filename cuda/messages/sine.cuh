@@ -28,6 +28,7 @@ FS_DEVICE __uint128_t bits_of_two_over_pi(int exponent) {
 // two, and the bits of 2 / pi that would only add whole turns are left out of their product.
 template <class Real>
 FS_DEVICE Real sine(Real x, unsigned quarter_turns) {
+  if (quarter_turns == 0 && std::fabs(x) < Real{0x1p-30}) return x;  // x / pi could underflow
   Real half_turns = x * static_cast<Real>(0.318309886183790671538);
   if (std::fabs(x) > Real{0.75}) {
     constexpr uint64_t kLeadingOne = uint64_t{1} << 52;
