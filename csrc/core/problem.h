@@ -15,6 +15,7 @@
 #include "core/problems/gspmm.h"
 #include "core/problems/indices.h"
 #include "core/problems/matching.h"
+#include "core/problems/message_program.h"
 #include "core/problems/periodic.h"
 #include "core/problems/points.h"
 #include "core/problems/reduce.h"
@@ -32,6 +33,7 @@ using Problem =
                  CountDiagonalEdit, ApplyDiagonalEdit, RandomWalk, Attention, AttentionGradient,
                  DropoutFactors, GSpmm, MessageArgmax, PrefixSum, InspectPoints, NeighborSearch,
                  InvertCells, CountImages, ListImages, ResolveImages, FarthestPoints, GridCells,
-                 Matching, SampleEntries, ArgmaxGradientOfX, ArgmaxGradientOfValues>;
+                 Matching, SampleEntries, ArgmaxGradientOfX, ArgmaxGradientOfValues,
+                 MessageProgram>;
 
 }  // namespace fastsparse

@@ -17,6 +17,10 @@ function(add_instruction_set name)
   target_sources(fastsparse_cpu_kernels PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 
+# An instruction must give the same bits in every loop, so only the source may fuse a product.
+set_source_files_properties(simd/message_program.cpp PROPERTIES
+  COMPILE_OPTIONS "-ffp-contract=off;-fno-math-errno")
+
 # The baseline is SSE2 on x86-64 and NEON on AArch64.
 add_instruction_set(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -16,6 +16,7 @@ void run(Context& context, const AttentionGradient& problem);
 void run(Context& context, const DropoutFactors& problem);
 void run(Context& context, const GSpmm& problem);
 void run(Context& context, const MessageArgmax& problem);
+void run(Context& context, const MessageProgram& problem);
 void run(Context& context, const ArgmaxGradientOfX& problem);
 void run(Context& context, const ArgmaxGradientOfValues& problem);
 void run(Context& context, const IndexSort& problem);

@@ -94,6 +94,7 @@ struct FloatingKernels {
   void (*widen)(const void* values, int64_t count, void* accumulators);
 };
 
+struct ProgramKernels;
 struct SearchKernels;
 struct FarthestKernels;
 
@@ -110,6 +111,7 @@ struct SimdKernels {
   FloatingKernels by_dtype[4];
   const AttentionKernels* attention;  // also by dtype, as is the next
   const GSpmmFn* gspmm;
+  const ProgramKernels* const* program;  // for float32 and float64
   const SearchKernels* search;
   const FarthestKernels* farthest;
 

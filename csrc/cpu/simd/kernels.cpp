@@ -21,6 +21,7 @@ constexpr FloatingKernels kFloatingKernels{
 
 extern const AttentionKernels kAttentionKernels[];
 extern const GSpmmFn kGSpmms[];
+extern const ProgramKernels* const kProgramKernels[];
 extern const SearchKernels kSearchKernels;
 extern const FarthestKernels kFarthestKernels;
 
@@ -32,6 +33,7 @@ extern constinit const SimdKernels kKernels{copy_indices,
                                              kFloatingKernels<Half>, kFloatingKernels<BFloat16>},
                                             kAttentionKernels,
                                             kGSpmms,
+                                            kProgramKernels,
                                             &kSearchKernels,
                                             &kFarthestKernels};
 

@@ -57,6 +57,41 @@ class SameBits : public ::testing::TestWithParam<std::string> {
   HostPatterns narrow{false};
 };
 
+// Its operand is large enough to be prefetched, and its store to be streamed.
+TEST_P(SameBits, InAMessageProgram) {
+  constexpr int kWidth = 48;
+  Pattern pattern = wide.pattern(2000, 4000, 40);
+  for (size_t row = 900; row < pattern.rowptr.size(); ++row) pattern.rowptr[row] += 10000;
+  pattern.col = wide.indices(pattern.rowptr.back(), pattern.num_cols);
+  const std::vector<float> x = fractions(pattern.num_cols * kWidth);
+  const ProgramOperand operand{x.data(), DType::kFloat32, pattern.num_cols, kWidth};
+  const Instruction code[] = {{Opcode::kLoad, kWidth},
+                              {Opcode::kMul, kWidth},
+                              {Opcode::kSigmoid, kWidth},
+                              {Opcode::kSum, 3, {2}, {kWidth / 3, 1}}};
+  const auto sums_of = [&](const Csr& csr, int num_threads) {
+    HeapScratch scratch(true);
+    std::vector<float> sums(csr.num_rows * (kWidth + 3), -1);
+    auto* stored = scratch.allocate<float>(csr.num_entries * kWidth);
+    const ProgramResult results[] = {
+        {.value = 1, .out = sums.data()},
+        {.value = 3, .out = sums.data() + csr.num_rows * kWidth},
+        {.value = 0, .kind = ProgramResult::Kind::kStore, .access = kByEntry, .out = stored}};
+    run_on_cpu(MessageProgram{DType::kFloat32, csr, code, &operand, &csr.col, results, 4, 1, 1, 3},
+               num_threads, scratch);
+    for (const int64_t col : pattern.col) {
+      EXPECT_TRUE(std::equal(stored, stored + kWidth, &x[col * kWidth]));
+      stored += kWidth;
+    }
+    return sums;
+  };
+  const std::vector<float> expected = sums_of(wide.view(pattern), 1);
+  for (const int num_threads : {2, 5}) {
+    EXPECT_TRUE(sums_of(narrow.view(pattern), num_threads) == expected)
+        << num_threads << " threads";
+  }
+}
+
 TEST_P(SameBits, InShortRows) {
   const Pattern pattern = wide.pattern(2500, 300, 30);
   for (const int64_t width : {1, 7, 16, 47, 100, 113, 272}) check(pattern, width);
