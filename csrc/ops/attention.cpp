@@ -28,19 +28,26 @@ DenseInput heads_of(Call& call, const Tensor& tensor, const char* name) {
   return {tensor.const_data_ptr(), tensor.stride(1), tensor.stride(0)};
 }
 
-Dropout dropout_of(Call& call, double probability, const OptionalTensor& seed) {
+// A bool `seed` is the mask itself.
+Dropout dropout_of(Call& call, double probability, const OptionalTensor& seed, int64_t num_entries,
+                   int64_t num_heads) {
   call.require(0 <= probability && probability <= 1, "dropout is ", std::to_string(probability),
                ", outside the valid range [0, 1]");
   if (!seed) {
     call.require(probability == 0, "dropout needs a seed");
     return {};
   }
-  return Dropout::with_probability(probability, call.seed(*seed));
+  if (seed->scalar_type() != ScalarType::Bool) {
+    return Dropout::with_seed(probability, call.seed(*seed));
+  }
+  require_layout(call, *seed, "the mask", {num_entries, num_heads}, ScalarType::Bool);
+  const auto* mask = static_cast<const uint8_t*>(call.contiguous(*seed, "the mask"));
+  return Dropout::with_mask(probability, mask, seed->numel());
 }
 
 AttentionInputs inputs_of(Call& call, const Tensor& rowptr, const Tensor& col, const Tensor& q,
                           const Tensor& k, const Tensor& v, bool additive, double factor,
-                          const Dropout& dropout) {
+                          double dropout, const OptionalTensor& seed) {
   call.require(v.dim() == 3, "v has shape ", shape_of(v),
                ", but it must be (nodes, heads, features)");
   const DType dtype = call.floating_dtype(v, "v");
@@ -62,7 +69,7 @@ AttentionInputs inputs_of(Call& call, const Tensor& rowptr, const Tensor& col, c
           .value_width = v.size(2),
           .is_additive = additive,
           .factor = factor,
-          .dropout = dropout};
+          .dropout = dropout_of(call, dropout, seed, csr.num_entries, v.size(1))};
 }
 
 std::tuple<Tensor, Tensor> attention(const Tensor& rowptr, const Tensor& col, const Tensor& q,
@@ -71,7 +78,7 @@ std::tuple<Tensor, Tensor> attention(const Tensor& rowptr, const Tensor& col, co
                                      const OptionalTensor& /*cache*/) {
   Call call("attention", v, "v");
   const AttentionInputs inputs =
-      inputs_of(call, rowptr, col, q, k, v, additive, factor, dropout_of(call, dropout, seed));
+      inputs_of(call, rowptr, col, q, k, v, additive, factor, dropout, seed);
   const int64_t num_rows = inputs.csr.num_rows;
   Tensor out = call.empty({num_rows, inputs.num_heads, inputs.value_width}, v.scalar_type());
   Tensor statistics = call.empty({num_rows, inputs.num_heads, 2}, accumulator_of(v));
@@ -86,7 +93,7 @@ std::tuple<Tensor, Tensor, Tensor> attention_gradients(
     const OptionalTensor& seed) {
   Call call("attention", v, "v");
   const AttentionInputs inputs =
-      inputs_of(call, rowptr, col, q, k, v, additive, factor, dropout_of(call, dropout, seed));
+      inputs_of(call, rowptr, col, q, k, v, additive, factor, dropout, seed);
   const Csr& csr = inputs.csr;
   const Shape shape{csr.num_rows, inputs.num_heads, inputs.value_width};
   require_layout(call, grad, "the gradient", shape, v.scalar_type());
@@ -113,7 +120,7 @@ std::tuple<Tensor, Tensor, Tensor> attention_gradients(
   return {grad_q, grad_k, grad_v};
 }
 
-// The (entries, heads) factors that attention applies with this seed.
+// The (entries, heads) factors that attention applies with this seed or mask.
 Tensor dropout_factors(const Tensor& seed, double dropout, int64_t num_entries, int64_t num_heads,
                        bool float64) {
   Call call("attention", seed, "seed");
@@ -121,8 +128,9 @@ Tensor dropout_factors(const Tensor& seed, double dropout, int64_t num_entries, 
   call.require_size(num_heads, "the number of heads");
   Tensor out =
       call.empty({num_entries, num_heads}, float64 ? ScalarType::Double : ScalarType::Float);
-  call.run(DropoutFactors{call.dtype(out, "the result"), dropout_of(call, dropout, seed),
-                          out.numel(), out.mutable_data_ptr()});
+  call.run(DropoutFactors{call.dtype(out, "the result"),
+                          dropout_of(call, dropout, seed, num_entries, num_heads), out.numel(),
+                          out.mutable_data_ptr()});
   return out;
 }
 

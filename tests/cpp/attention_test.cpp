@@ -20,6 +20,7 @@ struct Options {
   int64_t value_width = 4;
   double factor = 0.25;
   double dropout = 0;
+  Indices mask{};     // of entries x heads, in place of a seed
   int64_t shift = 0;  // misaligns the operands
 };
 
@@ -119,7 +120,24 @@ class AttentionTest : public KernelTest {
   Dropout dropout_of(double probability, int64_t seed) {
     const auto* data = static_cast<const int64_t*>(
         std::memcpy(device->allocate(sizeof(seed)), &seed, sizeof(seed)));
-    return Dropout::with_probability(probability, data);
+    return Dropout::with_seed(probability, data);
+  }
+
+  Dropout dropout_of(const Options& options) {
+    if (options.dropout == 0) return {};
+    if (options.mask.empty()) return dropout_of(options.dropout, 7);
+    const int64_t size = std::ssize(options.mask);
+    auto* mask = static_cast<uint8_t*>(device->allocate(size));
+    std::ranges::copy(options.mask, mask);
+    return Dropout::with_mask(options.dropout, mask, size);
+  }
+
+  Numbers expected_factors(const Options& options, int64_t size) {
+    if (options.dropout > 0 && options.mask.empty()) return factors_of(dropout_of(options), size);
+    Numbers factors(size, 1);
+    std::ranges::transform(options.mask, factors.begin(),
+                           [&](int64_t byte) { return byte == 0 ? 0 : 1 / (1 - options.dropout); });
+    return factors;
   }
 
   Numbers factors_of(const Dropout& dropout, int64_t size) {
@@ -139,7 +157,7 @@ class AttentionTest : public KernelTest {
              heads_of(x.k, key_dtype, options, options.key_width),
              heads_of(x.v, options.dtype, options, options.value_width), options.num_heads,
              options.key_width, options.value_width, options.is_additive, options.factor,
-             options.dropout > 0 ? dropout_of(options.dropout, 7) : Dropout{}},
+             dropout_of(options)},
             empty(options.dtype, lines * options.value_width).data,
             empty(wide(options.dtype), lines * 2).data};
   }
@@ -175,9 +193,7 @@ class AttentionTest : public KernelTest {
     run(backward);
     const int64_t num_weights = pattern.num_entries() * options.num_heads;
     const Reference expected = attend(
-        pattern, options, x, grad,
-        options.dropout > 0 ? factors_of(forward.inputs.dropout, num_weights)
-                            : Numbers(num_weights, 1),
+        pattern, options, x, grad, expected_factors(options, num_weights),
         dtype == wide(dtype) ? Numbers{} : Array{dtype, forward.out, std::ssize(grad)}.numbers());
     const auto agrees = [&](DType type, void* data, const Numbers& numbers) {
       return is_close({type, data, std::ssize(numbers)}, numbers, dtype);
@@ -234,6 +250,22 @@ TEST_P(AttentionTest, HubsWithDropout) {
   check(hub_pattern(), {.dtype = DType::kFloat64, .num_heads = 5, .dropout = 0.3});
   check(hub_pattern(), additive({.dtype = DType::kFloat16, .value_width = 8, .dropout = 0.3}));
   check(skewed_pattern(), {.key_width = 8, .value_width = 8});
+}
+
+TEST_P(AttentionTest, DropoutByAMask) {
+  const auto check_with_mask = [&](const Pattern& pattern, Options options) {
+    options.dropout = 0.5;
+    options.mask = random_indices(pattern.num_entries() * options.num_heads, 3);
+    check(pattern, options);
+  };
+  check_with_mask(small_pattern(), {.num_heads = 9});
+  check_with_mask(small_pattern(), additive({.num_heads = 1}));
+  check_with_mask(hub_pattern(), additive({.dtype = DType::kFloat64, .num_heads = 3}));
+}
+
+TEST_P(AttentionTest, NothingIsReadBeyondAMask) {
+  EXPECT_EQ(factors_of(dropout_of({.dropout = 0.75, .mask = {1, 0, 255}}), 5),
+            (Numbers{4, 0, 4, 0, 0}));
 }
 
 TEST_P(AttentionTest, EmptyPatterns) {

@@ -75,9 +75,7 @@ def _from_scores(
         raise ValueError(f"dropout is {dropout}, outside the valid range [0, 1]")
     weights, seed = steps.masked_softmax(edges, scores), _seed(dropout, v)
     if seed is not None:
-        weights = weights * torch.ops.fastsparse._dropout_factors(
-            seed, dropout, weights.size(0), weights.size(1), weights.dtype == torch.float64
-        )
+        weights = steps.dropped(weights, dropout, seed)
     out = steps.weigh_sources(edges, weights, _with_heads(v, v))
     if edge_value is not None:
         edge_value = _of_edges(edges, edge_value, "edge_value", v, v)

@@ -24,6 +24,7 @@ def attend_in_one_pass(
     dropout: float = 0.0,
     seed: Tensor | None = None,
 ) -> Tensor:
+    """`seed` is one int64, or the mask (entries, H) itself."""
     plan = edges.plan
     return fused.attention(
         plan.rowptr(), plan.col, q, k, v, additive, factor, dropout, seed, plan.cache()
@@ -81,6 +82,13 @@ def masked_softmax(edges: Edges, scores: Tensor) -> Tensor:
     is_masked = scores == -torch.inf
     lowest = -1.7976931348623157e308 if scores.dtype == torch.float64 else -3.4028234663852886e38
     return softmax(edges, scores.masked_fill(is_masked, lowest)).masked_fill(is_masked, 0)
+
+
+def dropped(weights: Tensor, dropout: float, seed: Tensor) -> Tensor:
+    """As the one-pass kernel drops them with that seed or mask."""
+    return weights * torch.ops.fastsparse._dropout_factors(
+        seed, dropout, weights.size(0), weights.size(1), weights.dtype == torch.float64
+    )
 
 
 def weigh_sources(edges: Edges, weights: Tensor, v: Tensor) -> Tensor:

@@ -45,7 +45,7 @@ class _Inputs(NamedTuple):
     additive: bool
     factor: float
     dropout: float
-    seed: Tensor | None
+    seed: Tensor | None  # or, if it is bool, the mask (entries, heads)
     cache: Cache
 
 

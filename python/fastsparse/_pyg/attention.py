@@ -11,6 +11,7 @@ from torch_geometric.nn import Linear
 from torch_geometric.utils import add_self_loops, remove_self_loops
 
 from .._messages import attention as steps
+from .._messages.dropout import dropout_mask
 from .._messages.edges import Edges
 from .._ops.registration.derivatives import is_recorded
 from .._ops.shapes import averaged
@@ -29,12 +30,15 @@ class _Attention(FusedCall):
         self.returns_weights = arguments.get("return_attention_weights") is not None
         self.drops = layer.training and layer.dropout != 0
 
+    def mask(self, edges: Edges, heads: int, dtype: torch.dtype) -> Tensor:
+        """Drawn in the order of the edges, so that a seed gives the same one as in PyG."""
+        shape, device = (edges.plan.nnz(), heads), edges.plan.col.device
+        return edges.to_entries(dropout_mask(shape, self.layer.dropout, dtype, device))
+
     def dropped(self, edges: Edges, weights: Tensor, dtype: torch.dtype) -> Tensor:
-        """Draws the mask in the order of the edges, so that a seed gives the same one as in PyG."""
         if not self.drops:
             return weights
-        ones = torch.ones_like(weights, dtype=dtype)
-        return weights * edges.to_entries(functional.dropout(ones, self.layer.dropout))
+        return steps.dropped(weights, self.layer.dropout, self.mask(edges, weights.size(1), dtype))
 
     def shown(
         self, edges: Edges, weights: Tensor, dtype: torch.dtype
@@ -49,10 +53,20 @@ class _Attention(FusedCall):
         return averaged(sums, edges.plan.rowcount(), 0) if self.is_mean else sums
 
     def in_one_pass(
-        self, edges: Edges, q: Tensor, k: Tensor, v: Tensor, additive: bool, factor: float
+        self,
+        edges: Edges,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        additive: bool,
+        factor: float,
+        dtype: torch.dtype,
     ) -> Tensor:
-        """Its gradient reads its result, which is copied if `forward` returns it as it is."""
-        out, layer = steps.attend_in_one_pass(edges, q, k, v, additive, factor), self.layer
+        """`dtype` is that of PyG's weights."""
+        layer = self.layer
+        p, mask = (layer.dropout, self.mask(edges, v.size(1), dtype)) if self.drops else (0.0, None)
+        out = steps.attend_in_one_pass(edges, q, k, v, additive, factor, p, mask)
+        # The gradient reads the result, which is copied if `forward` returns it as it is.
         adds_to_it = layer.bias is not None if additive else layer.root_weight
         return out if adds_to_it or self.is_mean or not layer.concat else copy_if_recorded(out)
 
@@ -137,9 +151,9 @@ class Gat(_WithLoops):
         dtype = common_dtype(edges.plan.col.device, of_sources, of_targets, bias)
         wide = torch.promote_types(dtype, torch.float32)
         q, k = of_targets.to(wide), of_sources.to(wide)
-        if bias is None and not (self.drops or self.returns_weights):
+        if bias is None and not self.returns_weights:
             # A closure over `self` would keep the operands until the next collection.
-            self.sum_values = lambda call, v: call.in_one_pass(edges, q, k, v, True, slope)
+            self.sum_values = lambda call, v: call.in_one_pass(edges, q, k, v, True, slope, dtype)
             self.dtype = dtype
             return None
         bias = None if bias is None else bias.to(wide)
@@ -214,8 +228,8 @@ class Transformer(_Attention):
         dtype = common_dtype(edges.plan.col.device, query, key, value, unprojected)
         dtype, scale = _dtype_of_sum(dtype, query), 1 / math.sqrt(layer.out_channels)
         q, k, v = query.to(dtype), key.to(dtype), value.to(dtype)
-        if edge_attr is None and not (self.drops or self.returns_weights):
-            return self.finished(edges, self.in_one_pass(edges, q, k, v, False, scale))
+        if edge_attr is None and not self.returns_weights:
+            return self.finished(edges, self.in_one_pass(edges, q, k, v, False, scale, dtype))
 
         q = q * scale
         scores = steps.dot_scores(edges, q, k)

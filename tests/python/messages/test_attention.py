@@ -10,6 +10,7 @@ from torch.nn import functional
 import fastsparse
 from fastsparse import SparseTensor, dot_attention, gat_attention
 from fastsparse._cli.demo import datasets
+from fastsparse._ops.attention import attention
 
 FORMS = pytest.mark.parametrize("attend", [dot_attention, gat_attention])
 TOLERANCES = {torch.float64: 1e-11, torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
@@ -238,6 +239,34 @@ def test_dropout_drops_weights_and_the_gradient_drops_the_same(attend, device):
     expected = with_gradients(lambda *x: dense_attention(attend, counts, *x, factors), operands)
     for create_graph in (False, True):
         assert_all_match(with_gradients(function, (q, k, v), create_graph=create_graph), expected)
+
+
+def masked(attend, adj, mask, dropout=0.25):
+    rowptr, col, _ = adj.csr()
+    options = (True, 0.2) if attend is gat_attention else (False, 0.5)
+    return lambda *x: attention(rowptr, col, *x, *options, dropout, mask, None)[0]
+
+
+@FORMS
+def test_the_operator_takes_a_mask_in_place_of_a_seed(attend, device):
+    entries = random_entries(7, 5, 20, unique=True)
+    adj, operands = entries.sparse(device), operands_for(attend, entries.sizes)
+    mask = (torch.rand(3, 20) < 0.6).t()
+    factors = torch.zeros(7, 5, 3, dtype=torch.float64)
+    factors[tuple(index.cpu() for index in adj.coo()[:2])] = mask.double() / 0.75
+    counts, function = counts_of(entries), masked(attend, adj, mask.to(device))
+    expected = with_gradients(lambda *x: dense_attention(attend, counts, *x, factors), operands)
+    operands = [x.to(device) for x in operands]
+    assert_all_match(with_gradients(function, operands), expected)
+    check_derivatives(function, *operands)
+
+
+@pytest.mark.parametrize("shape", [(), (20,), (19, 3), (3, 20)])
+def test_a_mask_of_another_shape_is_refused(shape, device):
+    adj, mask = random_entries(7, 5, 20).sparse(device), torch.ones(shape, device=device).bool()
+    operands = [x.to(device) for x in operands_for(dot_attention, (7, 5))]
+    with pytest.raises(ValueError, match="the mask has shape"):
+        masked(dot_attention, adj, mask)(*operands)
 
 
 def test_dropout_draws_anew_on_each_call(device):

@@ -220,6 +220,26 @@ def test_dropout_and_returned_weights(name, dropout, device):
     assert_same_as_pyg(layer.eval(), **arguments)
 
 
+@pytest.mark.parametrize("name", ["gat", "transformer"])
+@pytest.mark.parametrize("dropout", [0.4, 1.0])
+@pytest.mark.parametrize("as_matrix", [False, True])
+def test_dropout_stays_in_one_pass_and_draws_as_pyg_does(name, dropout, as_matrix, device):
+    layer, arguments = call_of(name, random_edges(device=device), dropout=dropout)
+    arguments = as_adj_t(arguments) if as_matrix else arguments
+
+    def seeded():
+        torch.manual_seed(0)
+        out = layer(**arguments)
+        gradients = torch.autograd.grad(out.sin().sum(), layer.parameters(), allow_unused=True)
+        return out, gradients, torch.rand(3, device=device)
+
+    expected = seeded()
+    with acceleration():
+        operators = operators_run_by(lambda: torch.testing.assert_close(seeded(), expected))
+    assert "_attention_gradients" in operators
+    assert "_dropout_factors" not in operators
+
+
 @pytest.mark.parametrize("name", ATTENTION)
 def test_weights_returned_for_adj_t(name):
     layer, arguments = call_of(name, random_edges(), dropout=0.3)
