@@ -24,7 +24,10 @@ def normalized(
     """`gcn_norm(adj_t)`."""
 
     def values() -> torch.Tensor:
-        return gcn_norm(adj_t, None, None, improved, add_loops, dtype=dtype).storage.value()
+        out = gcn_norm(adj_t, None, None, improved, add_loops, dtype=dtype)
+        if add_loops and not torch.is_inference_mode_enabled():  # its pattern can be the kept one
+            matrix.plan.derived("with loops", lambda: out.storage._matrix.with_value(None))
+        return out.storage.value()
 
     matrix, key = adj_t.storage._matrix, ("gcn", improved, add_loops, dtype)
     value = values() if adj_t.has_value() else public_copy(matrix.plan.derived(key, values))

@@ -224,6 +224,17 @@ def test_a_matrix_is_normalized_onto_one_plan(has_value, adds):
         torch.testing.assert_close(second.coo(), expected)
 
 
+def test_a_new_matrix_takes_no_more_operators_than_with_pyg():
+    def diagonal_edits():
+        row, col = random_edges()
+        adj_t = SparseTensor(row=row, col=col, sparse_sizes=(NODES, NODES))
+        return sum("diag" in name for name in operators_run_by(lambda: gcn.gcn_norm(adj_t)))
+
+    pygs = diagonal_edits()
+    with acceleration():
+        assert 0 < diagonal_edits() <= pygs
+
+
 class OwnLayer(torch.nn.Module):
     def forward(self, x, edge_index):
         edge_index, _ = utils.remove_self_loops(edge_index)
