@@ -129,6 +129,25 @@ def _messages(given: Inputs) -> list[Tensor]:
     ]
 
 
+def _message_program(given: Inputs) -> list[Tensor]:
+    """The sum and maximum of `sigmoid(x_i) * x_j` over each row, and that message itself."""
+    rowptr, col, _ = given.matrix().csr()
+    load, sigmoid, mul, by_row, by_entry, width = 0, 17, 21, -1, -2, 24
+    code = [
+        *(load, width, 0, 0, 0, 0, 0, 0),
+        *(load, width, 0, 0, 0, 0, by_row, 0),
+        *(sigmoid, width, 1, 0, 0, 0, 0, 0),
+        *(mul, width, 0, 2, 0, 0, 0, 0),
+    ]
+    is_double = given.dtype == torch.float64
+    dtype = int(is_double)
+    results = [*(3, 0, by_row, dtype), *(3, 2, by_row, dtype), *(3, 3, by_entry, dtype)]
+    sums, maxima, messages = torch.ops.fastsparse._message_program(
+        rowptr, len(col), [col], [given.numbers(NODES, width)], code, [], results, is_double
+    )
+    return [sums, maxima[:-1], messages]  # the last row is empty
+
+
 def _clouds(given: Inputs) -> list[Tensor]:
     results = []
     for count in 100, 4200:  # scanned, and in a tree or buckets
@@ -193,6 +212,7 @@ PROGRAMS = {
     "attention": Program(_attention),
     "dropout": Program(_dropout, _WIDE_TYPES),
     "edge features": Program(_messages),
+    "message program": Program(_message_program),
     "point clouds": Program(_clouds, _WIDE_TYPES),
     "walks and samples": Program(_walks_and_samples, (torch.float32,)),
     "splines": Program(_splines, _WIDE_TYPES),

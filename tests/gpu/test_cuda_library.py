@@ -86,6 +86,12 @@ def test_no_kernel_spills_or_uses_local_memory(resources):
     assert [name for name, (_, stack) in resources.items() if stack > 0] == []
 
 
+def test_message_programs_stay_converged_in_64_registers(cuobjdump, resources):
+    (name,) = (name for name in resources if "program_kernelIfLb1" in name)
+    assert resources[name][0] <= 64
+    assert "BRA.DIV" not in cuobjdump("-sass", "-fun", name)
+
+
 @pytest.mark.parametrize("kernel", ["SumIfEELi4", "SumINS_4HalfEEELi8", "SumINS_8BFloat16EEELi8"])
 def test_spmm_keeps_four_wide_loads_in_flight(cuobjdump, resources, kernel):
     (name,) = (name for name in resources if f"reduce_kernelINS_3{kernel}" in name)

@@ -40,6 +40,7 @@ BUDGETS = {
         ("spmm_sum spmm_mean spmm_min spmm_max _spmm_extreme_values", Cost(2, 0.1)),
         ("_spmm _argmax_gradient_of_x", Cost(2, 0.1)),
         ("attention _gspmm_kernel _message_argmax", Cost(2, 0.2)),
+        ("_message_program", Cost(3, 0.1)),
         ("_attention_gradients", Cost(5, 0.2)),
         ("gather", Cost(2, 0.5)),
         ("scatter_sum scatter_mean", Cost(4, 1.5)),

@@ -150,6 +150,66 @@ TEST_P(FaultTest, MessageWithABadEdgeNeverWins) {
   EXPECT_EQ(contents(out), (Indices{1, 3}));
 }
 
+TEST_P(FaultTest, MessageProgramsThatMetABadIndexAreNan) {
+  const auto expect = [&](const Pattern& pattern, const Indices& order, const char* fault,
+                          const Numbers& expected_sums, const Numbers& expected_messages) {
+    const Array totals = empty(DType::kFloat32, 3);
+    const Array messages = empty(DType::kFloat32, 3);
+    EXPECT_THAT(fault_of(copy_messages(upload(pattern), upload(DType::kFloat32, {1, 2}).data, 1,
+                                       totals.data, messages.data, upload(order, "order"))),
+                StartsWith(fault));
+    EXPECT_TRUE(matches(totals, expected_sums, 0)) << fault;
+    EXPECT_TRUE(matches(messages, expected_messages, 0)) << fault;
+  };
+  expect({{0, 1, 1, 3}, {0, 7, 1}, 2}, {2, 0, 1}, "col[1] is 7", {1, 0, NAN}, {NAN, 2, 1});
+  expect({{0, 1, 1, 3}, {0, 0, 0}, 0}, {2, 0, 1}, "col[", {NAN, 0, NAN}, {NAN, NAN, NAN});
+  // Nothing says which results these have left out.
+  const Numbers unknown(3, NAN);
+  expect({{0, 1, 1, 3}, {0, 1, 1}, 2}, {2, 7, 1}, "order[1] is 7", unknown, unknown);
+  expect({{0, 2, 1, 3}, {0, 1, 1}, 2}, {2, 0, 1}, "rowptr[2] is 1", unknown, unknown);
+}
+
+TEST_P(FaultTest, MessageProgramSpoilsOnlyRowsWithABadColumn) {
+  Pattern pattern = skewed_pattern();
+  for (const int64_t row : {2, 3, 8}) pattern.col[pattern.rowptr[row]] = pattern.num_cols;
+  pattern.col[pattern.rowptr[7] - 1] = -1;
+  const GatherReduce product = spmm(pattern, 8);
+  const Array out = values_of(product);
+  EXPECT_THAT(fault_of(copy_messages(product.csr, product.x.data, 8, out.data)),
+              StartsWith("col["));
+  EXPECT_TRUE(matches(out, sums(pattern, 8), 0));
+}
+
+TEST_P(FaultTest, MessageProgramIsRightOrNanWhateverThePointersHold) {
+  int faults = 0;
+  for (int round = 0; round < 40; ++round) {
+    gpu.tuning.piece_steps = round % 3 == 0 ? 32 : 1;
+    Pattern pattern = random_pattern(random_indices(12, round % 2 == 0 ? 90 : 4), 9);
+    corrupt(pattern.rowptr, pattern.num_entries());
+    if (round % 5 == 0) pattern.rowptr[round % 13] = round % 2 == 0 ? INT64_MAX : INT64_MIN;
+    const GatherReduce product = spmm(pattern, 12);
+    const Array out = values_of(product);
+    const bool is_sound =
+        fault_of(copy_messages(product.csr, product.x.data, 12, out.data)) == "no fault";
+    faults += is_sound ? 0 : 1;
+    EXPECT_TRUE(matches(out, is_sound ? sums(pattern, 12) : Numbers(out.size, NAN), 0));
+  }
+  EXPECT_GT(faults, 30);
+}
+
+TEST_P(FaultTest, CapturedMessageProgramOutlivesItsDescription) {
+  const Pattern pattern = skewed_pattern();
+  const GatherReduce product = spmm(pattern, 3);
+  gpu.stream.is_capturing = true;
+  run(copy_messages(product.csr, product.x.data, 3, values_of(product).data));
+  gpu.stream.is_capturing = false;
+  copy_messages({}, nullptr, 1, nullptr);  // overwrites the arrays of the first
+  gpu.with_context([&](const cuda::Context& /*context*/) {
+    for (const sim::Work& work : gpu.stream.captured) work();
+  });
+  EXPECT_TRUE(matches(values_of(product), sums(pattern, 3), 0));
+}
+
 TEST_P(FaultTest, FirstCallCanBeCapturedAndEachReplayReports) {
   SimulatedDevice fresh(3);
   auto* index = fresh.Scratch::allocate<int64_t>(2);

@@ -158,6 +158,23 @@ TEST_P(LargeOffsetTest, GSpmmWritesTheLastEntries) {
   }
 }
 
+TEST_P(LargeOffsetTest, MessageProgramReadsAndWritesTheLastRow) {
+  gpu.settings.last_blocks = 2;
+  float* sums = rows_ending_in(0);
+  run(copy_messages(corner(), rows_ending_in(3), kWidth, sums));
+  EXPECT_THAT(last_row(sums), Each(6));
+}
+
+TEST_P(LargeOffsetTest, MessageProgramWritesTheLastEntries) {
+  gpu.settings.last_blocks = 1;
+  auto* messages = zeros<float>(kHuge);
+  const Array sums = empty(DType::kFloat32, 3);
+  run(copy_messages(many_entries(), upload(DType::kFloat32, {10, 100}).data, 1, sums.data,
+                    messages));
+  EXPECT_THAT(std::span(messages + kHuge - 3, 3), ElementsAre(10, 10, 100));
+  EXPECT_EQ(sums.numbers().back(), 120);
+}
+
 TEST_P(LargeOffsetTest, ElementwiseKernelsReachTheirLastCell) {
   gpu.settings.last_blocks = 2;
   auto* index = zeros<int32_t>(kManyRows);

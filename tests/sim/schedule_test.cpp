@@ -53,6 +53,10 @@ TEST_P(ScheduleTest, AnyTuningGivesTheSameSums) {
     problem.longest_row = one_of({-1, 0, lengths.back()});
     run(problem);
     ASSERT_TRUE(matches(values_of(problem), sums(pattern, width), 0)) << "round " << round;
+
+    const Array out = empty(DType::kFloat32, pattern.num_rows() * width);
+    run(copy_messages(problem.csr, problem.x.data, static_cast<int>(width), out.data));
+    ASSERT_TRUE(matches(out, sums(pattern, width), 0)) << "round " << round;
   }
 }
 
@@ -61,6 +65,10 @@ TEST_P(ScheduleTest, BitsDoNotDependOnTheOrderOfThreads) {
   GatherReduce problem = spmm(pattern, 12);
   problem.weights.data = inexact_numbers(pattern.num_entries()).data;
   expect_same_bits_in_any_order(problem, values_of(problem));
+
+  const Array sums = empty(DType::kFloat32, pattern.num_rows() * 12);
+  expect_same_bits_in_any_order(
+      copy_messages(problem.csr, inexact_numbers(pattern.num_cols * 12).data, 12, sums.data), sums);
 
   const Array products = empty(DType::kFloat32, pattern.num_entries());
   expect_same_bits_in_any_order(Sddmm{.csr = problem.csr,

@@ -23,6 +23,27 @@ class SimulatedTest : public KernelTest {
                        pattern.num_entries()}};
   }
 
+  // Of a program that gathers float32 rows of `source` by `csr.col`, and sums them onto `sums`.
+  // With `messages`, it also stores them there, by `order` if that is present.
+  MessageProgram copy_messages(const Csr& csr, const void* source, int width, void* sums,
+                               void* messages = nullptr, const IndexArray& order = {}) {
+    using Kind = ProgramResult::Kind;
+    load_ = {Opcode::kLoad, width};
+    operand_ = {source, DType::kFloat32, csr.num_cols, width};
+    indices_ = {csr.col, order};
+    results_ = {{{0, Kind::kSum, kByRow, DType::kFloat32, sums},
+                 {0, Kind::kStore, order.present() ? 1 : kByEntry, DType::kFloat32, messages}}};
+    return {.rows = {csr.rowptr, {}, csr.num_rows, csr.num_entries, csr.num_entries},
+            .instructions = &load_,
+            .operands = &operand_,
+            .indices = indices_.data(),
+            .results = results_.data(),
+            .num_instructions = 1,
+            .num_operands = 1,
+            .num_indices = 2,
+            .num_results = messages == nullptr ? 1 : 2};
+  }
+
   static Array values_of(const GatherReduce& problem) {
     return {problem.dtype, problem.output.values.data, problem.csr.num_rows * problem.width};
   }
@@ -41,6 +62,12 @@ class SimulatedTest : public KernelTest {
 
   SimulatedDevice& gpu = static_cast<SimulatedDevice&>(*device);
   Numbers x;
+
+ private:
+  Instruction load_;
+  ProgramOperand operand_;
+  std::array<IndexArray, 2> indices_;
+  std::array<ProgramResult, 2> results_;
 };
 
 #define FS_SIMULATED_SUITE(Suite) INSTANTIATE_TEST_SUITE_P(On, Suite, ::testing::Values("forward"))

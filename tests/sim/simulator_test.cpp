@@ -48,6 +48,7 @@ TEST_F(SimulatorTest, RefusesWrongMasks) {
 
 TEST_F(SimulatorTest, RefusesInvalidShapes) {
   EXPECT_THAT(launch(do_nothing, {1, 1025}), HasSubstr("invalid shape"));
+  EXPECT_THAT(launch(do_nothing, {1, 32, 1 << 16}), HasSubstr("invalid shape"));
   EXPECT_THAT(launch(do_nothing, {int64_t{1} << 48, 1}), HasSubstr("invalid shape"));
 }
 
