@@ -141,10 +141,7 @@ class Planner {
     if (instruction.opcode == Opcode::kWhere) {
       step.arguments.p = inputs[2];
     } else if (instruction.opcode == Opcode::kConstant) {
-      const Pack<float, 2> narrowed{{static_cast<float>(instruction.constant)}};
-      step.arguments = program_.dtype == DType::kFloat64
-                           ? bit_cast<Step::Arguments>(instruction.constant)
-                           : bit_cast<Step::Arguments>(narrowed);
+      step.arguments = bit_cast<Step::Arguments>(instruction.constant);
     } else if (instruction.opcode == Opcode::kLoad) {
       const ProgramOperand& operand = program_.operands[p];
       step.arguments.q = static_cast<uint16_t>(renumbered(q) - kWhole);

@@ -14,7 +14,7 @@ inline constexpr Offset kInRegisters = UINT16_MAX;
 
 // An instruction.
 struct Step {
-  // The eight bytes of a kConstant are its number instead, in the program's type.
+  // The eight bytes of a kConstant are its number instead, as a double.
   struct Arguments {
     Offset b;
     uint16_t p;  // for a kLoad the operand, and for a kWhere the Offset of c

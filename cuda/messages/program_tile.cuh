@@ -17,8 +17,7 @@ class WidthDivisor {
     int remainder;
   };
 
-  FS_DEVICE explicit WidthDivisor(int width)
-      : width_(width), multiplier_((1U << 31) / static_cast<unsigned>(width) + 1) {}
+  FS_DEVICE explicit WidthDivisor(int width) : width_(width) {}
 
   FS_DEVICE Parts divide(int position) const {
     const auto quotient =
@@ -28,7 +27,7 @@ class WidthDivisor {
 
  private:
   int width_;
-  unsigned multiplier_;
+  unsigned multiplier_ = (1U << 31) / static_cast<unsigned>(width_) + 1;
 };
 
 // The smallest team with a lane for each of `count` things, or the whole warp.
@@ -91,7 +90,8 @@ struct Tile {
   // The row of an array that each entry takes, or kNoIndex. That of kByRow goes on for one entry
   // on either side, where it differs unless the job has more of the same row.
   FS_DEVICE int64_t* table(Access access) const {
-    return tables + (access - kByEntry) * table_stride;
+    const int start = (access - kByEntry) * table_stride;
+    return tables + start;
   }
 };
 
@@ -205,7 +205,7 @@ FS_DEVICE void sum(const Tile<Real>& tile, const Step& step) {
     const Real* terms = tile.at(step.a) + run * p * q + k;
     Real total = 0;
 #pragma unroll 4
-    for (int term = team.rank(); term < p; term += team.size()) total += terms[term * q];
+    for (int at = team.rank() * q; at < p * q; at += team.size() * q) total += terms[at];
 #pragma unroll 1
     for (int distance = 1; distance < team.size(); distance *= 2) {
       total += exchange(total, distance);
@@ -311,7 +311,7 @@ FS_DEVICE void apply(const Step& step, Real* frame, Held<Real>& value) {
     return held;
   };
   if (step.opcode == Opcode::kConstant) {
-    const Real constant = bit_cast<Pack<Real, sizeof(double) / sizeof(Real)>>(step.arguments)[0];
+    const auto constant = static_cast<Real>(bit_cast<double>(step.arguments));
     value.apply([=](Real /*x*/) { return constant; });
   } else if (step.opcode < Opcode::kAdd) {
     value = input(step.a);
