@@ -2,7 +2,6 @@
 #pragma once
 
 #include "core/problem.h"
-#include "core/problems/message_program.h"
 #include "cuda/context.h"
 
 namespace fastsparse::cuda {
