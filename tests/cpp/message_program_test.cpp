@@ -351,6 +351,15 @@ TEST_P(MessageProgramTest, FunctionsAreAccurateInFloat32) {
   }
 }
 
+TEST_P(MessageProgramTest, FunctionsAreExactAtZero) {
+  start(random_pattern({1}, 1));
+  const int zero = load(kByEntry, 1, {0}, DType::kFloat32);
+  for (int opcode = static_cast<int>(kFloor); opcode <= static_cast<int>(kErf); ++opcode) {
+    store(apply(static_cast<Opcode>(opcode), zero));
+  }
+  check();
+}
+
 // The gradient of a maximum relies on this.
 TEST_P(MessageProgramTest, AnInstructionGivesTheSameBitsEverywhere) {
   constexpr int kWidth = 42;

@@ -10,7 +10,7 @@
 // entry is computed once for each task. A product reads an expanded factor by broadcast, and a sum
 // takes over a product that nothing else needs.
 //
-// Memory. The rows that indices choose are fetched a block ahead, a few lines in each step, so that
+// Memory. The rows of large operands are fetched a block ahead, a few lines in each step, so that
 // the wait for them overlaps all of the arithmetic.
 //
 // Bits. A reduction takes a row's entries in order, and goes on from its output in the next block,
@@ -52,7 +52,7 @@ struct Job {
   }
 
   void note_access(Access access, int64_t num_rows) {
-    if (access < kByRow) return;
+    if (access == kWhole || (access == kByEntry && !plan.fetches_by_entry)) return;
     const auto known = std::ranges::find(accesses, access, &Accessed::access);
     if (known == accesses.end()) return accesses.push_back({access, num_rows});
     known->bound = lesser(known->bound, num_rows);
@@ -140,13 +140,13 @@ class Task {
 
   bool stage(int64_t first, int64_t count) {
     for (const auto [access, bound] : job_.accesses) {
-      StagedIndices& staged = staged_[access - kByRow];
+      StagedIndices& staged = staged_[access - kByEntry];
       if (access == kByRow) {
         expand_rows(rows_, first, first + count, staged.data());
-      } else if (!stage_indices(job_.program.indices[access], first, count, bound, faults_,
-                                staged)) {
-        return false;
+        continue;
       }
+      const IndexArray index = access == kByEntry ? IndexArray{} : job_.program.indices[access];
+      if (!stage_indices(index, first, count, bound, faults_, staged)) return false;
     }
     return true;
   }

@@ -98,7 +98,7 @@ class Planner {
     const Place place = place_of(value);
     const int32_t width = at(value).width;
     if (is_wide(width) || is_packed(place, width)) return place;
-    return *(values_[value].place = convert(value, place, program_.dtype));
+    return values_[value].place.emplace(convert(value, place, program_.dtype));
   }
 
   bool is_packed(const Place& place, int64_t width) const {
@@ -300,7 +300,10 @@ class Planner {
 
   void want_fetched(const Place& rows, int64_t num_rows, int64_t row_bytes) {
     if (rows.access != kByRow) operand_bytes_ += row_bytes;
-    if (rows.access < 0 || rows.stride == 0 || num_rows <= kPrivateCacheBytes / rows.stride) return;
+    // The hardware follows rows in their order, unless a block reads many lines of them at once.
+    if (rows.access == kByRow || (rows.access == kByEntry && row_bytes < kCacheLine)) return;
+    if (rows.stride == 0 || num_rows <= kPrivateCacheBytes / rows.stride) return;
+    plan_.fetches_by_entry |= rows.access == kByEntry;
     operand_bytes_ += row_bytes;
     // Rows start at multiples of `alignment`, so none starts later than this in its first line.
     const auto bits = reinterpret_cast<uintptr_t>(rows.data) | rows.stride | kCacheLine;

@@ -17,6 +17,7 @@ struct ProgramPlan {
   int64_t state_bytes = 0;
   int64_t state_offsets[MessageProgram::kMostResults] = {};
   int64_t work_per_entry = 0;
+  bool fetches_by_entry = false;
   bool streams = false;
 };
 

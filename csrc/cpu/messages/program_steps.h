@@ -16,7 +16,7 @@ inline constexpr int64_t kLongestTile = 8;
 inline constexpr int64_t kStagedPitch = kWindowEntries + kLookahead;
 
 FS_INLINE constexpr int64_t staged_at(Access access) {
-  return (access - kByRow) * kStagedPitch;
+  return (access - kByEntry) * kStagedPitch;
 }
 
 // Where a value lies: for each entry, `offset` bytes into the row that `access` chooses. With
@@ -52,8 +52,8 @@ struct Segment {
 struct Block {
   int64_t first_entry = 0;
   int64_t size = 0;
-  // For each Access from kByRow on, kStagedPitch rows, from the block's first entry. Those of an
-  // index are checked, and go on past the block.
+  // For each Access from kByEntry on, kStagedPitch rows, from the block's first entry. They are
+  // checked and, except by row, go on past the block. Only a Fetch reads those by entry.
   const int64_t* staged = nullptr;
   std::byte* frame = nullptr;
   const Segment* segments = nullptr;

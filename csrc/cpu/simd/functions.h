@@ -1,5 +1,5 @@
-// The functions of message programs, on whole registers. Those of float32 have a relative error
-// below 3 * 2^-23, and no lane depends on another. The polynomials are minimax fits.
+// The functions of message programs, on whole registers. Those of float32 are within 4 units in the
+// last place, and no lane depends on another. The polynomials are minimax fits.
 #pragma once
 
 #include "cpu/simd/pack.h"
@@ -137,7 +137,8 @@ struct Functions<float> : Lanewise<float> {
   }
 
   FS_INLINE static Values sin(Values x) { return sine<false>(x); }
-  FS_INLINE static Values cos(Values x) { return sine<true>(x); }
+  // The polynomial just misses 1.
+  FS_INLINE static Values cos(Values x) { return abs(x) < 0x1p-12F ? P::all(1) : sine<true>(x); }
 
   FS_INLINE static Values erf(Values x) {
     const Values size = within(abs(x), 0, 4);

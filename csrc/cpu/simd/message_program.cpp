@@ -43,8 +43,12 @@ class Rows {
     return reinterpret_cast<T*>(data_ + index_[entry] * stride_);
   }
 
+  // The same without a multiplication, where the rows are the elements of a vector.
+  FS_INLINE bool is_vector() const { return stride_ == sizeof(T); }
+  FS_INLINE T element(int64_t entry) const { return reinterpret_cast<T*>(data_)[index_[entry]]; }
+
  private:
-  std::byte* data_;
+  std::byte* data_ = nullptr;
   int64_t stride_;
   const int64_t* index_ = kCounting.numbers;
 };
@@ -224,8 +228,11 @@ void convert(const Step& step, const Block& block) {
   const auto converted = [](From x) FS_INLINE_LAMBDA {
     return narrow<To>(static_cast<Accumulator<To>>(widen(x)));
   };
-  if (length == 1) {
+  if (length == 1 && step.out.slot != Place::kNoSlot && inputs.is_vector()) {
+    To* out = outs[0];
 #pragma GCC unroll 4
+    for (int64_t entry = 0; entry < count; ++entry) out[entry] = converted(inputs.element(entry));
+  } else if (length == 1) {
     for (int64_t entry = 0; entry < count; ++entry) *outs[entry] = converted(*inputs[entry]);
   } else if constexpr (std::is_same_v<Accumulator<From>, Accumulator<To>>) {
     visit_widest_pack<From>(length, [&]<class P>() FS_INLINE_LAMBDA {
