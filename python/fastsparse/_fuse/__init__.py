@@ -1,0 +1,1 @@
+"""Turns the gathers, elementwise work and scatters of unedited code into message programs."""

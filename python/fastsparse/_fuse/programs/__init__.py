@@ -1,0 +1,1 @@
+"""Message programs: their expressions, their derivatives, and how they are run."""

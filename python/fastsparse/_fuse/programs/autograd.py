@@ -1,0 +1,197 @@
+"""Evaluates expressions over tensors, with derivatives of every order."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import Parameter
+
+from ..._runtime.modes import is_eager, is_traced
+from ..._runtime.torch_private import in_forward_ad
+from . import decomposition, execution
+from .derivatives import gradient, read_by_gradient
+from .expressions import BY_EDGE, Node
+from .indices import Index
+from .program import Program, Result, write_out
+
+
+class Layout(NamedTuple):
+    """How a tensor stands for a matrix: `axis` gives the rows, or there is one row."""
+
+    shape: tuple[int, ...]
+    axis: int | None
+    dtype: torch.dtype
+
+    def to_matrix(self, tensor: Tensor) -> Tensor:
+        if self.axis is None:
+            return tensor.reshape(1, -1)
+        rows = tensor.movedim(self.axis, 0) if self.axis > 0 else tensor
+        return rows if rows.dim() == 2 else rows.reshape(rows.size(0), rows.shape[1:].numel())
+
+    def from_matrix(self, matrix: Tensor) -> Tensor:
+        shape, axis = self.shape, self.axis
+        if not axis:
+            return matrix.reshape(shape)
+        rows = matrix.reshape(shape[axis], *shape[:axis], *shape[axis + 1 :])
+        return rows.movedim(0, axis).contiguous()
+
+
+class Operand:
+    """What a "load" reads. No one else writes the tensor."""
+
+    def __init__(self, tensor: Tensor, axis: int | None, by: Index | int) -> None:
+        self.tensor = tensor
+        self.layout = Layout(tuple(tensor.shape), axis, tensor.dtype)
+        self.by = by
+
+
+class Intermediate(Operand):
+    """A value by edge that the user's code holds, and whose gradient it may yet ask for.
+
+    The tensor has no data, but leads to the value in the autograd graph. A backward pass sends the
+    value's gradient there if the value has been materialized by then, and else never stores it.
+    """
+
+    def __init__(self, tensor: Tensor, axis: int, holder: object) -> None:
+        super().__init__(tensor, axis, BY_EDGE)
+        self.holder = weakref.ref(holder)
+        self.is_used = False
+        self.is_materialized = False
+
+
+class Call(NamedTuple):
+    """A program, and all its arguments but the operands."""
+
+    program: Program
+    indices: Sequence[Index]
+    num_edges: int
+    operands: tuple[Layout, ...]
+    results: tuple[Layout, ...]
+    intermediates: dict[int, Intermediate]  # by the number of the operand
+    is_gradient: bool = False
+
+    def run(self, execute: Callable[..., list[Tensor]], tensors: Sequence[Any]) -> list[Tensor]:
+        matrices = [
+            None if tensor is None or number in self.intermediates else layout.to_matrix(tensor)
+            for number, (layout, tensor) in enumerate(zip(self.operands, tensors, strict=True))
+        ]
+        dtypes = tuple(layout.dtype for layout in self.results)
+        results = execute(self.program, matrices, self.indices, self.num_edges, dtypes)
+        return list(map(Layout.from_matrix, self.results, results))
+
+
+class _Binder:
+    """Numbers the operands and the indices of an expression."""
+
+    def __init__(self) -> None:
+        self.indices: list[Index] = []
+        self.operands: dict[Operand, int] = {}
+
+    def number(self, by: Index | int) -> int:
+        if isinstance(by, int):
+            return by
+        for number, known in enumerate(self.indices):
+            if known is by or (known.plan is by.plan and known.size == by.size):
+                return number
+        self.indices.append(by)
+        return len(self.indices) - 1
+
+    def bound(self, node: Node) -> Node:
+        while node.op == "intermediate":
+            value = node.parameters[0]
+            if value.is_materialized or value.holder() is not None:
+                value.is_used = True
+                break
+            node = node.inputs[0]
+        if node.op not in ("load", "intermediate"):
+            return node
+        number = self.operands.setdefault(node.parameters[0], len(self.operands))
+        return Node(node.op, node.inputs, node.width, (number,))
+
+
+def bind(
+    node: Node, by: Index | int, reduce: str, layout: Layout, num_edges: int, float64: bool
+) -> tuple[Call, list[Tensor]]:
+    """The call that reduces or stores an expression, and its operands."""
+    binder = _Binder()
+    first = binder.number(by)
+    instructions, (value,) = write_out([node], binder.bound)
+    reads = tuple(binder.number(each.by) for each in binder.operands)
+    program = Program(instructions, reads, (Result(value, first, reduce),), float64)
+    layouts = tuple(each.layout for each in binder.operands)
+    held = {at: each for each, at in binder.operands.items() if isinstance(each, Intermediate)}
+    call = Call(program, binder.indices, num_edges, layouts, (layout,), held)
+    return call, [each.tensor for each in binder.operands]
+
+
+def evaluate(call: Call, tensors: Sequence[Any], known: Tensor | None = None) -> Sequence[Tensor]:
+    """The results. One that is `known` is not computed, and only gets the program's gradient."""
+    if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors):
+        return _Evaluate.apply(call, [known], *tensors)
+    return _computed(call, tensors) if known is None else [known]
+
+
+def _computed(call: Call, tensors: Sequence[Any]) -> list[Tensor]:
+    return call.run(execution.execute_in_graph if is_traced() else execution.execute, tensors)
+
+
+class _Evaluate(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, call: Call, known: list[Any], *tensors: Any) -> tuple[Tensor, ...]:
+        needs = ctx.needs_input_grad[2:]
+        wanted = tuple(
+            at for at, is_so in enumerate(needs) if is_so and at not in call.intermediates
+        )
+        read = read_by_gradient(call.program, wanted)
+        ctx.save_for_backward(*(each if at in read else None for at, each in enumerate(tensors)))
+        ctx.call = call
+        ctx.set_materialize_grads(False)
+        # autograd forbids editing a view that was made in here.
+        return tuple(map(Tensor.detach, _computed(call, tensors) if known[0] is None else known))
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        found = _gradients(ctx, grads) if any(grad is not None for grad in grads) else {}
+        return None, None, *map(found.get, range(len(ctx.call.operands)))
+
+
+def _gradients(ctx: Any, grads: Sequence[Tensor | None]) -> dict[int, Tensor]:
+    call, tensors = ctx.call, list(ctx.saved_tensors)
+    skipped = {at for at, each in call.intermediates.items() if not each.is_materialized}
+    wanted = tuple(
+        at for at, is_so in enumerate(ctx.needs_input_grad[2:]) if is_so and at not in skipped
+    )
+    given = tuple(at for at, grad in enumerate(grads) if grad is not None)
+    program, owners = gradient(call.program, wanted, given)
+    for at, each in call.intermediates.items():
+        tensors[at] = each.tensor
+    tensors += [grads[at] for at in given]
+    backward = call._replace(
+        program=program,
+        operands=call.operands + tuple(call.results[at] for at in given),
+        results=tuple(call.operands[at] for at in owners),
+        is_gradient=True,
+    )
+    if not owners:
+        results: Sequence[Tensor] = []
+    elif is_traced() or (is_eager() and not in_forward_ad() and all(map(_is_plain, tensors))):
+        results = evaluate(backward, tensors)
+    else:
+        results = backward.run(decomposition.execute, tensors)
+    found = dict(zip(owners, results, strict=True))
+    # The gradient of a ReLU reads its input, and torch then gives that zeros, not None.
+    for at in wanted if call.is_gradient else ():
+        if at not in found and at not in call.intermediates:
+            shape, _, dtype = call.operands[at]
+            found[at] = tensors[-1].new_zeros((), dtype=dtype).expand(shape)
+    return found
+
+
+def _is_plain(tensor: Tensor | None) -> bool:
+    return tensor is None or (
+        type(tensor) in (Tensor, Parameter) and tensor.layout == torch.strided
+    )

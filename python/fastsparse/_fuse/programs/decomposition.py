@@ -1,0 +1,80 @@
+"""A program in plain PyTorch, with a tensor for each value.
+
+It serves programs past the kernel's limits, and backward passes under `vmap` or a dispatch mode.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._ops.indices import checked_index
+from .expressions import BY_EDGE, WHOLE
+from .indices import Index
+from .program import Instruction, Program
+
+_COMPARISONS = {"less": torch.lt, "less_equal": torch.le, "equal": torch.eq}
+
+
+def execute(
+    program: Program,
+    operands: Sequence[Any],
+    indices: Sequence[Index],
+    num_edges: int,
+    dtypes: tuple[torch.dtype, ...],
+) -> list[Tensor]:
+    rows = [checked_index(index.plan.index, index.size).long() for index in indices]
+    like = rows[0].new_empty((), dtype=torch.float64 if program.float64 else torch.float32)
+    values: list[Tensor] = []
+    for each in program.instructions:
+        if each.op == "load":
+            by, value = program.operands[each.parameters[0]], operands[each.parameters[0]]
+            value = (value.index_select(0, rows[by]) if by >= 0 else value).to(like.dtype)
+        elif each.op == "constant":
+            value = like.new_full((1, each.width), float.fromhex(each.parameters[0]))
+        else:
+            value = _computed(each, *(values[at] for at in each.inputs))
+        values.append(value.expand(num_edges, each.width))
+
+    def gathered(value: Tensor, by: int, reduce: str) -> Tensor:
+        if by in (BY_EDGE, WHOLE):
+            return value.clone() if by == BY_EDGE else value.sum(0, keepdim=True)
+        start = {"sum": 0, "min": torch.inf, "max": -torch.inf}[reduce]
+        out = like.new_full((indices[by].size, value.size(1)), start)
+        if reduce == "sum":
+            return out.index_add(0, rows[by], value)
+        return out.scatter_reduce(0, rows[by][:, None].expand_as(value), value, "a" + reduce)
+
+    results = (gathered(values[value], by, reduce) for value, by, reduce in program.results)
+    return [result.to(dtype) for result, dtype in zip(results, dtypes, strict=True)]
+
+
+def _computed(instruction: Instruction, a: Tensor, *others: Tensor) -> Tensor:
+    op, _, width, parameters = instruction
+
+    def split(value: Tensor, *sizes: int) -> Tensor:
+        return value.reshape(len(a), -1, *sizes)
+
+    match op:
+        case "expand":
+            count, inner = parameters
+            value = split(a, 1, inner).expand(-1, -1, count, -1)
+        case "sum":
+            value = split(a, *parameters).sum(2)
+        case "slice":
+            run, length, start = parameters
+            value = split(a, run).narrow(2, start, length)
+        case "concat":
+            value = torch.cat([split(a, parameters[0]), split(others[0], parameters[1])], 2)
+        case "detach" | "intermediate":
+            value = a.detach() if op == "detach" else a
+        case "leaky":
+            value = torch.where(a <= 0, others[0] * float.fromhex(parameters[0]), others[0])
+        case "where":
+            value = torch.where(a <= 0, others[1], others[0])
+        case "less" | "less_equal" | "equal":
+            value = _COMPARISONS[op](a, others[0]).to(a.dtype)
+        case _:
+            value = getattr(torch, op)(a, *others)
+    return value.reshape(len(a), width)

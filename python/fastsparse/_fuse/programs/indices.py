@@ -1,0 +1,48 @@
+"""The indices of a program, and their sorts."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from torch import Tensor
+
+from ..._ops.gather import take
+from ..._ops.longest_row import UNKNOWN, LongestRow
+from ..._ops.reordered_values import ReorderedValues
+from ..._ops.sort import group_index
+from ..._plan.index_plan import IndexPlan
+from ..._runtime.modes import can_keep, lasting
+
+
+class Index(NamedTuple):
+    """A number below `size` for each edge."""
+
+    plan: IndexPlan
+    size: int
+    is_subscript: bool = False  # negative numbers count from the end; only while compiling
+
+    def sort(self) -> Sort:
+        return self.plan.derived(("sort", self.size), lambda: Sort(self))
+
+
+class Sort:
+    """The edges in the order of an index: entry i is edge `order[i]`."""
+
+    def __init__(self, index: Index) -> None:
+        self.rowptr, self.order = group_index(index.plan.index, index.size)
+        self.values = ReorderedValues(self.order)
+        self._longest_row = LongestRow()
+        self._others: WeakKeyDictionary[IndexPlan, Tensor] = WeakKeyDictionary()
+
+    def reordered(self, other: IndexPlan) -> Tensor:
+        """Another index of the same edges, by entry."""
+        found = self._others.get(other)
+        if found is None:
+            found = take(other.index, self.order)
+            if can_keep(found):
+                self._others[other] = lasting(found)
+        return found
+
+    def longest_row(self) -> int:
+        return self._longest_row.for_product(self.rowptr) if self.rowptr.is_cuda else UNKNOWN

@@ -1,0 +1,77 @@
+"""A program is expressions written out as plain data, so that it can be the key of a cache."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from .expressions import Node
+
+# For each cache of what is derived from programs.
+MOST_CACHED = 1024
+
+
+class Instruction(NamedTuple):
+    op: str
+    inputs: tuple[int, ...]
+    width: int
+    parameters: tuple[Any, ...]
+
+
+class Result(NamedTuple):
+    value: int
+    by: int  # the number of an index, BY_EDGE or WHOLE
+    reduce: str = "sum"
+
+
+class Program(NamedTuple):
+    """It holds no size but the widths, so one program serves every graph."""
+
+    instructions: tuple[Instruction, ...]
+    operands: tuple[int, ...]  # how each is read: by the number of an index, BY_EDGE or WHOLE
+    results: tuple[Result, ...]
+    float64: bool
+
+    def nodes(self, rewrite: Callable[[Node], Node] = lambda node: node) -> list[Node]:
+        """The expression of each instruction."""
+        nodes: list[Node] = []
+        for op, inputs, width, parameters in self.instructions:
+            nodes.append(rewrite(Node(op, tuple(nodes[at] for at in inputs), width, parameters)))
+        return nodes
+
+    def to_text(self) -> str:
+        return json.dumps(self)
+
+    @staticmethod
+    def from_text(text: str) -> Program:
+        code, operands, results, float64 = json.loads(text)
+        instructions = (Instruction(op, tuple(a), width, tuple(b)) for op, a, width, b in code)
+        results = tuple(Result(*result) for result in results)
+        return Program(tuple(instructions), tuple(operands), results, float64)
+
+
+def write_out(
+    roots: Iterable[Node], rewrite: Callable[[Node], Node] = lambda node: node
+) -> tuple[tuple[Instruction, ...], list[int]]:
+    """The instructions that the roots need, each only once, and the numbers of the roots."""
+    writer = _Writer(rewrite)
+    values = [writer.number(root) for root in roots]
+    return tuple(writer.instructions), values
+
+
+class _Writer:
+    def __init__(self, rewrite: Callable[[Node], Node]) -> None:
+        self.instructions: dict[Instruction, int] = {}
+        self._numbers: dict[Node, int] = {}
+        self._rewrite = rewrite
+
+    def number(self, node: Node) -> int:
+        number = self._numbers.get(node)
+        if number is None:
+            new = self._rewrite(node)
+            inputs = tuple(map(self.number, new.inputs))
+            instruction = Instruction(new.op, inputs, new.width, new.parameters)
+            number = self.instructions.setdefault(instruction, len(self.instructions))
+            self._numbers[node] = number
+        return number
