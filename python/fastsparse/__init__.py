@@ -52,6 +52,7 @@ from ._api.functions import (
 )
 from ._api.point_matrices import knn_adj, periodic_radius_adj, radius_adj
 from ._api.sorted_edges import SortedEdges
+from ._fuse.report import pyg_report
 from ._interop import fallback as _fallback
 from ._interop import migrations as _migrations
 from ._interop import pytree as _pytree
@@ -61,7 +62,6 @@ from ._points.neighbors import knn, knn_graph, nearest, radius, radius_graph
 from ._points.periodic import periodic_radius_graph
 from ._points.splines import spline_basis, spline_conv, spline_weighting
 from ._pyg import accelerate_pyg
-from ._pyg.report import pyg_report
 from ._runtime.errors import IndexRangeError
 from ._runtime.faults import check_errors
 from ._runtime.loader import build_info

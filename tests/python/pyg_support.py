@@ -5,6 +5,7 @@ import copy
 
 import pytest
 import torch
+from fuse_support import no_thresholds
 
 import fastsparse
 
@@ -22,9 +23,7 @@ def acceleration(at_any_size=True):
     fastsparse.accelerate_pyg()
     fastsparse.pyg_report(reset=True)
     try:
-        with pytest.MonkeyPatch.context() as patch:
-            if at_any_size:
-                patch.setattr("fastsparse._pyg.guards.repays_sorting", lambda *_: True)
+        with no_thresholds() if at_any_size else contextlib.nullcontext():
             yield
     finally:
         fastsparse.accelerate_pyg(False)

@@ -7,16 +7,21 @@ from typing import Any
 
 
 def accelerate_pyg(enabled: bool = True) -> None:
-    """Fuses PyG's common layers, and sends its gathers and scatters to fastsparse; or undoes that.
+    """Fuses the message passing of every layer, PyG's or your own; or undoes that.
 
     It affects this process, and existing models too, unless they were scripted already.
     `pyg_report()` tells which calls were fused.
     """
+    from .._fuse import graphs, layers
+    from .._plan.index_plan import forget_plans
     from . import dispatch, helpers, loops, matrices, points
 
     pairs = [pair if enabled else pair[::-1] for pair in helpers.replacements()]
     _rebind({id(old): new for old, new in pairs}, spared=[helpers, loops, matrices, points])
-    dispatch.install(enabled)
+    for part in dispatch, layers, graphs:
+        part.install(enabled)
+    if not enabled:
+        forget_plans()
 
 
 def _rebind(by_id: dict[int, Callable[..., Any]], spared: list[ModuleType]) -> None:

@@ -1,4 +1,4 @@
-"""The conditions under which a fused call does exactly what PyG would."""
+"""The conditions under which a shortcut does exactly what PyG would."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -14,7 +14,6 @@ from .._runtime.loader import cuda_problem
 from .._runtime.modes import is_capturing, is_eager
 from .._runtime.torch_private import has_hooks, has_hooks_for_every_module
 from ..tensor import SparseTensor
-from .sizes import repays_sorting
 
 TESTED_RELEASES = ("2.6.", "2.7.", "2.8.")
 
@@ -22,12 +21,12 @@ INDEX_TYPES = (torch.int32, torch.int64)
 _FLOATING_TYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 _STEPS = ("propagate", "message", "aggregate", "message_and_aggregate", "edge_update")
 _HOOKS = [f"_{step}_forward{when}_hooks" for step in _STEPS for when in ("", "_pre")]
-_METHODS = (*_STEPS, "forward", "update", "edge_updater")
+_METHODS = (*_STEPS, "forward", "update", "edge_updater", "_index_select")
 _HELPERS = ("gcn_norm", "remove_self_loops", "add_self_loops", "softmax", "masked_edge_index")
 
 
 class DeclinedError(Exception):
-    """Sends a call down PyG's own path, which also raises PyG's own errors. Holds the reason."""
+    """Leaves a call to PyG's own code, which the fuser then sees. Holds the reason."""
 
 
 def require(condition: bool, reason: str) -> None:
@@ -45,7 +44,7 @@ def is_plain(module: Module) -> bool:
     return not has_hooks(module) and home_of(module.forward).startswith("torch_geometric.")
 
 
-def require_fusable_layer(layer: Any) -> None:
+def require_fusable_layer(layer: Any, pyg_type: type) -> None:
     require(torch_geometric.__version__.startswith(TESTED_RELEASES), "an untested release of PyG")
     require(is_eager(), "traced or transformed")
     require(not layer.explain, "being explained")
@@ -57,11 +56,13 @@ def require_fusable_layer(layer: Any) -> None:
     require(not layer.fuse or layer.aggr in names, "aggr and aggr_module disagree")
     is_hooked = has_hooks(layer) or any(map(vars(layer).get, _HOOKS))
     require(not (is_hooked or has_hooks_for_every_module()) and is_plain(aggregation), "hooks")
-    _require_pygs_code(layer)
+    _require_pygs_code(layer, pyg_type)
 
 
-def _require_pygs_code(layer: Any) -> None:
-    homes = type(layer).__module__, "torch_geometric.nn.conv.message_passing"
+def _require_pygs_code(layer: Any, pyg_type: type) -> None:
+    """A subclass passes if it overrides none of the steps. PyG generates two for each class."""
+    generated = f"{type(layer).__module__}_{type(layer).__name__}_"
+    homes = pyg_type.__module__, generated, "torch_geometric.nn.conv.message_passing"
     for name in _METHODS:
         require(home_of(getattr(layer, name)).startswith(homes), "a method has been replaced")
     # PyG's generic propagate reads pairs and the values of adj_t differently.
@@ -70,12 +71,6 @@ def _require_pygs_code(layer: Any) -> None:
     for name in names.keys() & _HELPERS:
         is_known = home_of(names[name]).startswith(("torch_geometric.", "fastsparse."))
         require(is_known, "a helper has been replaced")
-
-
-def require_enough_edges(x: Any, edge_index: Any) -> None:
-    sources = x[0] if isinstance(x, tuple) and x else x
-    if type(edge_index) is Tensor and type(sources) is Tensor and sources.dim() == 2 and is_eager():
-        require(repays_sorting(edge_index.numel() // 2, *sources.shape), "too small to gain")
 
 
 def require_fusable_graph(edge_index: Any) -> None:

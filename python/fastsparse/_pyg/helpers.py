@@ -13,7 +13,11 @@ from torch_geometric.utils import scatter as pyg_scatter
 from torch_geometric.utils import softmax as pyg_softmax
 from torch_geometric.utils import spmm as pyg_spmm
 
-from .._ops.gather import gather as gather_groups
+from .._fuse import deferred, reductions, report
+from .._fuse.programs.expressions import WIDE
+from .._fuse.rules.scatters import grouped
+from .._fuse.rules.table import rule
+from .._fuse.sizes import repays_sorting
 from .._ops.reductions import reduce_groups
 from .._plan.index_plan import plan_of
 from .._runtime.arguments import size_covering
@@ -21,7 +25,6 @@ from .._runtime.modes import is_eager
 from ..tensor import SparseTensor
 from . import loops, points
 from .guards import INDEX_TYPES
-from .sizes import repays_sorting
 
 
 def replacements() -> list[tuple[Callable[..., Any], Callable[..., Any]]]:
@@ -62,9 +65,24 @@ def _is_large(src: Tensor, dim: int, num_edges: int, num_nodes: int) -> bool:
     return src.dim() > 1 and num_edges * width >= 1 << 16
 
 
+def plain(index: Any) -> Any:
+    return index.as_tensor() if type(index) is Index else index
+
+
+def _is_deferred(tensor: Any) -> bool:
+    return not torch.compiler.is_compiling() and type(tensor) is deferred.Deferred
+
+
+@rule(pyg_scatter)
+def _sum_messages(src: Any, index: Tensor, dim: int, dim_size: int, reduce: str) -> Tensor:
+    """PyG's own would also fuse, but then add the result to a tensor of zeros."""
+    how = reductions.mean if reduce == "mean" else reductions.total
+    return how(*grouped(src, dim, index, dim_size))
+
+
 def _sorted_once(index: Any, size: int) -> tuple[Tensor, Tensor, Tensor] | None:
     """The `index`, `ptr` and `order` of the operators over groups, unless the index is bad."""
-    index = index.as_tensor() if type(index) is Index else index
+    index = plain(index)
     if not (type(index) is Tensor and index.is_cpu and index.dtype in INDEX_TYPES and is_eager()):
         return None
     plan = plan_of(index)
@@ -85,19 +103,11 @@ def _editable(weights: Tensor) -> Tensor:
     return weights.clone() if weights.requires_grad else weights
 
 
-def gather(src: Tensor, dim: int, index: Tensor) -> Tensor | None:
-    """`src.index_select(dim, index)`, or None if that is as good."""
-    is_dense = type(src) in (Tensor, torch.nn.Parameter) and src.layout == torch.strided
-    if not (is_dense and _is_ours(src, index, dim)):
-        return None
-    if not _is_large(src, dim, len(index), src.size(dim)):
-        return None
-    groups = _sorted_once(index, src.size(dim))
-    return None if groups is None else gather_groups(src, dim, len(index), *groups)
-
-
 def spmm(src: Tensor | SparseTensor, other: Tensor, reduce: str = "sum") -> Tensor:
     if isinstance(src, SparseTensor):
+        if not torch.jit.is_scripting():
+            if not torch.compiler.is_compiling():
+                report.note_fused()
         return src.spmm(other, reduce)
     return pyg_spmm(src, other, reduce)
 
@@ -105,6 +115,11 @@ def spmm(src: Tensor | SparseTensor, other: Tensor, reduce: str = "sum") -> Tens
 def scatter(
     src: Tensor, index: Tensor, dim: int = 0, dim_size: int | None = None, reduce: str = "sum"
 ) -> Tensor:
+    if not torch.jit.is_scripting():
+        if _is_deferred(src):
+            if reduce in ["sum", "add", "mean"] and isinstance(dim_size, int):
+                return deferred.call(pyg_scatter, (src, plain(index), dim, dim_size, reduce), {})
+            return pyg_scatter(src, plain(index), dim, dim_size, reduce)
     # PyG's min and max share the gradient among ties and propagate NaN; ours do neither.
     if reduce in ["sum", "add", "mean"] and _is_ours(src, index, dim):
         known_size = 0 if dim_size is None else int(dim_size)
@@ -123,6 +138,10 @@ def softmax(
     num_nodes: int | None = None,
     dim: int = 0,
 ) -> Tensor:
+    if not torch.jit.is_scripting():
+        # Scores are stored. Whole messages go through PyG's steps, each of which fuses.
+        if _is_deferred(src) and index is not None and src.numel() >= WIDE * index.numel():
+            return pyg_softmax(src, plain(index), None, num_nodes, dim)
     if ptr is not None and _is_ours(src, ptr, dim):
         return _editable(reduce_groups("softmax", src, dim, ptr.numel() - 1, None, ptr, None))
     if ptr is None and index is not None and _is_ours(src, index, dim):

@@ -5,6 +5,7 @@ its place, or else the one feature that needs it says so.
 """
 
 import contextlib
+import importlib
 import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -35,6 +36,14 @@ NAMES = {
     "_C._storage_Use_Count": "no longer comparing indices that a caller has let go of",
     "autograd.forward_ad._set_fwd_grad_enabled": "forward-mode derivatives",
     "nn.modules.module._has_any_global_hook": "fusing PyG's layers",
+    "_C._swap_tensor_impl": "fusing eager layers",
+    "_C._set_throw_on_mutable_data_ptr": "fusing eager layers",
+    "_C.DisableTorchFunction": "fusing eager layers",
+    "_C._ForceDispatchKeyGuard": "fusing eager layers",
+    "_C._autograd._top_saved_tensors_default_hooks": "fusing layers",
+    "overrides._get_current_function_mode": "fusing eager layers",
+    "overrides._pop_mode_temporarily": "fusing eager layers",
+    "utils._python_dispatch._disable_current_modes": "fusing layers",
     "jit._overload": "TorchScript",
     "_jit_internal._drop": "TorchScript",
     "_jit_internal.boolean_dispatched": "keeping the loops that PyG adds to a graph",
@@ -44,6 +53,10 @@ NAMES = {
     "_from_functional_tensor": "XLA and lazy devices",
     "_sync": "XLA and lazy devices",
 }
+
+# Not in NAMES, as looking it up would import it.
+_INDUCTOR = f"{torch.__name__}._inductor"
+INDUCTOR_ENTRY = f"{_INDUCTOR}.compile_fx"  # which is imported for the first compilation
 
 
 def _look_up(name: str) -> Any:
@@ -82,10 +95,12 @@ _included_keys = _FOUND["_C._dispatch_tls_local_include_set"]
 _has_forward_level = _FOUND["autograd.forward_ad._current_level"] is not None
 _has_version = _FOUND["Tensor._version"] is not None
 _MODULE_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-_ORDINARY_KEYS = (
-    torch.DispatchKeySet(torch.DispatchKey.BackendSelect)
-    .add(torch.DispatchKey.ADInplaceOrView)
-    .raw_repr()
+_ORDINARY_KEY_SET = torch.DispatchKeySet(torch.DispatchKey.BackendSelect).add(
+    torch.DispatchKey.ADInplaceOrView
+)
+_ORDINARY_KEYS = _ORDINARY_KEY_SET.raw_repr()
+_ORDINARILY_EXCLUDED = torch.DispatchKeySet(torch.DispatchKey.AutocastCPU).add(
+    torch.DispatchKey.AutocastCUDA
 )
 # The first lazy clone changes how its source holds its memory.
 _CLONING = fork_safe_lock()
@@ -232,3 +247,67 @@ def call_without_views(function: Callable[..., Any], *args: Any) -> Any:
     ):
         output = function(*(wrap(arg) if isinstance(arg, Tensor) else arg for arg in args))
         return unwrap(output) if isinstance(output, Tensor) else tuple(map(unwrap, output))
+
+
+def can_fuse() -> bool:
+    return all(_FOUND[name] is not None for name, use in NAMES.items() if use.startswith("fusing"))
+
+
+def saved_tensor_hooks() -> Any:
+    """The innermost pair, or None."""
+    return _required("_C._autograd._top_saved_tensors_default_hooks")(True)
+
+
+def without_data(kind: type, shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Any:
+    """A tensor of a subclass. C++ that asks for its address raises."""
+    tensor: Tensor = Tensor._make_wrapper_subclass(kind, shape, dtype=dtype, device=device)
+    _required("_C._set_throw_on_mutable_data_ptr")(tensor)
+    return tensor
+
+
+def swap_tensors(a: Tensor, b: Tensor) -> None:
+    """Unlike torch's, it allows views and weak references. Each object keeps its attributes."""
+    _required("_C._swap_tensor_impl")(a, b)
+    a.__class__, b.__class__ = type(b), type(a)
+
+
+def without_torch_function() -> contextlib.AbstractContextManager[None]:
+    return _required("_C.DisableTorchFunction")()
+
+
+def without_innermost_mode(kind: type) -> contextlib.AbstractContextManager[Any]:
+    """If that is of this kind."""
+    if isinstance(_required("overrides._get_current_function_mode")(), kind):
+        return _required("overrides._pop_mode_temporarily")()
+    return contextlib.nullcontext()
+
+
+def without_dispatch_modes() -> contextlib.AbstractContextManager[Any]:
+    if is_dispatch_ordinary():
+        return contextlib.nullcontext()
+    return _required("utils._python_dispatch._disable_current_modes")()
+
+
+def above_autograd() -> contextlib.AbstractContextManager[None]:
+    """Within `__torch_dispatch__`, makes calls take their whole way through the dispatcher."""
+    return _required("_C._ForceDispatchKeyGuard")(_ORDINARY_KEY_SET, _ORDINARILY_EXCLUDED)
+
+
+def example_of(size: Any) -> Any:
+    """The value with which a symbolic size is being compiled, or None if data decide it."""
+    return size.node.hint if isinstance(size, torch.SymInt) else size
+
+
+def inductor_config() -> Any:
+    return importlib.import_module(f"{_INDUCTOR}.config")
+
+
+def custom_pass_type() -> Any:
+    return importlib.import_module(f"{_INDUCTOR}.custom_graph_pass").CustomGraphPass
+
+
+def before_each_compilation(callback: Callable[..., None]) -> None:
+    """Has to be repeated, since `torch.compiler.reset` forgets it."""
+    handler = getattr(torch, "_dynamo").callback_handler  # noqa: B009
+    if callback not in handler.start_callbacks:
+        handler.register_start_callback(callback)

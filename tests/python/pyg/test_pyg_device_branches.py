@@ -23,7 +23,7 @@ def test_each_stream_sorts_its_own_graph_and_a_capture_is_not_fused():
         assert outcomes() == {"fused"}
         with gpu.capturing():
             assert not sorts()
-        assert outcomes() == {"fused", "captured in a CUDA graph"}
+        assert outcomes() == {"fused", "a CUDA graph is being captured"}
 
 
 @pytest.mark.parametrize("name", ["GATConv", "GATv2Conv", "TransformerConv"])

@@ -65,6 +65,7 @@ CASES = {
     "graph weighted": Case(plain(nn.GraphConv, WIDTH, WIDTH), "edge_weight"),
     "rgcn": Case(plain(nn.RGCNConv, WIDTH, WIDTH, RELATIONS), "edge_type"),
 }
+WITHOUT_SHORTCUT = "sage", "gin", "gine", "graph", "graph weighted"
 each_case = pytest.mark.parametrize("name", CASES)
 
 
@@ -106,7 +107,9 @@ def test_edge_index(name, options, device):
 
 @each_case
 def test_no_edges(name, device):
-    check(name, random_edges(num_edges=0, device=device))
+    layer, arguments = call_of(name, random_edges(num_edges=0, device=device))
+    outcome = "too small to gain" if name in WITHOUT_SHORTCUT else "fused"
+    assert_same_as_pyg(layer, **arguments, outcome=outcome)
 
 
 @each_case
@@ -320,7 +323,9 @@ def test_forward_mode(name):
     expected = tangent()
     with acceleration():
         torch.testing.assert_close(tangent(), expected)
-        assert outcomes() == {"fused"}
+        assert outcomes() == {
+            "it is traced or transformed" if name in WITHOUT_SHORTCUT else "fused"
+        }
 
 
 @each_case
@@ -329,7 +334,7 @@ def test_no_tensor_of_edges_by_features_is_gathered_or_scattered(name):
     with acceleration():
         operators = set(operators_run_by(lambda: layer(**arguments).sum().backward()))
     assert not operators & {"aten::index_select", "aten::scatter_add_", "aten::index_add_"}
-    assert operators & {"_spmm", "attention", "_gspmm_kernel"}
+    assert operators & {"_spmm", "attention", "_gspmm_kernel", "_message_program"}
 
 
 @pytest.mark.parametrize("layer_type", [nn.SAGEConv, nn.GraphConv, nn.GATConv, nn.TransformerConv])

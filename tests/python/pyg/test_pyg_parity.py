@@ -300,13 +300,12 @@ def test_rgcn_can_be_scripted_after_a_fused_call():
         torch.testing.assert_close(script(layer)(**arguments), expected)
 
 
-def test_an_assigned_aggr_is_left_to_pyg():
-    layer, arguments = call_of("sage", random_edges())
-    layer.aggr, arguments = "sum", as_adj_t(arguments)
+def test_an_assigned_aggr_counts_as_in_pyg():
+    layer, arguments = call_of("gcn", random_edges())
+    layer.aggr, arguments = "mean", as_adj_t(arguments)
     expected = layer(**arguments)
     with acceleration():
         torch.testing.assert_close(layer(**arguments), expected)
-        assert outcomes() == {"aggr and aggr_module disagree"}
 
 
 class Helper(torch.nn.Module):

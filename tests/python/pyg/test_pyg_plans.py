@@ -48,7 +48,7 @@ def unfused(layer, x, *graph):
 
 @pytest.mark.parametrize("name", LAYERS)
 @pytest.mark.parametrize("as_matrix", [False, True])
-def test_one_sort_and_one_transpose_serve_all_layers_and_epochs(name, as_matrix, device):
+def test_one_sort_for_each_direction_serves_all_layers_and_epochs(name, as_matrix, device):
     layers = [LAYERS[name]().to(device, torch.float64) for _ in range(2)]
     x, graph = randn(NODES, WIDTH, device=device), random_edges(device=device)
     graph = adj_t_of(graph) if as_matrix else graph
@@ -61,7 +61,7 @@ def test_one_sort_and_one_transpose_serve_all_layers_and_epochs(name, as_matrix,
 
     with acceleration():
         operators = operators_run_by(train)
-    assert (operators.count("group_index"), operators.count("csr2csc")) == (not as_matrix, 1)
+    assert operators.count("group_index") + operators.count("csr2csc") == 1 + (not as_matrix)
 
 
 def test_an_edit_through_numpy_is_noticed():

@@ -16,7 +16,7 @@ import torch
 from torch_geometric.nn import GCNConv, SAGEConv
 
 def work(aggr):
-    SAGEConv(64, 2, aggr)(torch.ones(3, 64), torch.randint(3, (2, 1024)))
+    SAGEConv(64, 2, aggr)(torch.ones(3, 64), torch.randint(3, (2, 8192)))
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
@@ -41,11 +41,35 @@ def test_the_report_covers_the_script_and_its_workers(tmp_path):
     (tmp_path / "train.py").write_text(WITH_WORKERS)
     done = run("--report", tmp_path / "train.py", "--report", "-m", "a b", folder=tmp_path)
     assert (done.returncode, done.stdout) == (3, "['--report', '-m', 'a b']\n"), done.stderr
-    assert done.stderr.splitlines()[-3:] == [
-        "GCNConv: 1 fused",
-        "SAGEConv: 2 fused",
-        "    2 not fused: neither a sum nor a mean",
-    ]
+    assert "torch_geometric.nn.conv.gcn_conv.GCNConv\n    1 calls, 1 fused, " in done.stderr
+    assert "torch_geometric.nn.conv.sage_conv.SAGEConv\n    4 calls, 4 fused, " in done.stderr
+
+
+PLAIN = """
+import {first}, torch, sys
+
+class Plain(torch.nn.Module):
+    def forward(self, x, edge_index):
+        return total(x[edge_index[0]].tanh(), edge_index[1], x)
+
+def total(messages, index, like):
+    return torch.zeros_like(like).index_add_(0, index, messages)
+
+args = torch.ones(3, 64), torch.randint(3, (2, 8192))
+Plain()(*args)
+with torch.profiler.profile() as profile:
+    {compiles} and torch.compile(Plain())(*args)
+print("torch_geometric" in sys.modules, "_message_program" in profile.key_averages().table())
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("first", "compiles"), [("torch", True), ("fastsparse", False)])
+def test_a_plain_module_is_found_without_pyg(first, compiles, tmp_path):
+    (tmp_path / "train.py").write_text(PLAIN.format(first=first, compiles=compiles))
+    done = run("--report", tmp_path / "train.py", folder=tmp_path)
+    assert (done.returncode, done.stdout) == (0, f"False {compiles}\n"), done.stderr
+    assert f"__main__.Plain\n    {1 + compiles} calls, 1 fused, " in done.stderr
 
 
 def test_a_module_runs_after_the_users_own_sitecustomize(tmp_path):
@@ -59,5 +83,5 @@ def test_a_module_runs_after_the_users_own_sitecustomize(tmp_path):
 def test_the_example_learns_on_fused_layers(tmp_path):
     example = REPOSITORY / "examples/pyg_train.py"
     done = run("--report", example, "--nodes", 3000, "--epochs", 40, folder=tmp_path)
-    assert done.stderr.splitlines()[-1] == "GCNConv: 123 fused"
+    assert "GCNConv\n    123 calls, 123 fused, " in done.stderr
     assert float(done.stdout.split()[-1]) > 0.8

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import NoReturn
 
-from ..._pyg.report import FOLDER_VARIABLE, merged_report
+from ..._fuse.report import FOLDER_VARIABLE, merged_report
 
 
 def run(python_arguments: list[str], with_report: bool) -> NoReturn:

@@ -1,32 +1,21 @@
-"""The layers whose messages are summed or averaged as they are."""
+"""The layers that normalise as GCNConv does."""
 
 from typing import Any
 
 from torch import Tensor
+from torch_geometric import EdgeIndex
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
-from .._messages.aggregate import sum_messages, sum_sources
+from .._messages.aggregate import sum_sources
 from .._ops.registration.derivatives import is_recorded
 from ..tensor import SparseTensor
 from . import matrices
-from .fused_call import Adjacency, FusedCall, Pair, edge_features, first_of, require_shape
+from .fused_call import Adjacency, FusedCall, Pair, first_of, require_shape
 from .graph import GraphOptions
 from .guards import common_dtype, require
 
 
-class UnweightedSum(FusedCall):
-    """SAGEConv and GINConv, which also ignore the values of an `adj_t`."""
-
-    def propagate(self, edge_index: Adjacency, x: Pair, size: Any = None) -> Tensor:
-        edges = self.edges(edge_index, self.options(edge_index, size, x))
-        sources = _node_features(self.layer, x)
-        common_dtype(edges.plan.col.device, sources)
-        return sum_sources(edges, sources, None, self.is_mean)
-
-
-class WeightedSum(FusedCall):
-    """GraphConv, and the layers that normalise as GCNConv does."""
-
+class NormalizedSum(FusedCall):
     HELPERS = ("gcn_norm",)
     _weights: Tensor | None = None  # what `gcn_norm` has kept from `forward`
 
@@ -85,23 +74,12 @@ class WeightedSum(FusedCall):
         return sum_sources(edges, sources, weights, self.is_mean)
 
 
-class RectifiedSum(FusedCall):
-    """GINEConv."""
+class GraphConvSum(NormalizedSum):
+    """On an EdgeIndex, GraphConv may multiply by a torch sparse matrix, and gather nothing."""
 
-    def propagate(
-        self, edge_index: Adjacency, x: Pair, edge_attr: Tensor | None, size: Any = None
-    ) -> Tensor:
-        edges = self.edges(edge_index, self.options(edge_index, size, x))
-        sources, edge_attr = _node_features(self.layer, x), edge_features(edge_index, edge_attr)
-        require(edge_attr is not None and sources.dim() == 2, "no edge features, or batch axes")
-        projected: Any = edge_attr if self.layer.lin is None else self.layer.lin(edge_attr)
-        require_shape(projected, edges.plan.nnz(), sources.size(1))
-        dtype = common_dtype(edges.plan.col.device, sources, projected)
-        # PyG keeps the ReLU's result, where our gradient reads both of its summands.
-        is_kept = is_recorded(sources, projected)
-        sources = sources.to(dtype, copy=is_kept)
-        projected = projected.to(dtype, copy=is_kept and projected is edge_attr)
-        return sum_messages(edges, sources, projected, None, False, True, self.is_mean)
+    def run(self) -> Any:
+        require(isinstance(self.arguments.get("edge_index"), EdgeIndex), "the fuser is as quick")
+        return super().run()
 
 
 def _node_features(layer: Any, x: Tensor | Pair) -> Tensor:

@@ -1,9 +1,13 @@
 """The sizes below which sorting an index may cost more than it saves. It may be used only once."""
 
 # Of the messages. Where a node has few, they take little more room than the nodes do.
-LEAST_ELEMENTS = 1 << 16
+LEAST_ELEMENTS = 1 << 19
 LEAST_ELEMENTS_IN_SHORT_ROWS = 1 << 20
-_SHORT_ROW = 4
+_SHORT_ROW = 3
+# Of an index among a layer's arguments, for all the layer's calls of torch to be looked at.
+LEAST_WATCHED_ELEMENTS = 1 << 14
+
+TOO_SMALL = "too small to gain"
 
 
 def repays_sorting(num_edges: int, num_nodes: int, width: int) -> bool:

@@ -1,0 +1,211 @@
+"""Fusion in eager code: a gather returns a tensor without data, which records what is done to it.
+
+Any use that has no rule gives it its data, and turns the very object into an ordinary tensor. So
+does the end of the layer's call, and so no deferred tensor outlives that.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from .._runtime import torch_private as private
+from .._runtime.modes import is_eager
+from . import report
+from .calls import Caller, Variable, mapped
+from .pending import Pending, autograd_context
+from .rules import ON_TENSORS
+
+
+class _WithGradientOf(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, source: Tensor, result: list[Tensor]) -> Tensor:
+        ctx.set_materialize_grads(False)
+        return result[0]
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, None]:
+        return grad, None
+
+
+class Deferred(Tensor, Variable):
+    """It is part of the autograd graph, for TorchScript and custom functions, which ask no rule."""
+
+    history: Any  # its grad_fn, as far as `pending` knows
+
+    @staticmethod
+    def of(pending: Pending) -> Deferred:
+        message = pending.message
+        tensor = private.without_data(Deferred, message.shape, message.dtype, message.device)
+        if pending.placeholder is not None:
+            tensor = _WithGradientOf.apply(pending.placeholder, [tensor])
+        tensor.pending, tensor.history = pending, tensor.grad_fn
+        if _STATE.scope is not None:
+            _STATE.scope.tensors.append(weakref.ref(tensor))
+            private.before_each_compilation(_resolve_for_dynamo)
+        return tensor
+
+    def is_pending(self) -> bool:
+        return self.grad_fn is self.history and super().is_pending()
+
+    def resolve(self, as_view: bool) -> Tensor:
+        pending = self.pending
+        tensor = pending.materialize(as_view)
+        if self.grad_fn is not self.history:  # TorchScript or a custom function has edited it
+            with torch.enable_grad():
+                pending.tensor = tensor = _WithGradientOf.apply(self, [tensor.detach()])
+            self.history = self.grad_fn
+        # A custom function compares what it returns with what it was given.
+        if pending.context != autograd_context() or pending.is_swapped:
+            return tensor
+        private.swap_tensors(self, tensor)
+        vars(tensor).update(pending=vars(self).pop("pending"), history=vars(self).pop("history"))
+        pending.tensor, pending.is_swapped = self, True
+        pending.forget(self)
+        return self
+
+    def become(self, other: Any) -> None:
+        private.swap_tensors(self, other)
+        self.pending, other.pending = other.pending, self.pending
+        self.history, other.history = other.history, self.history
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        return call(func, args, kwargs or {})
+
+    @classmethod
+    def __torch_dispatch__(  # type: ignore[override]
+        cls, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        with private.without_torch_function():
+            args, kwargs = mapped(_data_of, Deferred, (tuple(args), kwargs or {}))
+        return func(*args, **kwargs)
+
+
+def _data_of(tensor: Deferred) -> Tensor:
+    """The dispatcher has switched autograd off for this thread, and a view needs it."""
+    with private.above_autograd():
+        _CALLER.note("TorchScript or C++", tensor.pending)
+        return tensor.pending.materialize().detach()
+
+
+def _running_line() -> str:
+    frame: Any = sys._getframe()
+    while frame and frame.f_globals.get("__name__", "").startswith(("torch.", "fastsparse.")):
+        frame = frame.f_back
+    return "" if frame is None else f" at {frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+_CALLER = Caller(Deferred.of, _running_line)
+
+
+def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """The function's result, which is deferred if it is a message."""
+    is_done, result = try_rule(function, args, kwargs)
+    return result if is_done else function(*result[0], **result[1])
+
+
+@torch.compiler.disable
+def try_rule(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[bool, Any]:
+    with private.without_torch_function():
+        return _CALLER.call(function, args, kwargs, may_gather())
+
+
+class Scope:
+    """The call of the outermost layer in one autograd context."""
+
+    def __init__(self) -> None:
+        self.context = autograd_context()
+        self.tensors: list[weakref.ref[Tensor]] = []
+        self.is_watched = False
+
+    def resolve_all(self, obstacle: str) -> None:
+        for reference in self.tensors:
+            if type(tensor := reference()) is Deferred:
+                with private.without_torch_function():
+                    _CALLER.resolved(tensor, obstacle)
+
+
+class _State(threading.local):
+    scope: Scope | None = None
+
+
+_STATE = _State()
+
+
+def _resolve_for_dynamo(*_: object) -> None:
+    """It cannot compile a function for a deferred tensor, and would be asked to at each call."""
+    scope = _STATE.scope
+    if scope is not None and any(type(each()) is Deferred for each in scope.tensors):
+        scope.resolve_all("a compiled function")
+        report.note_unfusable("it calls a compiled function")
+
+
+def may_gather() -> bool:
+    """Not in a checkpoint within a layer, whose second run would come outside it."""
+    scope = _STATE.scope
+    return scope is not None and scope.context == autograd_context() and is_eager()
+
+
+class _Watch(TorchFunctionMode):
+    """Sees the gathers and scatters of ordinary tensors. It costs each call a few microseconds."""
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if not torch.compiler.is_compiling() and func in ON_TENSORS:
+            if may_gather() and _STATE.scope.is_watched:  # type: ignore[union-attr]
+                return call(func, args, kwargs or {})
+        return func(*args, **(kwargs or {}))
+
+
+def run_unfused(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    outer, _STATE.scope = _STATE.scope, None
+    try:
+        with private.without_torch_function():
+            args, kwargs = _CALLER.resolved((args, kwargs), "a layer that is not fused")
+        return function(*args, **kwargs)
+    finally:
+        _STATE.scope = outer
+
+
+def run_in_scope(function: Any, args: Any, kwargs: dict[str, Any], watches: bool) -> Any:
+    """Calls a layer. With `watches`, its own indexing is seen too, and not only PyG's."""
+    outer = _STATE.scope
+    scope = _STATE.scope = outer if outer and outer.context == autograd_context() else Scope()
+    try:
+        if scope.is_watched or not watches:
+            result = function(*args, **kwargs)
+        else:
+            with _watching(scope):
+                result = function(*args, **kwargs)
+        if scope is not outer:
+            scope.resolve_all("it outlives the call")
+        return result
+    finally:
+        _STATE.scope = outer
+
+
+@contextlib.contextmanager
+def _watching(scope: Scope) -> Iterator[None]:
+    scope.is_watched = True
+    try:
+        with _Watch():
+            yield
+    finally:
+        scope.is_watched = False
+
+
+def unwatched() -> contextlib.AbstractContextManager[Any]:
+    """For our own code, whose quick paths are closed under any mode."""
+    return private.without_innermost_mode(_Watch)

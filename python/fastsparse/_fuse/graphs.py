@@ -1,0 +1,153 @@
+"""Fusion under torch.compile: the nodes that follow a gather are made to call their rules.
+
+The backend "fastsparse" runs that graph eagerly, and so keeps derivatives of every order. Before
+Inductor, the rules run once, on fake tensors, and leave an operator for each program.
+"""
+
+from __future__ import annotations
+
+import inspect
+import operator
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+
+from .._runtime.torch_private import can_fuse, custom_pass_type, inductor_config
+from . import report
+from .calls import Caller, Variable
+from .pending import Pending
+from .rules import ON_TENSORS, RULES
+
+_METHODS_OF_OPERATORS = {
+    **{
+        name: name
+        for name in ("add", "sub", "mul", "pow", "neg", "lt", "le", "gt", "ge", "eq", "ne")
+    },
+    **{f"i{name}": f"{name}_" for name in ("add", "sub", "mul", "pow")},
+    "truediv": "div",
+    "itruediv": "div_",
+    "getitem": "__getitem__",
+    "setitem": "__setitem__",
+    "and_": "__and__",
+    "or_": "__or__",
+    "invert": "__invert__",
+}
+_OPERATORS = {getattr(operator, a): getattr(Tensor, b) for a, b in _METHODS_OF_OPERATORS.items()}
+
+
+class _Held(Variable):
+    def __init__(self, pending: Pending) -> None:
+        self.pending = pending
+
+
+def _function_of(node: fx.Node) -> Any:
+    """What `__torch_function__` would be given."""
+    target: Any = node.target
+    if node.op == "call_method":
+        return getattr(Tensor, target, None)
+    if target is getattr:
+        return getattr(getattr(Tensor, str(node.args[1]), None), "__get__", None)
+    return _OPERATORS.get(target, target)
+
+
+def _lines_of(node: fx.Node) -> list[str]:
+    """Those of the program's own calls that led to it, the outermost first."""
+    frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
+    libraries = tuple(
+        f"{each}/" for each in (Path(torch.__file__).parent, Path(__file__).parents[1])
+    )
+    return [f" at {file}:{line}" for file, line in frames if not file.startswith(libraries)]
+
+
+def _step(node: fx.Node) -> Callable[..., Any]:
+    """What a node calls in place of its target."""
+    function, is_method = _function_of(node), node.op == "call_method"
+    line = "".join(_lines_of(node)[-1:])
+    target: Any = node.target
+    caller = Caller(_Held, lambda: line)
+    if inspect.isfunction(function) and "inplace" in inspect.signature(function).parameters:
+        named = inspect.signature(function).bind(*node.args, **node.kwargs).arguments
+        node.args, node.kwargs = (named.pop("input"),), named
+
+    def step(*args: Any, **kwargs: Any) -> Any:
+        if target is operator.getitem and isinstance(args[0], (tuple, list)):
+            return args[0][args[1]]
+        is_done, result = caller.call(function, args[:1] if target is getattr else args, kwargs)
+        if is_done:
+            return result
+        given, options = result
+        if is_method:
+            return getattr(given[0], target)(*given[1:], **options)
+        return getattr(given[0], args[1]) if target is getattr else target(*given, **options)
+
+    return step
+
+
+def _resolved(value: Any) -> Any:
+    return Caller(_Held, str).resolved(value, "it leaves the compiled graph")
+
+
+def _is_tensor(node: Any) -> bool:
+    value = node.meta.get("example_value") if isinstance(node, fx.Node) else None
+    return isinstance(value[0] if isinstance(value, (tuple, list)) and value else value, Tensor)
+
+
+def _starts_a_message(node: fx.Node) -> bool:
+    is_indexed = sum(map(_is_tensor, node.all_input_nodes)) > 1
+    return is_indexed and _function_of(node) in ON_TENSORS
+
+
+def rewrite(graph: fx.Graph) -> bool:
+    """Returns whether it found a gather or a scatter."""
+    held: set[fx.Node] = set()
+    for node in list(graph.nodes):
+        follows = not held.isdisjoint(node.all_input_nodes)
+        if node.op in ("call_function", "call_method") and (follows or _starts_a_message(node)):
+            if _function_of(node) in RULES and _is_tensor(node):
+                held.add(node)
+            node.op, node.target = "call_function", _step(node)
+        elif follows:
+            with graph.inserting_before(node):
+                for each in held.intersection(node.all_input_nodes):
+                    resolved = graph.call_function(_resolved, (each,))
+                    resolved.meta = {"example_value": each.meta["example_value"]}
+                    node.replace_input_with(each, resolved)
+    return bool(held)
+
+
+def backend(module: fx.GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
+    """`torch.compile(model, backend="fastsparse")`."""
+    starts = filter(_starts_a_message, module.graph.nodes)
+    name = "compiled code" + next((line for node in starts for line in _lines_of(node)), "")
+    parts = [each for each in module.modules() if isinstance(each, fx.GraphModule) and can_fuse()]
+    rewritten = [each for each in parts if rewrite(each.graph)]
+    for each in rewritten:
+        each.recompile()
+
+    def run(*args: Any) -> Any:
+        with report.LayerCall(name):
+            return module.forward(*args)
+
+    return run if rewritten else module.forward
+
+
+class _InductorPass(custom_pass_type()):  # type: ignore[misc]
+    def __call__(self, graph: fx.Graph) -> None:
+        rewrite(graph)
+
+    def uuid(self) -> list[bytes]:
+        """Inductor's cache on disk must not outlast the rules."""
+        return [file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py"))]
+
+
+def install(enabled: bool = True) -> None:
+    """Makes Inductor keep our kernels, unless the program has given it a pass of its own."""
+    config = inductor_config()
+    if config.pre_grad_custom_pass is None or isinstance(
+        config.pre_grad_custom_pass, _InductorPass
+    ):
+        config.pre_grad_custom_pass = _InductorPass() if enabled and can_fuse() else None

@@ -1,0 +1,101 @@
+"""Which tensors and indices a program can take, and copies of them that no edit reaches."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import guard_or_false
+from torch.nn import Parameter
+
+from .._plan.index_plan import IndexPlan, plan_of
+from .._runtime.loader import cuda_problem
+from .._runtime.modes import is_capturing, is_eager, is_traced
+from .._runtime.torch_private import copy_on_write, example_of, in_forward_ad, in_func_transform
+from .programs.indices import Index
+from .sizes import TOO_SMALL, repays_sorting
+
+INDEX_TYPES = torch.int32, torch.int64
+# Below this, a copy costs less than the bookkeeping of one that waits for a write.
+_LEAST_SHARED_ELEMENTS = 1 << 14
+
+
+class UnsupportedError(Exception):
+    """The call has to run as it was written. Holds the reason, if one is worth reporting."""
+
+
+def require(condition: bool, reason: str) -> None:
+    if not condition:
+        raise UnsupportedError(reason)
+
+
+def is_same_size(a: Any, b: Any) -> bool:
+    """False where a compiler cannot know."""
+    is_same = a == b
+    return is_same if type(is_same) is bool else guard_or_false(is_same)
+
+
+def allows_programs() -> bool:
+    """They have no rules for forward mode or torch.func, and a dispatch mode would see caches."""
+    if in_forward_ad() or in_func_transform():
+        return False
+    return is_eager() or torch.compiler.is_compiling()
+
+
+def require_dense(tensor: Any) -> None:
+    is_plain = type(tensor) in (Tensor, Parameter) or (isinstance(tensor, Tensor) and is_traced())
+    require(is_plain, "an operand is a subclass of Tensor")
+    require(tensor.layout == torch.strided and not tensor.is_nested, "an operand is not dense")
+    require(not (tensor.is_complex() or tensor.is_quantized), "an operand is not real")
+
+
+def require_large(num_edges: Any, num_nodes: Any, width: Any) -> None:
+    """A compiler decides by its example, so that no size causes a recompilation."""
+    sizes = [example_of(size) for size in (num_edges, num_nodes, width)]
+    require(None in sizes or (sizes[0] > 1 and repays_sorting(*sizes)), TOO_SMALL)
+
+
+def snapshot(tensor: Tensor, unexpand: bool = False) -> Tensor:
+    """The tensor as it is now, which the program reads later, and again in the backward pass.
+
+    With `unexpand`, an axis that only repeats one element gets the size 1.
+    """
+    require_dense(tensor)
+    if unexpand and not tensor.requires_grad and not tensor.is_contiguous():
+        tensor = tensor[tuple(slice(1 if is_same_size(s, 0) else None) for s in tensor.stride())]
+    if is_traced() or not tensor.is_cpu or tensor.numel() < _LEAST_SHARED_ELEMENTS:
+        return tensor.clone()
+    # A NumPy array writes past copy-on-write, and fixes the size of the storage that it stands on.
+    return copy_on_write(tensor) if tensor.untyped_storage().resizable() else tensor.clone()
+
+
+def index_of(tensor: Any, size: int, like: Any, is_subscript: bool = False) -> Index:
+    """Declines a bad index, so that the error is that of the call as it was written."""
+    require(allows_programs(), "it is traced or transformed")
+    require_dense(tensor)
+    require(
+        tensor.dim() == 1 and tensor.dtype in INDEX_TYPES, "the index is no int32 or int64 vector"
+    )
+    require(tensor.device == like.device, "the operands' devices differ")
+    require(tensor.is_cpu or (tensor.is_cuda and not cuda_problem()), "the device has no kernels")
+    if is_traced():
+        return Index(IndexPlan(tensor.clone()), size, is_subscript)
+    require(not is_capturing(tensor), "a CUDA graph is being captured")
+    plan = plan_of(tensor)
+    require(plan.extents()[0] <= size, "an index is negative or out of range")
+    return Index(plan, size)
+
+
+def axis_of(dim: Any, rank: int) -> int:
+    require(type(dim) is int and -rank <= dim < rank, "dim is no axis")
+    return dim % rank
+
+
+def unexpanded_index(index: Any, axis: int, shape: Any) -> Tensor:
+    """The vector that `index` repeats along the other axes of `shape`, as for `scatter_add`."""
+    require_dense(index)
+    reason = "the index is not a vector that has been expanded"
+    require(index.dim() == len(shape), reason)
+    for at, (size, stride) in enumerate(zip(index.shape, index.stride(), strict=True)):
+        is_repeated = is_same_size(size, 1) or is_same_size(stride, 0)
+        require(at == axis or (is_repeated and is_same_size(size, shape[at])), reason)
+    return index[tuple(slice(None) if at == axis else 0 for at in range(index.dim()))]

@@ -1,0 +1,100 @@
+"""Reduces a message by an index. Whatever the reduction, its gradient is that of a sum."""
+
+import torch
+from torch import Tensor
+
+from .._runtime.modes import is_traced
+from .message import Broadcast, Message
+from .operands import require
+from .programs.autograd import Operand
+from .programs.expressions import Node, constant, equal, load, where
+from .programs.indices import Index
+
+_EXACT_IN_FLOAT32 = 1 << 24
+
+
+def _wide(message: Message) -> torch.dtype:
+    return torch.float64 if message.float64 else torch.float32
+
+
+def _read(tensor: Tensor, message: Message, by: Index) -> Node:
+    """A result of this module's own, which needs no copy."""
+    return load(Operand(tensor, message.axis, by), message.node.width)
+
+
+def _constant(message: Message, node: Node) -> Message:
+    result = message.with_node(node)
+    result.requires_grad = False
+    return result
+
+
+def counts(message: Message, by: Index) -> Tensor:
+    """The number of edges in each group, in a shape that broadcasts against a result."""
+    if is_traced():
+        ones = Message(constant(1, 1), (), 0, _wide(message), [_constant(message, message.node)])
+        found = ones.evaluate(by)
+    else:
+        found = by.sort().rowptr.diff()
+    return found.view(-1, *[1] * (len(message.features) - message.axis))
+
+
+def total(message: Message, by: Index) -> Tensor:
+    return message.evaluate(by)
+
+
+def mean(message: Message, by: Index) -> Tensor:
+    sums = message.evaluate(by, dtype=_wide(message))
+    return sums.div_(counts(message, by).clamp(min=1).to(sums.dtype)).to(message.dtype)
+
+
+def onto(base: Tensor, message: Message, by: Index, reduce: str, include_self: bool) -> Tensor:
+    """What `scatter_reduce` gives. Only for a sum may the base need a gradient."""
+    count = counts(message, by)
+    if reduce in ("amin", "amax"):
+        result = _shared_extremum(base.detach(), message, by, reduce[1:], include_self)
+    else:
+        result = message.evaluate(by, dtype=_wide(message))
+        result = result + base if include_self else result
+        result = result / (count + include_self).clamp(min=1) if reduce == "mean" else result
+    return result.to(base.dtype).where(count > 0, base)
+
+
+def _shared_extremum(
+    base: Tensor, message: Message, by: Index, reduce: str, include_self: bool
+) -> Tensor:
+    """torch's rule: NaN spreads, and ties share the gradient. The base is always among the ties."""
+    best = message.evaluate(by, reduce, _wide(message))
+    if include_self:
+        best = torch.maximum(best, base) if reduce == "max" else torch.minimum(best, base)
+    if not message.requires_grad:
+        return best
+    is_tie = equal(message.node, _read(best, message, by))
+    shares = (
+        _constant(message, is_tie).evaluate(by, dtype=best.dtype).add_(base == best).reciprocal_()
+    )
+    weighted = message.node * (is_tie * _read(shares, message, by))
+    return message.with_node(weighted).evaluate(by, dtype=best.dtype, known=best)
+
+
+def first_extremum(reduce: str, message: Message, by: Index) -> tuple[Tensor, Tensor]:
+    """torch_scatter's rule: NaN is skipped beside numbers, and the first tie takes the gradient.
+
+    An empty group gives 0 and the number of edges.
+    """
+    num_edges, wide, value = message.num_edges, _wide(message), message.node
+    is_countable = not is_traced() and 2 * num_edges <= _EXACT_IN_FLOAT32
+    require(message.float64 or is_countable, "the edges cannot be numbered in float32")
+    numbers = where(equal(value, value), value, -torch.inf if reduce == "max" else torch.inf)
+    best = message.with_node(numbers).evaluate(by, reduce, wide)
+    edges = torch.arange(num_edges, dtype=wide, device=message.device)
+    trailing = [1] * (len(message.features) - message.axis)
+    operands = message, edges.view(-1, *trailing), edges.new_full([1] * message.rank, num_edges)
+    edge, offset = Broadcast(*operands).nodes()[1:]
+    # Edges that miss come after those that tie, and so are first only in a group of NaN.
+    ranks = where(equal(value, _read(best, message, by)), edge, edge + offset)
+    first = message.with_node(ranks).evaluate(by, "min", wide)
+    is_empty, is_nan = first == torch.inf, first >= num_edges
+    first = first.where(~is_nan, first - num_edges).masked_fill_(is_empty, num_edges)
+    chosen = where(equal(edge, _read(first, message, by)), value, 0)
+    best = best.masked_fill_(is_nan, torch.nan).masked_fill_(is_empty, 0).to(message.dtype)
+    return message.with_node(chosen).evaluate(by, known=best), first.long()

@@ -1,0 +1,19 @@
+"""What each of torch's functions makes of a message.
+
+A rule has the function's signature, and gets a Message in place of each deferred tensor. It returns
+messages or tensors, or raises UnsupportedError before it has changed anything.
+"""
+
+from . import elementwise, features, gathers, scatters, views
+from .table import IN_PLACE, ON_TENSORS, RULES
+
+__all__ = [
+    "IN_PLACE",
+    "ON_TENSORS",
+    "RULES",
+    "elementwise",
+    "features",
+    "gathers",
+    "scatters",
+    "views",
+]

@@ -1,0 +1,81 @@
+"""The spellings of a gather, each of which starts a message."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..message import Message
+from ..operands import (
+    axis_of,
+    index_of,
+    require,
+    require_dense,
+    require_large,
+    unexpanded_index,
+)
+from .table import rule
+from .views import view_of
+
+
+def gather(x: Any, dim: Any, index: Any, is_subscript: bool = False) -> Message:
+    require(not isinstance(x, Message), "it selects edges")
+    require_dense(x)
+    is_gather = isinstance(index, Tensor) and index.dim() == 1 and index.dtype != torch.bool
+    require(is_gather and x.dim() > 1, "")
+    require(x.is_floating_point(), "the features are not floating numbers")
+    axis = axis_of(dim, x.dim())
+    width = (x.shape[:axis] + x.shape[axis + 1 :]).numel()
+    require_large(index.size(0), x.size(axis), width)
+    return Message.read(x, axis, index_of(index, x.size(axis), x, is_subscript), index.size(0))
+
+
+@rule(torch.index_select, Tensor.index_select, on_tensors=True)
+def _index_select(x: Any, dim: Any, index: Any) -> Message:
+    return gather(x, dim, index)
+
+
+@rule(torch.gather, Tensor.gather, on_tensors=True)
+def _gather(x: Any, dim: Any, index: Any) -> Message:
+    require(not isinstance(x, Message) and index.dtype == torch.int64, "")
+    return gather(x, dim, unexpanded_index(index, axis_of(dim, x.dim()), x.shape))
+
+
+@rule(functional.embedding, on_tensors=True)
+def _embedding(
+    index: Any,
+    weight: Any,
+    padding_idx: Any = None,
+    max_norm: Any = None,
+    norm_type: Any = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Message:
+    is_plain = padding_idx is None and max_norm is None and not (scale_grad_by_freq or sparse)
+    require(is_plain and len(weight.shape) == 2, "the embedding has options")
+    return gather(weight, 0, index)
+
+
+@rule(torch.ops.fastsparse.gather, torch.ops.fastsparse.gather.default, on_tensors=True)
+def _gather_groups(
+    src: Any, dim: Any, size: Any, index: Any, ptr: Any = None, order: Any = None
+) -> Message:
+    require(ptr is None, "it has pointers")
+    return gather(src, dim, index)
+
+
+@rule(Tensor.__getitem__, on_tensors=True)
+def _subscript(x: Any, key: Any) -> Any:
+    if isinstance(x, Message):
+        return view_of(Tensor.__getitem__, x, key)
+    keys = key if type(key) is tuple else (key,)
+    others = [at for at, each in enumerate(keys) if not _keeps_axes(each)]
+    require(len(others) == 1 and isinstance(keys[others[0]], Tensor), "")
+    before, index, after = keys[: others[0]], keys[others[0]], keys[others[0] + 1 :]
+    dim = -1 - len(after) if any(each is ... for each in before) else len(before)
+    return gather(x if len(keys) == 1 else x[(*before, slice(None), *after)], dim, index, True)
+
+
+def _keeps_axes(key: Any) -> bool:
+    return key is None or key is ... or isinstance(key, slice)

@@ -1,0 +1,103 @@
+"""The backend "fastsparse", and Inductor around our kernels."""
+
+import pytest
+import torch
+from fuse_support import NODES, added, derivatives, ends, no_thresholds, outcomes, randn
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+
+import fastsparse
+import torch_scatter
+from fastsparse._fuse import graphs
+
+pytestmark = pytest.mark.slow
+WIDTH = 16
+
+
+@pytest.fixture(autouse=True)
+def _fresh():
+    torch.compiler.reset()
+    fastsparse.pyg_report(reset=True)
+    with no_thresholds():
+        yield
+
+
+def gated(x, src, dst):
+    first, second = (x[src] + x[dst]).chunk(2, -1)
+    message = functional.relu(first - 1, True)[:, None] * second.view(second.shape[0], 8, 1)
+    message *= 2
+    return torch.zeros(len(x), 8, 8, dtype=x.dtype).index_add_(0, dst, message.sigmoid())
+
+
+def through_torch_scatter(x, src, dst):
+    message = x.index_select(0, src).tanh()
+    return [torch_scatter.scatter(message, dst, 0, None, len(x), how) for how in ("mean", "max")]
+
+
+def with_edits_and_a_stored_message(x, src, dst):
+    own, index = x * 1, src - len(x)
+    gathered = own[index]
+    own.mul_(3)
+    stored = (gathered * own[dst]).cumsum(1)
+    slots = dst[:, None].expand_as(stored)
+    largest = torch.zeros_like(x).scatter_reduce(
+        0, slots, stored * x[src], "amax", include_self=False
+    )
+    return largest, gathered
+
+
+def in_a_checkpoint(x, src, dst):
+    return checkpoint(gated, x, src, dst, use_reentrant=False)
+
+
+def with_a_graph_break(x, src, dst):
+    vector = x[src] - x[dst]
+    energy = added(vector.square(), dst).sin().sum()
+    torch._dynamo.graph_break()
+    return torch.autograd.grad(energy, vector, create_graph=True)[0]
+
+
+FUNCTIONS = [gated, through_torch_scatter, with_edits_and_a_stored_message, in_a_checkpoint]
+
+
+@pytest.mark.parametrize("function", [*FUNCTIONS, with_a_graph_break])
+def test_the_backend_keeps_second_derivatives(function):
+    compiled = torch.compile(function, backend="fastsparse", dynamic=True)
+    for num_edges in 50, 77, 0:
+        args = randn(NODES, WIDTH), *ends("cpu", num_edges)
+        with torch.compiler.set_stance("fail_on_recompile" if num_edges == 77 else "default"):
+            torch.testing.assert_close(derivatives(compiled, args), derivatives(function, args))
+    assert outcomes() & {"fused", "partly fused"} or function is in_a_checkpoint
+
+
+def test_the_report_names_the_line():
+    class Summing(torch.nn.Module):
+        def forward(self, x, src, dst):
+            return added(x[src].cumsum(1), dst)
+
+    torch.compile(torch.nn.Identity(), backend="fastsparse")(torch.ones(1))
+    torch.compile(Summing(), backend="fastsparse")(randn(NODES, WIDTH), *ends())
+    line = f"{__file__}:{Summing.forward.__code__.co_firstlineno + 1}"
+    assert fastsparse.pyg_report()[f"compiled code at {line}"] == {
+        "partly fused": 1,
+        f"cumsum at {line}": 1,
+    }
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_inductor_keeps_our_kernels(function):
+    graphs.install()
+    try:
+        compiled = torch.compile(function, dynamic=True, fullgraph=True)
+        for num_edges in 50, 77:
+            args = randn(NODES, WIDTH), *ends("cpu", num_edges)
+            stance = "fail_on_recompile" if num_edges == 77 else "default"
+            with torch.compiler.set_stance(stance), torch.profiler.profile() as profile:
+                actual = derivatives(compiled, args, 1)
+            torch.testing.assert_close(actual, derivatives(function, args, 1))
+        assert "fastsparse::_message_program" in {event.name for event in profile.events()}
+        args[1][3] = 2 * NODES
+        with pytest.raises(IndexError):
+            compiled(*args)
+    finally:
+        graphs.install(False)
