@@ -14,7 +14,7 @@ import time
 
 import torch
 from torch import Tensor
-from torch.nn import Linear
+from torch.nn import BatchNorm1d, Linear, ModuleList
 from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import one_hot, to_undirected
 
@@ -28,7 +28,7 @@ class GatedConv(MessagePassing):
 
     def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
         key, query, value = self.project(x).chunk(3, dim=-1)
-        return x + self.propagate(edge_index, key=key, query=query, value=value)
+        return self.propagate(edge_index, key=key, query=query, value=value)
 
     def message(self, key_i: Tensor, query_j: Tensor, value_j: Tensor) -> Tensor:
         return torch.sigmoid(key_i + query_j) * value_j
@@ -37,12 +37,13 @@ class GatedConv(MessagePassing):
 class Model(torch.nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.layers = torch.nn.ModuleList(GatedConv(WIDTH) for _ in range(3))
+        self.layers = ModuleList(GatedConv(WIDTH) for _ in range(3))
+        self.norms = ModuleList(BatchNorm1d(WIDTH, track_running_stats=False) for _ in range(3))
         self.head = Linear(WIDTH, CLASSES)
 
     def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
-        for layer in self.layers:
-            x = layer(x, edge_index).relu()
+        for layer, norm in zip(self.layers, self.norms, strict=True):
+            x = norm(layer(x, edge_index)).relu()
         return self.head(x)
 
 

@@ -21,9 +21,9 @@ def test_the_layer_written_by_hand_learns():
     pytest.importorskip("torch_geometric")
     source = (REPOSITORY / "examples/own_layer.py").read_text()
     assert "fastsparse" not in source
-    arguments = "import sys; sys.argv[1:] = ['--nodes', '800', '--epochs', '10']\n"
+    arguments = "import sys; sys.argv[1:] = ['--nodes', '800', '--epochs', '20']\n"
     printed = run_python(arguments + source)
     pattern = r"\d+ ms an epoch, peak memory ([\d.]+) GB, test accuracy ([\d.]+)"
     gigabytes, accuracy = map(float, re.fullmatch(pattern, printed).groups())
     assert 0.1 < gigabytes < 10
-    assert accuracy > 2 / 16  # twice what a guess gets
+    assert accuracy > 0.8
