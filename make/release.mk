@@ -2,7 +2,8 @@
 
 TORCH_oldest := torch==2.10.0
 TORCH_newest := torch
-PORTABILITY_TESTS ?= tests/install/test_import.py tests/python/plan tests/python/interop/test_saved_programs.py \
+PORTABILITY_TESTS ?= tests/install/test_import.py tests/python/plan tests/python/fuse \
+	tests/python/interop/test_saved_programs.py \
 	$(addprefix tests/python/, \
 	$(patsubst %,sparse/test_%.py,diagonal matrix_operators sparse_tensor spmm) \
 	$(patsubst %,operators/test_%.py,eager operators torch_private) \
