@@ -70,7 +70,7 @@ def pretend_gpu():
         patch.setattr(torch.cuda, "is_current_stream_capturing", lambda: gpu.is_capturing)
         if "torch_geometric" in sys.modules:  # which the newest torch cannot import
             patch.setattr("fastsparse._pyg.guards.cuda_problem", lambda: None)
-            patch.setattr("fastsparse._fuse.operands.cuda_problem", lambda: None)
+            patch.setattr("fastsparse._fuse.checks.cuda_problem", lambda: None)
         yield gpu
 
 

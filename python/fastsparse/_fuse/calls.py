@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,8 +10,8 @@ from typing import Any
 from torch import Tensor
 
 from . import report
+from .checks import UnsupportedError, allows_programs, require
 from .message import Message
-from .operands import UnsupportedError, allows_programs, require
 from .pending import Pending, autograd_context
 from .programs.expressions import WIDE
 from .rules import IN_PLACE, ON_TENSORS, RULES
@@ -28,9 +29,9 @@ class Variable:
         """Whether a rule may take its message."""
         return self.pending.context == autograd_context() and allows_programs()
 
-    def resolve(self, as_view: bool) -> Tensor:
+    def resolve(self) -> Tensor:
         """The tensor that it stands for."""
-        return self.pending.materialize(as_view)
+        return self.pending.materialize()
 
     def become(self, other: Variable) -> None:
         self.pending = other.pending
@@ -40,8 +41,10 @@ def mapped(function: Callable[[Any], Any], kind: type, value: Any) -> Any:
     """The arguments, with the function applied to each one of that kind."""
     if isinstance(value, kind):
         return function(value)
-    if type(value) in (tuple, list):
-        return type(value)([mapped(function, kind, each) for each in value])
+    if isinstance(value, (tuple, list)):
+        parts = [mapped(function, kind, each) for each in value]
+        is_same = all(map(operator.is_, parts, value))
+        return value if is_same else parts if isinstance(value, list) else tuple(parts)
     if type(value) is dict:
         return {name: mapped(function, kind, each) for name, each in value.items()}
     return value
@@ -59,7 +62,7 @@ class Caller:
 
         def taken(variable: Variable) -> Message | Tensor:
             if variable.pending.root.tensor is not None:
-                return variable.resolve(False)
+                return variable.resolve()
             require(
                 variable.is_pending(), "it is used in a custom function, a checkpoint or no_grad"
             )
@@ -70,7 +73,7 @@ class Caller:
         require(function in RULES, "")
         given, options = mapped(taken, Variable, (tuple(args), kwargs))
         require(bool(variables) or function in ON_TENSORS, "")
-        is_edit = _edits(function, kwargs) and function not in ON_TENSORS
+        is_edit = function in IN_PLACE or kwargs.get("inplace")
         if is_edit:
             is_alone = isinstance(given[0], Message) and len(args[0].pending.variables()) == 1
             require(is_alone, "it edits a tensor in place")
@@ -96,15 +99,15 @@ class Caller:
         report.note_fused(pending.num_bytes)
         return variable
 
-    def resolved(self, value: Any, obstacle: str, is_edit: bool = False) -> Any:
+    def resolved(self, value: Any, obstacle: str) -> Any:
         """The arguments as tensors. The report gets the obstacle, if one of them is wide."""
 
         def tensor_of(variable: Variable) -> Tensor:
             self.note(obstacle, variable.pending)
             for other in variable.pending.variables():
                 if other is not variable:
-                    other.resolve(is_edit)
-            return variable.resolve(is_edit)
+                    other.resolve()
+            return variable.resolve()
 
         return mapped(tensor_of, Variable, value)
 
@@ -129,16 +132,10 @@ class Caller:
         name = getattr(function, "__name__", "a call")
         name = function.__self__.__name__ if name in ("__get__", "__set__") else name
         obstacle = f"{name} ({reason})" if reason else name
-        arguments = self.resolved((tuple(args), kwargs), obstacle, _edits(function, kwargs))
+        arguments = self.resolved((tuple(args), kwargs), obstacle)
         if may_gather and function in ON_TENSORS:
             return self.call(function, *arguments)
         return False, arguments
-
-
-def _edits(function: Any, kwargs: dict[str, Any]) -> bool:
-    name = getattr(function, "__name__", "")
-    is_named_so = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
-    return function in IN_PLACE or bool(kwargs.get("inplace")) or is_named_so
 
 
 def _has_variables(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:

@@ -24,6 +24,9 @@ from .calls import Caller, Variable, mapped
 from .pending import Pending, autograd_context
 from .rules import ON_TENSORS
 
+# `tensor.data = value` does not ask the value's `__torch_function__`.
+_SET_DATA = Tensor.data.__set__  # type: ignore[attr-defined]
+
 
 class _WithGradientOf(torch.autograd.Function):
     @staticmethod
@@ -56,9 +59,9 @@ class Deferred(Tensor, Variable):
     def is_pending(self) -> bool:
         return self.grad_fn is self.history and super().is_pending()
 
-    def resolve(self, as_view: bool) -> Tensor:
+    def resolve(self) -> Tensor:
         pending = self.pending
-        tensor = pending.materialize(as_view)
+        tensor = pending.materialize()
         if self.grad_fn is not self.history:  # TorchScript or a custom function has edited it
             with torch.enable_grad():
                 pending.tensor = tensor = _WithGradientOf.apply(self, [tensor.detach()])
@@ -93,10 +96,8 @@ class Deferred(Tensor, Variable):
 
 
 def _data_of(tensor: Deferred) -> Tensor:
-    """The dispatcher has switched autograd off for this thread, and a view needs it."""
-    with private.above_autograd():
-        _CALLER.note("TorchScript or C++", tensor.pending)
-        return tensor.pending.materialize().detach()
+    _CALLER.note("TorchScript or C++", tensor.pending)
+    return tensor.pending.materialize().detach()
 
 
 def _running_line() -> str:
@@ -163,8 +164,8 @@ class _Watch(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        if not torch.compiler.is_compiling() and func in ON_TENSORS:
-            if may_gather() and _STATE.scope.is_watched:  # type: ignore[union-attr]
+        if not torch.compiler.is_compiling() and (func in ON_TENSORS or func == _SET_DATA):
+            if func == _SET_DATA or (may_gather() and _STATE.scope.is_watched):  # type: ignore[union-attr]
                 return call(func, args, kwargs or {})
         return func(*args, **(kwargs or {}))
 

@@ -91,13 +91,15 @@ def _resolved(value: Any) -> Any:
     return Caller(_Held, str).resolved(value, "it leaves the compiled graph")
 
 
-def _is_tensor(node: Any) -> bool:
-    value = node.meta.get("example_value") if isinstance(node, fx.Node) else None
-    return isinstance(value[0] if isinstance(value, (tuple, list)) and value else value, Tensor)
+def _may_be_tensor(node: fx.Node) -> bool:
+    """Or several. The nodes that Inductor adds have no example."""
+    value = node.meta.get("example_value")
+    first = value[0] if isinstance(value, (tuple, list)) and value else value
+    return first is None or isinstance(first, Tensor)
 
 
 def _starts_a_message(node: fx.Node) -> bool:
-    is_indexed = sum(map(_is_tensor, node.all_input_nodes)) > 1
+    is_indexed = sum(map(_may_be_tensor, node.all_input_nodes)) > 1
     return is_indexed and _function_of(node) in ON_TENSORS
 
 
@@ -107,14 +109,14 @@ def rewrite(graph: fx.Graph) -> bool:
     for node in list(graph.nodes):
         follows = not held.isdisjoint(node.all_input_nodes)
         if node.op in ("call_function", "call_method") and (follows or _starts_a_message(node)):
-            if _function_of(node) in RULES and _is_tensor(node):
+            if _function_of(node) in RULES and _may_be_tensor(node):
                 held.add(node)
             node.op, node.target = "call_function", _step(node)
         elif follows:
             with graph.inserting_before(node):
                 for each in held.intersection(node.all_input_nodes):
                     resolved = graph.call_function(_resolved, (each,))
-                    resolved.meta = {"example_value": each.meta["example_value"]}
+                    resolved.meta = {"example_value": each.meta.get("example_value")}
                     node.replace_input_with(each, resolved)
     return bool(held)
 

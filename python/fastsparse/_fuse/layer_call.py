@@ -1,5 +1,7 @@
 """One call of a module that passes messages."""
 
+import contextlib
+import sys
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -7,18 +9,18 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
-from torch.nn import Module
+from torch.nn import Module, TransformerEncoder
 
 from .._runtime.torch_private import can_fuse, version_of
 from . import report, sizes
-from .deferred import run_in_scope, run_unfused
+from .checks import INDEX_TYPES
+from .deferred import run_in_scope, run_unfused, unwatched
 from .layers import passes_messages
-from .operands import INDEX_TYPES
 
 # By a layer's `forward`: a quicker way to run it, which returns None if it declines.
 SHORTCUTS: dict[Any, Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]] = {}
-# The classes in which a deferred tensor has reached code that cannot take one, and that code.
-_UNFUSED: WeakKeyDictionary[type, str] = WeakKeyDictionary()
+# For each class that has been fused, the code in it that cannot take a deferred tensor, if any.
+_OBSTACLES: WeakKeyDictionary[type, str | None] = WeakKeyDictionary()
 
 
 def new_call(layer_type: type) -> Callable[..., Any]:
@@ -43,6 +45,9 @@ def _record_compilation(layer_type: type) -> None:
 @torch.compiler.disable
 def _call_eagerly(layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     layer_type: Any = type(layer)
+    if isinstance(layer, TransformerEncoder):  # whose padding has other values under any mode
+        with unwatched():
+            return Module.__call__(layer, *args, **kwargs)
     is_read = any(isinstance(each, torch.fx.Proxy) for each in (*args, *kwargs.values()))
     if is_read or not passes_messages(layer_type):  # to_hetero only reads the model
         return Module.__call__(layer, *args, **kwargs)
@@ -50,15 +55,10 @@ def _call_eagerly(layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         shortcut = SHORTCUTS.get(layer_type.forward)
         if shortcut is not None and (out := shortcut(layer, args, kwargs)) is not None:
             return out
-        if layer_type not in _UNFUSED and can_fuse():
-            try:
-                return _call_fused(layer, args, kwargs)
-            except _NeedsAddressError:
-                call.lasting_obstacle = "an extension reads the address of a message"
-            finally:
-                if call.lasting_obstacle is not None:
-                    _UNFUSED[layer_type] = call.lasting_obstacle
-        report.note_declined(_UNFUSED.get(layer_type, "this release of torch is not supported"))
+        if _OBSTACLES.get(layer_type) is None and can_fuse():
+            with contextlib.suppress(_NeedsAddressError):
+                return _call_fused(call, layer, args, kwargs)
+        report.note_declined(_OBSTACLES.get(layer_type) or "this release of torch is not supported")
         return run_unfused(Module.__call__, (layer, *args), kwargs)
 
 
@@ -66,21 +66,43 @@ class _NeedsAddressError(Exception):
     """C++ has been given a deferred tensor past the dispatcher, and the call can start again."""
 
 
-def _call_fused(layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _call_fused(
+    call: report.LayerCall, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
     arguments = *args, *kwargs.values()
-    versions = _versions(arguments)
     own = [each for each in vars(layer).values() if type(each) in (Tensor, dict)]
     watches = _has_large_index(arguments) or _has_large_index(own, 1)
+    start = _Start(layer if watches and type(layer) not in _OBSTACLES else None, arguments)
     try:
         return run_in_scope(Module.__call__, (layer, *args), kwargs, watches)
     except RuntimeError as error:
-        if "Cannot access data pointer" in str(error) and versions == _versions(arguments):
-            raise _NeedsAddressError from error
-        raise
+        if "Cannot access data pointer" not in str(error) or not start.return_to():
+            raise
+        call.lasting_obstacle = "an extension reads the address of a message"
+        raise _NeedsAddressError from error
+    finally:
+        if call.has_fused or call.lasting_obstacle:
+            _OBSTACLES[type(layer)] = call.lasting_obstacle
 
 
-def _versions(arguments: tuple[Any, ...]) -> list[int]:
-    return [version_of(each) for each in arguments if type(each) is Tensor]
+class _Start:
+    """What a call may change before it has to start again. Only a first call pays for all of it."""
+
+    def __init__(self, layer: Module | None, arguments: tuple[Any, ...]) -> None:
+        self._versions = [(each, version_of(each)) for each in arguments if type(each) is Tensor]
+        self._random = None if layer is None else torch.get_rng_state()
+        norms = [] if layer is None else [m for m in layer.modules() if hasattr(m, "running_mean")]
+        buffers = (each for norm in norms for each in norm.buffers(False) if type(each) is Tensor)
+        self._statistics = [(each, each.clone()) for each in buffers]
+
+    def return_to(self) -> bool:
+        if any(version_of(tensor) != version for tensor, version in self._versions):
+            return False
+        if self._random is not None:
+            torch.set_rng_state(self._random)
+        for buffer, values in self._statistics:
+            buffer.copy_(values)
+        return True
 
 
 def _has_large_index(values: Any, depth: int = 2) -> bool:
@@ -99,6 +121,7 @@ def _parts_of(value: Any) -> Any:
         return value.values()
     if isinstance(value, (tuple, list)):
         return value[:8]
-    if hasattr(type(value), "stores"):
+    data_type: Any = getattr(sys.modules.get("torch_geometric.data.data"), "BaseData", ())
+    if issubclass(type(value), data_type):
         return [each for store in value.stores for each in store.values()]
     return None

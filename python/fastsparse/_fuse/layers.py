@@ -6,16 +6,17 @@ always saw. This module imports little, as `python -m fastsparse run` loads it i
 
 import builtins
 import dis
-import functools
 import re
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from torch.nn import Module
+from torch.nn import Module, TransformerEncoder
 
 _SCATTER = re.compile(r"^(index_(add|put|reduce)_?|propagate)$|scatter|segment_(coo|csr|sum|mean)")
 _OWN_PACKAGES = "torch.", "fastsparse.", "pytorch_lightning.", "lightning."
+_FOUND: WeakKeyDictionary[type, bool] = WeakKeyDictionary()
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
@@ -26,9 +27,11 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 
 def _scatters(function: Any, if_unknown: bool, seen: set[Any]) -> bool:
     """Whether it names a scatter, or a function that does. One that is not defined yet may."""
-    function = getattr(function, "__func__", function)
-    function = getattr(function, "__wrapped__", function)
-    if not isinstance(function, FunctionType) or function in seen:
+    if type(function) in (staticmethod, classmethod):
+        function = function.__func__
+    if type(function) is FunctionType:  # other objects may answer any name, or raise
+        function = vars(function).get("__wrapped__", function)
+    if type(function) is not FunctionType or function in seen:
         return False
     seen.add(function)
     if (function.__module__ or "").startswith(_OWN_PACKAGES):
@@ -51,9 +54,10 @@ def _names_a_scatter(layer_type: type, if_unknown: bool) -> bool:
     return any(_scatters(each, if_unknown, seen) for base in bases for each in vars(base).values())
 
 
-@functools.lru_cache(4096)
 def passes_messages(layer_type: type) -> bool:
-    return _names_a_scatter(layer_type, False)
+    if (found := _FOUND.get(layer_type)) is None:
+        found = _FOUND[layer_type] = _names_a_scatter(layer_type, False)
+    return found
 
 
 def _is_ours(function: Any) -> bool:
@@ -67,6 +71,8 @@ def _wrap(layer_type: Any) -> None:
         from .layer_call import new_call
 
         layer_type.__call__ = new_call(layer_type)
+        if not _is_ours(TransformerEncoder.__call__):
+            _wrap(TransformerEncoder)
     elif _is_ours(layer_type.__call__):  # which would hide that of a mixin
         layer_type.__call__ = own
 

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .._ops.message_program import DTYPES, WIDEST
-from .operands import UnsupportedError, is_same_size, require, snapshot
-from .programs.autograd import Call, Layout, Operand, bind, evaluate
+from .checks import UnsupportedError, is_same_size, require, require_dense, static
+from .programs.autograd import Call, bind, evaluate
 from .programs.expressions import BY_EDGE, WHOLE, WIDE, Node, constant, expand, load
 from .programs.indices import Index
+from .programs.operands import Layout, Operand
 
 Shape = tuple[int, ...]
 
@@ -23,8 +25,9 @@ Shape = tuple[int, ...]
 class Message:
     """`features` is the shape without the edges, which stand at `axis`."""
 
-    # Of a view: what it is a view of, and the call that makes it from that.
+    # Of a view: what it is a view of, the call that makes it from that, and a meta tensor of it.
     base: Message | None = None
+    strided: Tensor | None = None
     replay: Callable[[Tensor], Tensor]
 
     def __init__(
@@ -32,6 +35,7 @@ class Message:
     ) -> None:
         """`inputs` are the messages and tensors that it is computed from; a message comes first."""
         require(0 < node.width <= WIDEST, "the values are empty or too wide")
+        require(all(map(is_row_major, inputs)), "an operand is transposed")
         self.node, self.features, self.axis, self.dtype = node, features, axis, dtype
         first: Message = inputs[0]
         self.num_edges: int = first.num_edges
@@ -39,7 +43,6 @@ class Message:
         self.float64: bool = first.float64
         self.widest: int = max(node.width, *(getattr(each, "widest", 0) for each in inputs))
         self.depth: int = 1 + max(getattr(each, "depth", 0) for each in inputs)
-        self.is_row_major: bool = all(map(_is_row_major, inputs))
         self.requires_grad: bool = (
             dtype.is_floating_point
             and torch.is_grad_enabled()
@@ -47,13 +50,13 @@ class Message:
         )
 
     @staticmethod
-    def read(tensor: Tensor, axis: int, by: Index | int, num_edges: int) -> Message:
-        """The rows of a tensor along `axis`, as they are now."""
-        require(tensor.dtype in DTYPES, "the features are not floating numbers")
-        features = tuple(int(size) for at, size in enumerate(tensor.shape) if at != axis)
-        start = _Start(num_edges, tensor.device, tensor.dtype == torch.float64)
-        node = load(Operand(snapshot(tensor), axis, by), math.prod(features))
-        return Message(node, features, axis, tensor.dtype, [start, tensor])
+    def read(operand: Operand, num_edges: int) -> Message:
+        tensor, (_, axis, dtype) = operand.tensor, operand.layout
+        assert axis is not None
+        require(dtype in DTYPES, "the features are not floating numbers")
+        features = _features(tensor, axis)
+        start = _Start(num_edges, tensor.device, dtype == torch.float64, tensor.requires_grad)
+        return Message(load(operand, math.prod(features)), features, axis, dtype, [start])
 
     def shape_with(self, length: int) -> Shape:
         return *self.features[: self.axis], length, *self.features[self.axis :]
@@ -74,13 +77,22 @@ class Message:
         return self.node.width < WIDE and 4 * self.node.width <= self.widest
 
     def with_node(self, node: Node) -> Message:
-        return Message(node, self.features, self.axis, self.dtype, [self])
+        """Another message of the same shape and dtype, which is no view."""
+        require(node.width <= WIDEST, "the values are empty or too wide")
+        result = copy.copy(self)
+        result.node, result.depth, result.widest = (
+            node,
+            self.depth + 1,
+            max(self.widest, node.width),
+        )
+        result.base = result.strided = None
+        return result
 
     def like(self) -> Tensor:
         """A tensor of the same shape, dtype and device, which takes no memory."""
         return torch.empty((), dtype=self.dtype, device=self.device).expand(self.shape)
 
-    def bind(self, by: Index | int, reduce: str, dtype: torch.dtype) -> tuple[Call, list[Tensor]]:
+    def bind(self, by: Index | int, reduce: str, dtype: torch.dtype) -> tuple[Call, list[Operand]]:
         shape = self.shape_with(by.size if isinstance(by, Index) else self.num_edges)
         layout = Layout(shape, self.axis, dtype)
         return bind(self.node, by, reduce, layout, self.num_edges, self.float64)
@@ -94,21 +106,24 @@ class Message:
     ) -> Tensor:
         """The tensor itself, or its reduction by an index. Only a sum has a gradient."""
         dtype = dtype or self.dtype
-        call, tensors = self.bind(by, reduce, dtype if dtype in DTYPES else torch.float16)
+        call, operands = self.bind(by, reduce, dtype if dtype in DTYPES else torch.float16)
         with torch.set_grad_enabled(self.requires_grad and reduce == "sum"):
-            return evaluate(call, tensors, known)[0].to(dtype)
+            return evaluate(call, operands, known).to(dtype)
 
 
-class _Start:
-    def __init__(self, num_edges: int, device: torch.device, float64: bool) -> None:
-        self.num_edges, self.device, self.float64 = num_edges, device, float64
+class _Start(NamedTuple):
+    """Stands for the first input of a message that has none."""
+
+    num_edges: int
+    device: torch.device
+    float64: bool
+    requires_grad: bool
 
 
-def _is_row_major(operand: Any) -> bool:
-    """torch lays a result out as its operands are, and draws random numbers in that order."""
-    if not isinstance(operand, Tensor):
-        return getattr(operand, "is_row_major", True)
-    if operand.is_contiguous():
+def is_row_major(operand: Any) -> bool:
+    """torch lays a result out as its operands are, and a message is always row-major."""
+    operand = operand.strided if isinstance(operand, Message) else operand
+    if not isinstance(operand, Tensor) or operand.is_contiguous():
         return True
     strides = [
         s for s, size in zip(operand.stride(), operand.shape, strict=True) if s and size != 1
@@ -144,16 +159,20 @@ class Broadcast:
     def _read(self, tensor: Tensor) -> tuple[Node, Shape]:
         first, axis = self._first, tensor.dim() - 1 - self._trailing
         require(tensor.device == first.device, "the operands' devices differ")
-        tensor = snapshot(tensor, unexpand=True)
+        require_dense(tensor)
+        is_whole = axis < 0 or is_same_size(tensor.size(axis), 1)
+        require(is_whole or is_same_size(tensor.size(axis), first.num_edges), _OTHER_EDGES)
+        features = _features(tensor, axis)
+        if not tensor.requires_grad and not tensor.is_contiguous():  # it may have been expanded
+            tensor = tensor[
+                tuple(slice(1 if is_same_size(s, 0) else None) for s in tensor.stride())
+            ]
+            is_whole = is_whole or is_same_size(tensor.size(axis), 1)
         if tensor.dtype != torch.bool and (tensor.dtype not in DTYPES or tensor.dim() == 0):
-            tensor = tensor.to(self.dtype if self.dtype in DTYPES else torch.float32)
-        features = tuple(int(size) for at, size in enumerate(tensor.shape) if at != axis)
-        if axis < 0 or is_same_size(tensor.size(axis), 1):
-            operand = Operand(tensor, None, WHOLE)
-        else:
-            require(is_same_size(tensor.size(axis), first.num_edges), _OTHER_EDGES)
-            operand = Operand(tensor, axis, BY_EDGE)
-        return load(operand, math.prod(features)), features
+            tensor = tensor.to(torch.float64 if first.float64 else torch.float32)
+        operand = Operand.snapshot(tensor, *((None, WHOLE) if is_whole else (axis, BY_EDGE)))
+        stored = _features(tensor, axis)
+        return expanded(load(operand, math.prod(stored)), stored, features), features
 
     @functools.cached_property
     def features(self) -> Shape:
@@ -178,6 +197,10 @@ class Broadcast:
 
 _OTHER_EDGES = "the operands' edges differ"
 _OTHER_PRECISION = "float64 meets another dtype"
+
+
+def _features(tensor: Tensor, axis: int) -> Shape:
+    return static([size for at, size in enumerate(tensor.shape) if at != axis])
 
 
 def expanded(node: Node, shape: Shape, features: Shape) -> Node:

@@ -9,16 +9,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._runtime.modes import is_traced
-from .._runtime.torch_private import copy_on_write, saved_tensor_hooks
+from .._runtime.modes import eagerly, is_traced
+from .._runtime.torch_private import copy_on_write, in_func_transform, saved_tensor_hooks
 from .message import Message
-from .programs.autograd import Intermediate, evaluate
+from .programs.autograd import evaluate
 from .programs.expressions import BY_EDGE, Node
+from .programs.operands import Intermediate
 
 
 def autograd_context() -> tuple[Any, ...]:
-    """A message lives within one. Custom functions and checkpoints each start another."""
-    return torch.is_grad_enabled(), torch.is_inference_mode_enabled(), saved_tensor_hooks()
+    """A message lives within one. Custom functions, checkpoints and transforms start another."""
+    modes = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
+    return *modes, saved_tensor_hooks(), in_func_transform()
 
 
 class Pending:
@@ -36,9 +38,13 @@ class Pending:
         # The variables that would share its memory.
         self.aliases: list[weakref.ref[Any]] = [] if base is None else base.aliases
         self.placeholder: Tensor | None = None
-        if message.requires_grad and not is_traced():
-            self._call = message.bind(BY_EDGE, "sum", message.dtype)
-            self.placeholder = evaluate(*self._call, message.like())[0]
+        self._is_traced = is_traced()
+        if message.requires_grad and not self._is_traced:
+            if base is not None and base.placeholder is not None:
+                self.placeholder = message.replay(base.placeholder)
+            else:
+                self._call = message.bind(BY_EDGE, "sum", message.dtype)
+                self.placeholder = evaluate(*self._call, message.like())
             self._value = Intermediate(copy_on_write(self.placeholder), message.axis, self)
             message.node = Node("intermediate", (message.node,), message.node.width, (self._value,))
 
@@ -50,7 +56,7 @@ class Pending:
     def num_bytes(self) -> int:
         """What the tensor would allocate."""
         message = self.message
-        is_new = self.base is None and not is_traced()
+        is_new = self.base is None and not self._is_traced
         return math.prod(message.shape) * message.dtype.itemsize if is_new else 0
 
     def variables(self) -> list[Any]:
@@ -59,31 +65,26 @@ class Pending:
     def forget(self, variable: object) -> None:
         self.aliases[:] = [each for each in self.aliases if each() is not variable]
 
-    def materialize(self, as_view: bool = False) -> Tensor:
-        """A view that a program has read keeps its placeholder, unless `as_view`."""
+    def materialize(self) -> Tensor:
         if self.tensor is None:
-            with torch.inference_mode(self.context[1]), torch.set_grad_enabled(self.context[0]):
-                self.tensor = (
-                    self._computed() if self.base is None else self._viewed(self.base, as_view)
-                )
+            self.tensor = (
+                self._fill() if self._is_traced else eagerly(self._fill, self.message.like())
+            )
             self.placeholder = None  # which may come to hold this object
         return self.tensor
 
-    def _computed(self) -> Tensor:
+    def _fill(self) -> Tensor:
+        has_history = self.context[0] and self.placeholder is None
+        whole = None if self.base is None else self.base.materialize()
+        with torch.inference_mode(self.context[1]), torch.set_grad_enabled(has_history):
+            if whole is not None:
+                values = self.message.replay(whole)
+            else:
+                values = (
+                    self.message.evaluate() if self.placeholder is None else evaluate(*self._call)
+                )
         if self.placeholder is None:
-            return self.message.evaluate()
-        with torch.no_grad():
-            return self._filled(evaluate(*self._call)[0])
-
-    def _viewed(self, base: Pending, as_view: bool) -> Tensor:
-        whole = base.materialize(as_view)
-        view = self.message.replay(whole)
-        if self.placeholder is not None and self._value.is_used and not as_view:
-            return self._filled(view.detach())
-        return view.view_as(view) if view is whole else view
-
-    def _filled(self, values: Tensor) -> Tensor:
-        assert self.placeholder is not None
+            return values
         self.placeholder.data = values
         self._value.is_materialized = True
         return self.placeholder

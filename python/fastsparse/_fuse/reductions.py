@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from .._runtime.modes import is_traced
+from .checks import require
 from .message import Broadcast, Message
-from .operands import require
-from .programs.autograd import Operand
-from .programs.expressions import Node, constant, equal, load, where
+from .programs.expressions import Node, constant, equal, load, tie, where
 from .programs.indices import Index
+from .programs.operands import Operand
 
 _EXACT_IN_FLOAT32 = 1 << 24
 
@@ -31,8 +31,9 @@ def _constant(message: Message, node: Node) -> Message:
 def counts(message: Message, by: Index) -> Tensor:
     """The number of edges in each group, in a shape that broadcasts against a result."""
     if is_traced():
-        ones = Message(constant(1, 1), (), 0, _wide(message), [_constant(message, message.node)])
-        found = ones.evaluate(by)
+        ones = _constant(message, constant(1, 1))
+        ones.features, ones.axis = (), 0
+        found = ones.evaluate(by, dtype=_wide(message))
     else:
         found = by.sort().rowptr.diff()
     return found.view(-1, *[1] * (len(message.features) - message.axis))
@@ -63,15 +64,16 @@ def _shared_extremum(
     base: Tensor, message: Message, by: Index, reduce: str, include_self: bool
 ) -> Tensor:
     """torch's rule: NaN spreads, and ties share the gradient. The base is always among the ties."""
-    best = message.evaluate(by, reduce, _wide(message))
+    of_edges = best = message.evaluate(by, reduce, _wide(message))
     if include_self:
         best = torch.maximum(best, base) if reduce == "max" else torch.minimum(best, base)
     if not message.requires_grad:
         return best
-    is_tie = equal(message.node, _read(best, message, by))
-    shares = (
-        _constant(message, is_tie).evaluate(by, dtype=best.dtype).add_(base == best).reciprocal_()
-    )
+    is_tie = tie(message.node, _read(of_edges, message, by), reduce)
+    ties = _constant(message, is_tie).evaluate(by, dtype=best.dtype).add_(base == best)
+    shares = ties.reciprocal_()
+    if include_self:
+        shares = shares.masked_fill_(of_edges != best, 0).masked_fill_(best.isnan(), torch.inf)
     weighted = message.node * (is_tie * _read(shares, message, by))
     return message.with_node(weighted).evaluate(by, dtype=best.dtype, known=best)
 
@@ -84,14 +86,15 @@ def first_extremum(reduce: str, message: Message, by: Index) -> tuple[Tensor, Te
     num_edges, wide, value = message.num_edges, _wide(message), message.node
     is_countable = not is_traced() and 2 * num_edges <= _EXACT_IN_FLOAT32
     require(message.float64 or is_countable, "the edges cannot be numbered in float32")
-    numbers = where(equal(value, value), value, -torch.inf if reduce == "max" else torch.inf)
+    is_number = equal(value, value)
+    numbers = where(is_number, value, -torch.inf if reduce == "max" else torch.inf)
     best = message.with_node(numbers).evaluate(by, reduce, wide)
     edges = torch.arange(num_edges, dtype=wide, device=message.device)
     trailing = [1] * (len(message.features) - message.axis)
     operands = message, edges.view(-1, *trailing), edges.new_full([1] * message.rank, num_edges)
     edge, offset = Broadcast(*operands).nodes()[1:]
     # Edges that miss come after those that tie, and so are first only in a group of NaN.
-    ranks = where(equal(value, _read(best, message, by)), edge, edge + offset)
+    ranks = where(tie(numbers, _read(best, message, by), reduce) * is_number, edge, edge + offset)
     first = message.with_node(ranks).evaluate(by, "min", wide)
     is_empty, is_nan = first == torch.inf, first >= num_edges
     first = first.where(~is_nan, first - num_edges).masked_fill_(is_empty, num_edges)

@@ -39,7 +39,6 @@ NAMES = {
     "_C._swap_tensor_impl": "fusing eager layers",
     "_C._set_throw_on_mutable_data_ptr": "fusing eager layers",
     "_C.DisableTorchFunction": "fusing eager layers",
-    "_C._ForceDispatchKeyGuard": "fusing eager layers",
     "_C._autograd._top_saved_tensors_default_hooks": "fusing layers",
     "overrides._get_current_function_mode": "fusing eager layers",
     "overrides._pop_mode_temporarily": "fusing eager layers",
@@ -95,12 +94,10 @@ _included_keys = _FOUND["_C._dispatch_tls_local_include_set"]
 _has_forward_level = _FOUND["autograd.forward_ad._current_level"] is not None
 _has_version = _FOUND["Tensor._version"] is not None
 _MODULE_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-_ORDINARY_KEY_SET = torch.DispatchKeySet(torch.DispatchKey.BackendSelect).add(
-    torch.DispatchKey.ADInplaceOrView
-)
-_ORDINARY_KEYS = _ORDINARY_KEY_SET.raw_repr()
-_ORDINARILY_EXCLUDED = torch.DispatchKeySet(torch.DispatchKey.AutocastCPU).add(
-    torch.DispatchKey.AutocastCUDA
+_ORDINARY_KEYS = (
+    torch.DispatchKeySet(torch.DispatchKey.BackendSelect)
+    .add(torch.DispatchKey.ADInplaceOrView)
+    .raw_repr()
 )
 # The first lazy clone changes how its source holds its memory.
 _CLONING = fork_safe_lock()
@@ -288,14 +285,27 @@ def without_dispatch_modes() -> contextlib.AbstractContextManager[Any]:
     return _required("utils._python_dispatch._disable_current_modes")()
 
 
-def above_autograd() -> contextlib.AbstractContextManager[None]:
-    """Within `__torch_dispatch__`, makes calls take their whole way through the dispatcher."""
-    return _required("_C._ForceDispatchKeyGuard")(_ORDINARY_KEY_SET, _ORDINARILY_EXCLUDED)
-
-
 def example_of(size: Any) -> Any:
     """The value with which a symbolic size is being compiled, or None if data decide it."""
     return size.node.hint if isinstance(size, torch.SymInt) else size
+
+
+def may_be_specialized(size: Any) -> bool:
+    """Not if data decide it, or the program has called `mark_dynamic` on it."""
+    if not isinstance(size, torch.SymInt) or size.node.hint is None:
+        return not isinstance(size, torch.SymInt)
+    node: Any = size.node
+    for tracked in node.shape_env.tracked_fakes or ():
+        constraints = getattr(tracked.symbolic_context, "constraint_sizes", None) or ()
+        for own, constraint in zip(getattr(tracked.fake, "shape", ()), constraints, strict=False):
+            if (
+                constraint is not None
+                and not constraint.warn_only
+                and isinstance(own, torch.SymInt)
+            ):
+                if own.node.expr in node.expr.free_symbols:
+                    return False
+    return True
 
 
 def inductor_config() -> Any:

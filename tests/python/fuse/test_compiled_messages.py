@@ -85,19 +85,41 @@ def test_the_report_names_the_line():
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)
-def test_inductor_keeps_our_kernels(function):
+def test_inductor_keeps_our_kernels(function, before_inductor):
+    compiled = torch.compile(function, dynamic=True, fullgraph=True)
+    for num_edges in 50, 77:
+        args = randn(NODES, WIDTH), *ends("cpu", num_edges)
+        stance = "fail_on_recompile" if num_edges == 77 else "default"
+        with torch.compiler.set_stance(stance), torch.profiler.profile() as profile:
+            actual = derivatives(compiled, args, 1)
+        torch.testing.assert_close(actual, derivatives(function, args, 1))
+    assert "fastsparse::_message_program" in {event.name for event in profile.events()}
+    args[1][3] = 2 * NODES
+    with pytest.raises(IndexError):
+        compiled(*args)
+
+
+@pytest.fixture
+def before_inductor():
     graphs.install()
-    try:
-        compiled = torch.compile(function, dynamic=True, fullgraph=True)
-        for num_edges in 50, 77:
-            args = randn(NODES, WIDTH), *ends("cpu", num_edges)
-            stance = "fail_on_recompile" if num_edges == 77 else "default"
-            with torch.compiler.set_stance(stance), torch.profiler.profile() as profile:
-                actual = derivatives(compiled, args, 1)
-            torch.testing.assert_close(actual, derivatives(function, args, 1))
-        assert "fastsparse::_message_program" in {event.name for event in profile.events()}
-        args[1][3] = 2 * NODES
-        with pytest.raises(IndexError):
-            compiled(*args)
-    finally:
-        graphs.install(False)
+    yield
+    graphs.install(False)
+
+
+def test_nodes_that_inductor_has_added(before_inductor):
+    def function(x, src, dst):
+        return added(torch.cat([x[dst], x[src] - x[dst]], dim=-1).tanh(), dst)
+
+    args = randn(NODES, WIDTH), *ends()
+    actual = derivatives(torch.compile(function), args, 1)
+    torch.testing.assert_close(actual, derivatives(function, args, 1))
+
+
+def test_a_width_that_must_stay_dynamic(before_inductor):
+    def function(x, columns):
+        return x[:, columns].sin(), x[x[:, 0] > 0][:, columns].sum(0)
+
+    args = torch.randn(40, WIDTH), torch.arange(8)
+    torch._dynamo.mark_dynamic(args[0], 0)
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        torch.testing.assert_close(torch.compile(function)(*args), function(*args))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,54 +12,11 @@ from torch.nn import Parameter
 from ..._runtime.modes import is_eager, is_traced
 from ..._runtime.torch_private import in_forward_ad
 from . import decomposition, execution
-from .derivatives import gradient, read_by_gradient
-from .expressions import BY_EDGE, Node
+from .derivatives import differentiated, gradient, read_by_gradient
+from .expressions import Node
 from .indices import Index
+from .operands import Intermediate, Layout, Operand
 from .program import Program, Result, write_out
-
-
-class Layout(NamedTuple):
-    """How a tensor stands for a matrix: `axis` gives the rows, or there is one row."""
-
-    shape: tuple[int, ...]
-    axis: int | None
-    dtype: torch.dtype
-
-    def to_matrix(self, tensor: Tensor) -> Tensor:
-        if self.axis is None:
-            return tensor.reshape(1, -1)
-        rows = tensor.movedim(self.axis, 0) if self.axis > 0 else tensor
-        return rows if rows.dim() == 2 else rows.reshape(rows.size(0), rows.shape[1:].numel())
-
-    def from_matrix(self, matrix: Tensor) -> Tensor:
-        shape, axis = self.shape, self.axis
-        if not axis:
-            return matrix.reshape(shape)
-        rows = matrix.reshape(shape[axis], *shape[:axis], *shape[axis + 1 :])
-        return rows.movedim(0, axis).contiguous()
-
-
-class Operand:
-    """What a "load" reads. No one else writes the tensor."""
-
-    def __init__(self, tensor: Tensor, axis: int | None, by: Index | int) -> None:
-        self.tensor = tensor
-        self.layout = Layout(tuple(tensor.shape), axis, tensor.dtype)
-        self.by = by
-
-
-class Intermediate(Operand):
-    """A value by edge that the user's code holds, and whose gradient it may yet ask for.
-
-    The tensor has no data, but leads to the value in the autograd graph. A backward pass sends the
-    value's gradient there if the value has been materialized by then, and else never stores it.
-    """
-
-    def __init__(self, tensor: Tensor, axis: int, holder: object) -> None:
-        super().__init__(tensor, axis, BY_EDGE)
-        self.holder = weakref.ref(holder)
-        self.is_used = False
-        self.is_materialized = False
 
 
 class Call(NamedTuple):
@@ -104,7 +60,6 @@ class _Binder:
         while node.op == "intermediate":
             value = node.parameters[0]
             if value.is_materialized or value.holder() is not None:
-                value.is_used = True
                 break
             node = node.inputs[0]
         if node.op not in ("load", "intermediate"):
@@ -115,7 +70,7 @@ class _Binder:
 
 def bind(
     node: Node, by: Index | int, reduce: str, layout: Layout, num_edges: int, float64: bool
-) -> tuple[Call, list[Tensor]]:
+) -> tuple[Call, list[Operand]]:
     """The call that reduces or stores an expression, and its operands."""
     binder = _Binder()
     first = binder.number(by)
@@ -125,14 +80,25 @@ def bind(
     layouts = tuple(each.layout for each in binder.operands)
     held = {at: each for each, at in binder.operands.items() if isinstance(each, Intermediate)}
     call = Call(program, binder.indices, num_edges, layouts, (layout,), held)
-    return call, [each.tensor for each in binder.operands]
+    return call, list(binder.operands)
 
 
-def evaluate(call: Call, tensors: Sequence[Any], known: Tensor | None = None) -> Sequence[Tensor]:
-    """The results. One that is `known` is not computed, and only gets the program's gradient."""
-    if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors):
-        return _Evaluate.apply(call, [known], *tensors)
-    return _computed(call, tensors) if known is None else [known]
+def evaluate(call: Call, operands: Sequence[Operand], known: Tensor | None = None) -> Tensor:
+    """The result. If it is `known`, it is not computed, and only gets the program's gradient."""
+    reached = differentiated(call.program) if torch.is_grad_enabled() else frozenset()
+    needs = [at in reached and each.tensor.requires_grad for at, each in enumerate(operands)]
+    if not any(needs):
+        return _computed(call, [each.tensor for each in operands])[0] if known is None else known
+    for at in _saved(call, needs):
+        operands[at].outlive_the_call()
+    # autograd would run through an input, and free its graph, even if we gave it no gradient.
+    tensors = (o.tensor if n else o.tensor.detach() for o, n in zip(operands, needs, strict=True))
+    return _Evaluate.apply(call, [known], *tensors)[0]
+
+
+def _saved(call: Call, needs: Sequence[bool]) -> frozenset[int]:
+    wanted = (at for at, is_so in enumerate(needs) if is_so and at not in call.intermediates)
+    return read_by_gradient(call.program, tuple(wanted)) & frozenset(range(len(needs)))
 
 
 def _computed(call: Call, tensors: Sequence[Any]) -> list[Tensor]:
@@ -142,11 +108,7 @@ def _computed(call: Call, tensors: Sequence[Any]) -> list[Tensor]:
 class _Evaluate(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: Call, known: list[Any], *tensors: Any) -> tuple[Tensor, ...]:
-        needs = ctx.needs_input_grad[2:]
-        wanted = tuple(
-            at for at, is_so in enumerate(needs) if is_so and at not in call.intermediates
-        )
-        read = read_by_gradient(call.program, wanted)
+        read = _saved(call, ctx.needs_input_grad[2:])
         ctx.save_for_backward(*(each if at in read else None for at, each in enumerate(tensors)))
         ctx.call = call
         ctx.set_materialize_grads(False)
@@ -159,6 +121,7 @@ class _Evaluate(torch.autograd.Function):
         return None, None, *map(found.get, range(len(ctx.call.operands)))
 
 
+@torch.compiler.disable
 def _gradients(ctx: Any, grads: Sequence[Tensor | None]) -> dict[int, Tensor]:
     call, tensors = ctx.call, list(ctx.saved_tensors)
     skipped = {at for at, each in call.intermediates.items() if not each.is_materialized}
@@ -179,7 +142,12 @@ def _gradients(ctx: Any, grads: Sequence[Tensor | None]) -> dict[int, Tensor]:
     if not owners:
         results: Sequence[Tensor] = []
     elif is_traced() or (is_eager() and not in_forward_ad() and all(map(_is_plain, tensors))):
-        results = evaluate(backward, tensors)
+        is_recorded = torch.is_grad_enabled()
+        results = (
+            _Evaluate.apply(backward, [None], *tensors)
+            if is_recorded
+            else _computed(backward, tensors)
+        )
     else:
         results = backward.run(decomposition.execute, tensors)
     found = dict(zip(owners, results, strict=True))

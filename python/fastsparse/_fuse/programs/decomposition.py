@@ -26,16 +26,6 @@ def execute(
 ) -> list[Tensor]:
     rows = [checked_index(index.plan.index, index.size).long() for index in indices]
     like = rows[0].new_empty((), dtype=torch.float64 if program.float64 else torch.float32)
-    values: list[Tensor] = []
-    for each in program.instructions:
-        if each.op == "load":
-            by, value = program.operands[each.parameters[0]], operands[each.parameters[0]]
-            value = (value.index_select(0, rows[by]) if by >= 0 else value).to(like.dtype)
-        elif each.op == "constant":
-            value = like.new_full((1, each.width), float.fromhex(each.parameters[0]))
-        else:
-            value = _computed(each, *(values[at] for at in each.inputs))
-        values.append(value.expand(num_edges, each.width))
 
     def gathered(value: Tensor, by: int, reduce: str) -> Tensor:
         if by in (BY_EDGE, WHOLE):
@@ -45,6 +35,21 @@ def execute(
         if reduce == "sum":
             return out.index_add(0, rows[by], value)
         return out.scatter_reduce(0, rows[by][:, None].expand_as(value), value, "a" + reduce)
+
+    values: list[Tensor] = []
+    for each in program.instructions:
+        if each.op == "load":
+            by, value = program.operands[each.parameters[0]], operands[each.parameters[0]]
+            value = (value.index_select(0, rows[by]) if by >= 0 else value).to(like.dtype)
+        elif each.op == "constant":
+            value = like.new_full((1, each.width), float.fromhex(each.parameters[0]))
+        elif each.op == "tie":  # torch's functions and the kernel's differ in the last bit
+            by = program.operands[program.instructions[each.inputs[1]].parameters[0]]
+            own = values[each.inputs[0]].detach()
+            value = (own == gathered(own, by, *each.parameters)[rows[by]]).to(like.dtype)
+        else:
+            value = _computed(each, *(values[at] for at in each.inputs))
+        values.append(value.expand(num_edges, each.width))
 
     results = (gathered(values[value], by, reduce) for value, by, reduce in program.results)
     return [result.to(dtype) for result, dtype in zip(results, dtypes, strict=True)]

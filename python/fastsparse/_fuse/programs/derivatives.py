@@ -122,3 +122,15 @@ def read_by_gradient(program: Program, wanted: tuple[int, ...]) -> frozenset[int
     """The operands that have to be saved for the backward pass."""
     backward, _ = gradient(program, wanted, tuple(range(len(program.results))))
     return frozenset(each.parameters[0] for each in backward.instructions if each.op == "load")
+
+
+@functools.lru_cache(MOST_CACHED)
+def differentiated(program: Program) -> frozenset[int]:
+    """The operands that a gradient can reach."""
+    reached, operands = {result.value for result in program.results}, set()
+    for number, (op, inputs, _, parameters) in reversed(list(enumerate(program.instructions))):
+        if number in reached and op in ("load", "intermediate"):
+            operands.add(parameters[0])
+        if number in reached and op in _RULES:
+            reached.update(inputs[1:] if op in ("where", "leaky") else inputs)
+    return frozenset(operands)

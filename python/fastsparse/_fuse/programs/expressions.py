@@ -1,7 +1,7 @@
 """Expressions over the values of one edge. A value is a flat vector of `width` numbers.
 
-The operations are those of csrc/core/problems/message_program.h, and three that only matter to
-derivatives: "detach", "leaky" and "intermediate".
+The operations are those of csrc/core/problems/message_program.h, and four that the kernel does not
+tell from others: "detach", "intermediate", "leaky" and "tie".
 """
 
 from __future__ import annotations
@@ -88,6 +88,11 @@ def where(condition: Node, a: Value, b: Value) -> Node:
 def leaky(condition: Node, a: Node, slope: float) -> Node:
     """`where(condition, a, a * slope)`, whose derivative is as short."""
     return Node("leaky", (condition, a), a.width, (float(slope).hex(),))
+
+
+def tie(a: Node, extremum: Node, reduce: str) -> Node:
+    """`equal`, for a load by an index that gives the "min" or "max" of `a` by that index."""
+    return Node("tie", (a, extremum), a.width, (reduce,))
 
 
 def sign(a: Node) -> Node:

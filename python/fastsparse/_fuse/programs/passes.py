@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 
 from ..._ops import message_program as kernel
-from .expressions import BY_EDGE, WHOLE, WIDE, Node, expand, where
+from .expressions import BY_EDGE, WHOLE, WIDE, Node, equal, expand, where
 from .program import MOST_CACHED, Instruction, Program, write_out
 
 
@@ -77,6 +77,8 @@ def passes_of(program: Program, dtypes: tuple[torch.dtype, ...]) -> list[Pass] |
 def _for_kernel(node: Node) -> Node:
     if node.op in ("detach", "intermediate"):
         return node.inputs[0]
+    if node.op == "tie":
+        return equal(*node.inputs)
     if node.op == "leaky":
         condition, value = node.inputs
         return where(condition, value, value * float.fromhex(node.parameters[0]))

@@ -12,8 +12,8 @@ from torch.nn import functional
 
 from ..._messages.dropout import dropout_mask
 from ..._ops.message_program import DTYPES
-from ..message import Broadcast, Message
-from ..operands import require
+from ..checks import require
+from ..message import Broadcast, Message, is_row_major
 from ..programs.expressions import (
     Node,
     elementwise,
@@ -108,7 +108,7 @@ _LOGICAL: dict[str, Formula] = {
 }
 
 
-def _unary(formula: Formula, widens: bool, x: Message, inplace: bool = False) -> Message:
+def _unary(formula: Formula, widens: bool, x: Message, *, inplace: bool = False) -> Message:
     return floating(formula, widened(x) if widens else x)
 
 
@@ -119,7 +119,8 @@ def _binary(formula: Formula, x: Any, other: Any) -> Message:
 def _compare(formula: Formula, x: Any, other: Any) -> Message:
     dtype = (x if isinstance(x, Message) else other).dtype
     require(dtype in DTYPES and getattr(other, "dtype", dtype) == x.dtype, "the dtypes differ")
-    require(dtype.itemsize > 2 or other in (0, 1, -1), "16-bit values are compared in float32")
+    is_exact = dtype.itemsize > 2 or (isinstance(other, (int, float)) and other in (0, 1, -1))
+    require(is_exact, "16-bit values would be compared in float32")
     return Broadcast(x, other).apply(formula, torch.bool)
 
 
@@ -237,22 +238,23 @@ rule(Tensor.where)(lambda x, condition, other: select(condition, x, other))
 
 @rule("masked_fill")
 def _masked_fill(x: Any, mask: Any, value: Any) -> Message:
+    require(x.dtype in DTYPES, "the result is not a floating number")
     return select(mask, _number(value), x)
 
 
 @rule("leaky_relu")
-def _leaky_relu(x: Message, negative_slope: Any = 0.01, inplace: bool = False) -> Message:
+def _leaky_relu(x: Message, negative_slope: Any = 0.01, *, inplace: bool = False) -> Message:
     return floating(lambda a: leaky(a, a, _number(negative_slope)), x)
 
 
 @rule("elu")
-def _elu_rule(x: Message, alpha: Any = 1.0, inplace: bool = False) -> Message:
+def _elu_rule(x: Message, alpha: Any = 1.0, *, inplace: bool = False) -> Message:
     return floating(lambda a: _elu(a, _number(alpha)), x)
 
 
 @rule("hardtanh")
 def _hardtanh_rule(
-    x: Message, min_val: Any = -1, max_val: Any = 1, inplace: bool = False
+    x: Message, min_val: Any = -1, max_val: Any = 1, *, inplace: bool = False
 ) -> Message:
     require(_number(min_val) <= _number(max_val), "the bounds are not in order")
     return floating(lambda a: _hardtanh(a, min_val, max_val), x)
@@ -275,11 +277,11 @@ def _gelu(x: Message, *, approximate: str = "none") -> Message:
 
 
 @rule(functional.dropout)
-def _dropout(x: Message, p: Any = 0.5, training: bool = True, inplace: bool = False) -> Message:
+def _dropout(x: Message, p: Any = 0.5, training: bool = True, *, inplace: bool = False) -> Message:
     require(0 <= _number(p) < 1 and x.dtype in DTYPES, "p is out of range")
     if p == 0 or not training:
         return x
-    require(x.is_row_major, "the mask follows the strides of a transposed tensor")
+    require(is_row_major(x), "an operand is transposed")
     require(not inplace or x.device.type == "cpu", "an in-place mask is drawn differently")
     mask = dropout_mask(x.shape, p, x.dtype, x.device)
     return floating(lambda a, kept: a * (kept * (1 / (1 - p))), x, mask)
@@ -287,7 +289,7 @@ def _dropout(x: Message, p: Any = 0.5, training: bool = True, inplace: bool = Fa
 
 @rule("clone")
 def _clone(x: Message) -> Message:
-    return x.with_node(x.node)
+    return Message(x.node, x.features, x.axis, x.dtype, [x])
 
 
 def convert(x: Message, dtype: torch.dtype) -> Message:

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..checks import axis_of, require
 from ..message import Broadcast, Message
-from ..operands import axis_of, require
 from ..programs.expressions import Node, add_up, elementwise, join, power, where
 from .elementwise import add, clamp, div, floating, sub, widened
 from .table import rule
@@ -114,16 +114,9 @@ def _cat(tensors: Sequence[Any], dim: Any = 0) -> Message:
     first = broadcast.inputs[0]
     (axis,) = _axes(first, dim)
     others = first.shape[:axis], first.shape[axis + 1 :]
-    for each, (_, features) in zip(tensors, broadcast.parts, strict=True):
-        shape = tuple(each.shape)
-        require(
-            len(shape) == first.rank and (shape[:axis], shape[axis + 1 :]) == others,
-            "the shapes differ",
-        )
-        require(
-            0 < math.prod(features) == math.prod(shape[: first.axis] + shape[first.axis + 1 :]),
-            "an operand is expanded",
-        )
+    for shape in (tuple(each.shape) for each in tensors):
+        is_same = len(shape) == first.rank and (shape[:axis], shape[axis + 1 :]) == others
+        require(is_same, "the shapes differ")
     at = axis - (axis > first.axis)
     num_runs = math.prod(first.features[:at])
     node = functools.reduce(

@@ -1,13 +1,13 @@
 """The spellings of a gather, each of which starts a message."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..message import Message
-from ..operands import (
+from ..checks import (
     axis_of,
     index_of,
     require,
@@ -15,6 +15,8 @@ from ..operands import (
     require_large,
     unexpanded_index,
 )
+from ..message import Message, is_row_major
+from ..programs.operands import Operand
 from .table import rule
 from .views import view_of
 
@@ -26,9 +28,11 @@ def gather(x: Any, dim: Any, index: Any, is_subscript: bool = False) -> Message:
     require(is_gather and x.dim() > 1, "")
     require(x.is_floating_point(), "the features are not floating numbers")
     axis = axis_of(dim, x.dim())
-    width = (x.shape[:axis] + x.shape[axis + 1 :]).numel()
+    width = math.prod(x.shape[:axis] + x.shape[axis + 1 :])
     require_large(index.size(0), x.size(axis), width)
-    return Message.read(x, axis, index_of(index, x.size(axis), x, is_subscript), index.size(0))
+    require(not is_subscript or is_row_major(x), "an operand is transposed")
+    by = index_of(index, x.size(axis), x, is_subscript)
+    return Message.read(Operand.snapshot(x, axis, by), index.size(0))
 
 
 @rule(torch.index_select, Tensor.index_select, on_tensors=True)
@@ -57,7 +61,8 @@ def _embedding(
     return gather(weight, 0, index)
 
 
-@rule(torch.ops.fastsparse.gather, torch.ops.fastsparse.gather.default, on_tensors=True)
+# Not its overload, which exported programs name: they must run without Python.
+@rule(torch.ops.fastsparse.gather, on_tensors=True)
 def _gather_groups(
     src: Any, dim: Any, size: Any, index: Any, ptr: Any = None, order: Any = None
 ) -> Message:

@@ -1,14 +1,14 @@
 """The spellings of a scatter, each of which runs a program."""
 
 import functools
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .. import reductions
-from ..message import Message
-from ..operands import (
+from ..checks import (
     axis_of,
     index_of,
     is_same_size,
@@ -17,9 +17,11 @@ from ..operands import (
     require_large,
     unexpanded_index,
 )
+from ..message import Message
 from ..programs.expressions import BY_EDGE
 from ..programs.indices import Index
-from .table import IN_PLACE, functions_named, rule
+from ..programs.operands import Operand
+from .table import functions_named, rule
 
 _OPERATORS = torch.ops.fastsparse
 
@@ -34,8 +36,8 @@ def grouped(
     if not isinstance(src, Message):
         require_dense(src)
         require(src.is_cpu and src.dim() > 1 and src.is_floating_point(), "")
-        require_large(index.size(0), size, (src.shape[:axis] + src.shape[axis + 1 :]).numel())
-        src = Message.read(src, axis, BY_EDGE, index.size(0))
+        require_large(index.size(0), size, math.prod(src.shape[:axis] + src.shape[axis + 1 :]))
+        src = Message.read(Operand(src, axis, BY_EDGE), index.size(0))  # which is read at once
     require(not src.is_narrow, "")
     require(axis == src.axis and src.dtype.is_floating_point, "it does not reduce the edges")
     return src, index_of(index, size, src, is_subscript)
@@ -106,7 +108,6 @@ for _body in _index_add, _scatter_add, _index_put, _index_reduce, _scatter_reduc
     _name = _body.__name__.removeprefix("_")
     rule(*functions_named(_name), on_tensors=True)(functools.partial(_body, Tensor.add))
     rule(*functions_named(_name + "_"), on_tensors=True)(functools.partial(_body, Tensor.add_))
-    IN_PLACE.update(functions_named(_name + "_"))
 
 
 def _operator(

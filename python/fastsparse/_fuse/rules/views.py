@@ -6,15 +6,15 @@ of the result which elements of an edge's value are taken, and where the edges n
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..._runtime.torch_private import example_of, without_dispatch_modes
-from ..message import Message, expanded
-from ..operands import UnsupportedError, is_same_size, require
+from ..checks import UnsupportedError, is_same_size, require, static
+from ..message import Message, expanded, is_row_major
 from ..programs.expressions import Node, part
 from .table import functions_named, rule
 
@@ -40,7 +40,7 @@ def _concrete(option: Any, x: Message, num_edges: int) -> Any:
         parts = [_concrete(each, x, num_edges) for each in option]
         return parts if isinstance(option, list) else tuple(parts)
     if isinstance(option, torch.SymInt):
-        return num_edges if is_same_size(option, x.num_edges) else int(option)
+        return num_edges if is_same_size(option, x.num_edges) else static([option])[0]
     require(not isinstance(option, (Tensor, Message, torch.dtype)), _MIXES_EDGES)
     return option
 
@@ -48,28 +48,38 @@ def _concrete(option: Any, x: Message, num_edges: int) -> Any:
 def view_of(function: Callable[..., Any], x: Message, *args: Any, **kwargs: Any) -> Any:
     require(isinstance(x, Message), "an option is a message")
     num_edges = example_of(x.num_edges) or 1009
+    positional = _concrete(args, x, num_edges)
+    named = {name: _concrete(option, x, num_edges) for name, option in kwargs.items()}
 
-    options = (
-        _concrete(args, x, num_edges),
-        {k: _concrete(v, x, num_edges) for k, v in kwargs.items()},
-    )
-    with without_dispatch_modes():
-        whole = torch.empty(x.shape_with(num_edges), device="meta")
+    def parts_of(tensor: Tensor) -> tuple[Sequence[Tensor], bool]:
         try:
-            found = function(whole, *options[0], **options[1])
+            found = function(tensor, *positional, **named)
         except (RuntimeError, IndexError, ValueError):
             raise UnsupportedError("the call is wrong") from None
-        parts = [found] if isinstance(found, Tensor) else found
-        require(all(each is whole or each._base is whole for each in parts), _MIXES_EDGES)
-        views = [_strided(x, num_edges, each) for each in parts]
+        return ([found], True) if isinstance(found, Tensor) else (found, False)
 
     def replay(number: int, base: Tensor) -> Tensor:
         results = function(base, *args, **kwargs)
         return results if isinstance(results, Tensor) else results[number]
 
-    for number, view in enumerate(views):
-        view.base, view.replay = x, functools.partial(replay, number)
-    return views[0] if isinstance(found, Tensor) else tuple(views)
+    with without_dispatch_modes(), torch.inference_mode(False):
+        dense = torch.empty(x.shape_with(num_edges), device="meta")
+        of_dense, is_single = parts_of(dense)
+        require(all(each is dense or each._base is dense for each in of_dense), _MIXES_EDGES)
+        # If x is a view itself, the call may copy it, as `reshape` and `contiguous` do.
+        actual = dense if x.strided is None else x.strided
+        of_actual = of_dense if actual is dense else parts_of(actual)[0]
+    results = []
+    for number, (taken, strided) in enumerate(zip(of_dense, of_actual, strict=True)):
+        result = x if strided is actual else _strided(x, num_edges, taken)
+        if result is not x and strided._base is not None:
+            result.base, result.strided, result.replay = (
+                x,
+                strided,
+                functools.partial(replay, number),
+            )
+        results.append(result)
+    return results[0] if is_single else tuple(results)
 
 
 def _strided(x: Message, num_edges: int, view: Tensor) -> Message:
@@ -91,7 +101,9 @@ def _strided(x: Message, num_edges: int, view: Tensor) -> Message:
     node = _taken(x.node, steps, outer * edge_stride + offset)
     features = tuple(size for size, _ in axes)
     taken = tuple(size if stride > 0 else 1 for size, stride in axes)
-    return Message(expanded(node, taken, features), features, axis, x.dtype, [x, view])
+    result = x.with_node(expanded(node, taken, features))
+    result.features, result.axis = features, axis
+    return result
 
 
 def _taken(node: Node, steps: list[tuple[int, int]], offset: int) -> Node:
@@ -114,7 +126,7 @@ def _without_data(function: Callable[..., Any], x: Any, *args: Any, **kwargs: An
 
 
 def _new_like(function: Callable[..., Any], x: Message, *args: Any, **kwargs: Any) -> Any:
-    require(x.is_row_major, "the result follows the strides of a transposed tensor")
+    require(is_row_major(x), "an operand is transposed")
     return _without_data(function, x, *args, **{"memory_format": torch.contiguous_format} | kwargs)
 
 
@@ -139,5 +151,5 @@ rule(Tensor.requires_grad.__get__)(lambda x: x.requires_grad)  # type: ignore[at
 @rule(torch.detach, Tensor.detach)
 def detach(x: Message) -> Message:
     view = x.with_node(Node("detach", (x.node,), x.node.width))
-    view.requires_grad, view.base, view.replay = False, x, Tensor.detach
+    view.requires_grad, view.base, view.strided, view.replay = False, x, x.strided, Tensor.detach
     return view

@@ -1,5 +1,7 @@
-"""Which tensors and indices a program can take, and copies of them that no edit reaches."""
+"""Which tensors and indices a program can take."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -7,16 +9,20 @@ from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 from torch.nn import Parameter
 
+from .._ops.message_program import WIDEST
 from .._plan.index_plan import IndexPlan, plan_of
 from .._runtime.loader import cuda_problem
 from .._runtime.modes import is_capturing, is_eager, is_traced
-from .._runtime.torch_private import copy_on_write, example_of, in_forward_ad, in_func_transform
+from .._runtime.torch_private import (
+    example_of,
+    in_forward_ad,
+    in_func_transform,
+    may_be_specialized,
+)
 from .programs.indices import Index
 from .sizes import TOO_SMALL, repays_sorting
 
 INDEX_TYPES = torch.int32, torch.int64
-# Below this, a copy costs less than the bookkeeping of one that waits for a write.
-_LEAST_SHARED_ELEMENTS = 1 << 14
 
 
 class UnsupportedError(Exception):
@@ -54,18 +60,13 @@ def require_large(num_edges: Any, num_nodes: Any, width: Any) -> None:
     require(None in sizes or (sizes[0] > 1 and repays_sorting(*sizes)), TOO_SMALL)
 
 
-def snapshot(tensor: Tensor, unexpand: bool = False) -> Tensor:
-    """The tensor as it is now, which the program reads later, and again in the backward pass.
-
-    With `unexpand`, an axis that only repeats one element gets the size 1.
-    """
-    require_dense(tensor)
-    if unexpand and not tensor.requires_grad and not tensor.is_contiguous():
-        tensor = tensor[tuple(slice(1 if is_same_size(s, 0) else None) for s in tensor.stride())]
-    if is_traced() or not tensor.is_cpu or tensor.numel() < _LEAST_SHARED_ELEMENTS:
-        return tensor.clone()
-    # A NumPy array writes past copy-on-write, and fixes the size of the storage that it stands on.
-    return copy_on_write(tensor) if tensor.untyped_storage().resizable() else tensor.clone()
+def static(sizes: Sequence[Any]) -> tuple[int, ...]:
+    """The sizes of an edge's value are part of a program, so a compiler has to fix them."""
+    if all(type(size) is int for size in sizes):
+        return tuple(sizes)
+    require(all(map(may_be_specialized, sizes)), "the width is dynamic")
+    require(math.prod(map(example_of, sizes)) <= WIDEST, "the values are empty or too wide")
+    return tuple(map(int, sizes))
 
 
 def index_of(tensor: Any, size: int, like: Any, is_subscript: bool = False) -> Index:

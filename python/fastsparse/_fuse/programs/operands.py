@@ -1,0 +1,109 @@
+"""The tensors that an expression reads, kept as they were when the user's code read them.
+
+A program reads them later than that, and its gradient later again. Most are never edited, so they
+are shared by copy-on-write, and copied only if the backward pass reads them.
+"""
+
+from __future__ import annotations
+
+import weakref
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..._runtime.modes import is_traced
+from ..._runtime.torch_private import copy_on_write
+from .expressions import BY_EDGE, WIDE
+from .indices import Index
+
+
+class Layout(NamedTuple):
+    """How a tensor stands for a matrix: `axis` gives the rows, or there is one row."""
+
+    shape: tuple[int, ...]
+    axis: int | None
+    dtype: torch.dtype
+
+    def to_matrix(self, tensor: Tensor) -> Tensor:
+        if self.axis is None:
+            return tensor.reshape(1, -1)
+        rows = tensor.movedim(self.axis, 0) if self.axis > 0 else tensor
+        return rows if rows.dim() == 2 else rows.reshape(rows.size(0), rows.shape[1:].numel())
+
+    def from_matrix(self, matrix: Tensor) -> Tensor:
+        shape, axis = self.shape, self.axis
+        if not axis:
+            return matrix.reshape(shape)
+        rows = matrix.reshape(shape[axis], *shape[:axis], *shape[axis + 1 :])
+        return rows.movedim(0, axis).contiguous()
+
+
+class _Sharing:
+    """Ends the copy-on-write of a caller's memory, once our last clone of it is gone.
+
+    That copies nothing. torch cannot resize such memory, and other libraries may have its address.
+    """
+
+    def __init__(self, memory: torch.UntypedStorage) -> None:
+        self._memory = memory
+
+    def __del__(self) -> None:
+        self._memory.data_ptr()
+
+
+_SHARINGS: weakref.WeakValueDictionary[int, _Sharing] = weakref.WeakValueDictionary()
+
+
+class Operand:
+    """What a "load" reads. No one else writes the tensor."""
+
+    _sharing: _Sharing | None = None
+
+    def __init__(self, tensor: Tensor, axis: int | None, by: Index | int) -> None:
+        self.tensor = tensor
+        self.layout = Layout(tuple(tensor.shape), axis, tensor.dtype)
+        self.by = by
+
+    @staticmethod
+    def snapshot(tensor: Tensor, axis: int | None, by: Index | int) -> Operand:
+        if axis:  # as the kernel reads it
+            rows = tensor.movedim(axis, 0).clone(memory_format=torch.contiguous_format)
+            return Operand(rows.movedim(0, axis), axis, by)
+        if axis is None or not _can_share(tensor):
+            return Operand(tensor.clone(), axis, by)
+        operand = Operand(copy_on_write(tensor), axis, by)
+        # A copy of features by edge would cost the memory that fusion saves. No one resizes these.
+        if by != BY_EDGE or not tensor.requires_grad or isinstance(tensor, torch.nn.Parameter):
+            memory = tensor.untyped_storage()
+            operand._sharing = _SHARINGS.get(id(memory)) or _Sharing(memory)
+            _SHARINGS[id(memory)] = operand._sharing
+        return operand
+
+    def outlive_the_call(self) -> None:
+        if self._sharing is not None:
+            self.tensor = self.tensor.clone(memory_format=torch.contiguous_format)
+            self._sharing = None
+
+    def __del__(self) -> None:
+        del self.tensor  # before the sharing ends
+
+
+def _can_share(tensor: Tensor) -> bool:
+    """A NumPy array writes past copy-on-write, and fixes the size of the memory that it is on."""
+    if is_traced() or not tensor.is_cpu or tensor.numel() < WIDE * len(tensor):
+        return False
+    return tensor.untyped_storage().resizable()
+
+
+class Intermediate(Operand):
+    """A value by edge that the user's code holds, and whose gradient it may yet ask for.
+
+    The tensor has no data, but leads to the value in the autograd graph. A backward pass sends the
+    value's gradient there if the value has been materialized by then, and else never stores it.
+    """
+
+    def __init__(self, tensor: Tensor, axis: int, holder: object) -> None:
+        super().__init__(tensor, axis, BY_EDGE)
+        self.holder = weakref.ref(holder)
+        self.is_materialized = False
