@@ -12,9 +12,9 @@
 #include "core/problems/diagonal.h"
 #include "core/problems/gather.h"
 #include "core/problems/grid.h"
-#include "core/problems/gspmm.h"
 #include "core/problems/indices.h"
 #include "core/problems/matching.h"
+#include "core/problems/message_argmax.h"
 #include "core/problems/message_program.h"
 #include "core/problems/periodic.h"
 #include "core/problems/points.h"
@@ -27,13 +27,12 @@
 
 namespace fastsparse {
 
-using Problem =
-    std::variant<GatherReduce, Scatter, Sddmm, Gather, SoftmaxStep, IndexSort, Transpose,
-                 CompressIndex, ExpandPointers, InspectPattern, FlattenIndex, RequireUnedited,
-                 CountDiagonalEdit, ApplyDiagonalEdit, RandomWalk, Attention, AttentionGradient,
-                 DropoutFactors, GSpmm, MessageArgmax, PrefixSum, InspectPoints, NeighborSearch,
-                 InvertCells, CountImages, ListImages, ResolveImages, FarthestPoints, GridCells,
-                 Matching, SampleEntries, ArgmaxGradientOfX, ArgmaxGradientOfValues,
-                 MessageProgram>;
+using Problem = std::variant<GatherReduce, Scatter, Sddmm, Gather, SoftmaxStep, IndexSort,
+                             Transpose, CompressIndex, ExpandPointers, InspectPattern, FlattenIndex,
+                             RequireUnedited, CountDiagonalEdit, ApplyDiagonalEdit, RandomWalk,
+                             Attention, AttentionGradient, DropoutFactors, MessageArgmax, PrefixSum,
+                             InspectPoints, NeighborSearch, InvertCells, CountImages, ListImages,
+                             ResolveImages, FarthestPoints, GridCells, Matching, SampleEntries,
+                             ArgmaxGradientOfX, ArgmaxGradientOfValues, MessageProgram>;
 
 }  // namespace fastsparse

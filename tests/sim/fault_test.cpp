@@ -109,35 +109,6 @@ TEST_P(FaultTest, ScatterSkipsABadIndex) {
   EXPECT_TRUE(matches(out, {0, 1001, 0, 100}, 0));
 }
 
-TEST_P(FaultTest, GSpmmsThatMetABadIndexAreNan) {
-  using Target = GSpmm::Target;
-  const auto expect = [&](const Indices& col, const Indices& entries, const Indices& edges,
-                          Target target, const Numbers& expected) {
-    const Array out = empty(DType::kFloat32, std::ssize(expected));
-    const GSpmm problem{.csr = upload({{0, 1, 3}, col, 1}),
-                        .entries = upload(entries, "entries"),
-                        .edges = upload(edges, "edges"),
-                        .factors = {.edge = {upload(out.dtype, {1, 2, 4}).data, 1, 1}},
-                        .width = 1,
-                        .target = target,
-                        .out = out.data};
-    EXPECT_THAT(fault_of(problem), HasSubstr("[1] is 7"));
-    EXPECT_TRUE(matches(out, expected, 0)) << "target " << static_cast<int>(target);
-  };
-  const Indices col{0, 0, 0};
-  const Indices order{0, 1, 2};
-  const Indices bad{0, 7, 0};
-  expect(bad, order, order, Target::kRows, {1, NAN});
-  expect(col, bad, order, Target::kRows, {1, NAN});
-  expect(col, order, bad, Target::kRows, {1, NAN});
-  for (const Target target : {Target::kEdges, Target::kWeights}) {
-    expect(bad, order, order, target, {1, NAN, 4});
-    // Nothing says which result a bad permutation has left out.
-    expect(col, bad, order, target, {NAN, NAN, NAN});
-    expect(col, order, bad, target, {NAN, NAN, NAN});
-  }
-}
-
 TEST_P(FaultTest, MessageWithABadEdgeNeverWins) {
   const IndexOutput out = empty_indices(2);
   const MessageArgmax problem{.csr = upload({{0, 2, 3}, {0, 0, 0}, 1}),

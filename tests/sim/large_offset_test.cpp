@@ -127,14 +127,10 @@ TEST_P(LargeOffsetTest, SddmmWritesTheLastEntries) {
   EXPECT_THAT(std::span(out + kHuge - 6, 6), ElementsAre(10, 20, 20, 30, 30, 300));
 }
 
-TEST_P(LargeOffsetTest, MessagesReadAndWriteTheLastRow) {
+TEST_P(LargeOffsetTest, MessageArgmaxReadsAndWritesTheLastRow) {
   gpu.settings.last_blocks = 2;
   const Csr csr = corner();
   const DenseInput x{rows_ending_in(3), kWidth, kWidth};
-  float* sums = rows_ending_in(0);
-  run(GSpmm{.csr = csr, .factors = {x, x}, .width = kWidth, .out = sums});
-  EXPECT_THAT(last_row(sums), Each(18));
-
   auto* argmax = zeros<int64_t>(kManyRows * kWidth);
   run(MessageArgmax{.csr = csr,
                     .x = x,
@@ -142,20 +138,6 @@ TEST_P(LargeOffsetTest, MessagesReadAndWriteTheLastRow) {
                     .width = kWidth,
                     .out = argmax});
   EXPECT_EQ(argmax[kManyRows * kWidth - 1], 1);
-}
-
-TEST_P(LargeOffsetTest, GSpmmWritesTheLastEntries) {
-  gpu.settings.last_blocks = 2;
-  for (const auto target : {GSpmm::Target::kEdges, GSpmm::Target::kWeights}) {
-    auto* out = zeros<float>(kHuge);
-    run(GSpmm{.csr = many_entries(),
-              .factors = {{upload(DType::kFloat32, {1, 2, 3}).data, 1, 1},
-                          {upload(DType::kFloat32, {10, 100}).data, 1, 1}},
-              .width = 1,
-              .target = target,
-              .out = out});
-    EXPECT_THAT(std::span(out + kHuge - 6, 6), ElementsAre(10, 20, 20, 30, 30, 300));
-  }
 }
 
 TEST_P(LargeOffsetTest, MessageProgramReadsAndWritesTheLastRow) {

@@ -8,7 +8,6 @@
 #include "core/problems/reduce.h"
 #include "core/problems/softmax.h"
 #include "cpu/messages/attention_window.h"
-#include "cpu/messages/gspmm_window.h"
 #include "cpu/prefetch.h"
 
 namespace fastsparse::cpu {
@@ -109,8 +108,7 @@ struct SimdKernels {
                          int64_t limit, int32_t* out);
   void (*finish_streaming)();  // which the caller of a ReduceWindowFn that streams has to call
   FloatingKernels by_dtype[4];
-  const AttentionKernels* attention;  // also by dtype, as is the next
-  const GSpmmFn* gspmm;
+  const AttentionKernels* attention;     // also by dtype
   const ProgramKernels* const* program;  // for float32 and float64
   const SearchKernels* search;
   const FarthestKernels* farthest;

@@ -20,7 +20,6 @@ constexpr FloatingKernels kFloatingKernels{
 }  // namespace
 
 extern const AttentionKernels kAttentionKernels[];
-extern const GSpmmFn kGSpmms[];
 extern const ProgramKernels* const kProgramKernels[];
 extern const SearchKernels kSearchKernels;
 extern const FarthestKernels kFarthestKernels;
@@ -32,7 +31,6 @@ extern constinit const SimdKernels kKernels{copy_indices,
                                             {kFloatingKernels<float>, kFloatingKernels<double>,
                                              kFloatingKernels<Half>, kFloatingKernels<BFloat16>},
                                             kAttentionKernels,
-                                            kGSpmms,
                                             kProgramKernels,
                                             &kSearchKernels,
                                             &kFarthestKernels};

@@ -1,4 +1,12 @@
-"""g-SpMM, which sums terms of node and edge features; see csrc/core/problems/gspmm.h.
+"""g-SpMM, which sums terms of node and edge features. It runs as a message program.
+
+For each head, feature, and entry e in row i and column j, whose edge is p = edges[e]:
+
+    z     z_row[i] + z_column[j] + z_edge[p], where the last may multiply
+    term  weights[e] * row[i] * column[j] * edge[p] * leaky_relu(z), or only the slope at z
+
+Weights are (entries, heads) in float32 at least, and the other operands (-, heads, features). Any
+may be absent. The terms are summed onto a target.
 
 The factors and the target are each one of rows, columns, edges and weights, and the target has no
 factor. So the gradient in a factor is the same g-SpMM with that factor as its target, and with the
@@ -7,14 +15,17 @@ incoming gradient as the factor of the old target.
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .._runtime.torch_private import bare
+from . import message_program
 from .cache import Cache
 from .gather import take
+from .message_program import BY_ENTRY, BY_ROW, WHOLE, WIDEST
 from .registration.derivatives import (
     Arguments,
     Gradients,
@@ -29,9 +40,7 @@ from .registration.recording import calls_operators
 from .shapes import widened
 from .transposes import spmm_kernel, transpose_of
 
-_native = bare(torch.ops.fastsparse._gspmm_kernel.default)
 _sddmm = bare(torch.ops.fastsparse.sddmm.default)
-_NATIVE_TARGETS = ("row", "edge", "weights")
 
 _FACTORS = ("row", "column", "edge", "weights")
 _SUMMANDS = ("z_row", "z_column", "z_edge")
@@ -61,6 +70,18 @@ class _Problem(NamedTuple):
     def but(self, **changes: Any) -> _Problem:
         return self._replace(**changes)
 
+    def operands(self) -> dict[str, Tensor]:
+        return {name: each for name in _OPERANDS if (each := getattr(self, name)) is not None}
+
+    def features(self) -> Tensor:
+        """One of the operands that have features."""
+        return next(each for name, each in self.operands().items() if name != "weights")
+
+    def length(self, name: str) -> int:
+        """Of an operand or a target."""
+        lengths = {"row": self.rowptr.numel() - 1, "column": self.num_cols}
+        return lengths.get(name.removeprefix("z_"), self.col.numel())
+
     def evaluate(self) -> Tensor:
         """A factor on the target is the same for all the terms of a sum."""
         own_factor = getattr(self, self.target)
@@ -68,13 +89,12 @@ class _Problem(NamedTuple):
         return sums if own_factor is None else sums * own_factor
 
 
-_FIRST_OPERAND = _Problem._fields.index("row")
-_NUM_TENSORS = _FIRST_OPERAND + len(_OPERANDS)
+_NUM_TENSORS = _Problem._fields.index("num_cols")
 
 
 def _by_plainer_kernel(p: _Problem, entries: Tensor | None) -> Tensor | None:
-    """spmm and sddmm take half the time where they apply, but have no float32 beside 16 bits."""
-    given = {name: each for name in _OPERANDS if (each := getattr(p, name)) is not None}
+    """spmm and sddmm are faster where they apply, but have no float32 beside 16 bits."""
+    given = p.operands()
     if not all(each.is_contiguous() and each.element_size() > 2 for each in given.values()):
         return None
     if p.target == "weights" and given.keys() == {"row", "column"}:
@@ -91,6 +111,130 @@ def _by_plainer_kernel(p: _Problem, entries: Tensor | None) -> Tensor | None:
     return spmm_kernel(p.rowptr, col, None, x.flatten(1)).unflatten(1, x.shape[1:])
 
 
+@functools.lru_cache(256)
+def _encoded(
+    loads: tuple[tuple[str, int, int], ...],  # each operand's name, access and width
+    heads: int,
+    width: int,
+    dtype: torch.dtype,
+    negative_slope: float,
+    edge_multiplies: bool,
+    slope_only: bool,
+    target: str,
+    target_access: int,
+) -> tuple[list[int], list[float], list[int], bool]:
+    """The last four arguments of `_message_program`."""
+    instructions: list[list[int]] = []
+    constants: list[float] = []
+
+    def emit(op: str, *inputs: int, size: int = heads * width, of: tuple[int, ...] = ()) -> int:
+        instructions.append(message_program.instruction(op, size, inputs, of))
+        return len(instructions) - 1
+
+    def constant(number: float) -> int:
+        constants.append(number)
+        return emit("constant")
+
+    def fold(op: str, inputs: list[int]) -> int:
+        if not inputs:
+            return constant(1 if op == "mul" else 0)
+        return functools.reduce(functools.partial(emit, op), inputs)
+
+    values = {}
+    for number, (name, access, size) in enumerate(loads):
+        values[name] = emit("load", size=size, of=(number, access))
+        if size != heads * width:
+            repeats = (width, 1) if name == "weights" else (heads, width)
+            values[name] = emit("expand", values[name], of=repeats)
+
+    # The weights come last, as a sum can take over a product with them.
+    factors = [values[name] for name in _FACTORS if name in values]
+    if not (summands := [values[name] for name in _SUMMANDS if name in values]):
+        term = fold("mul", factors)
+    else:
+        # The nodes come first, so z has the same bits along the rows and the columns.
+        if edge_multiplies and "z_edge" in values:
+            z = emit("mul", fold("add", summands[:-1]), summands[-1])
+        else:
+            z = fold("add", summands)
+        if negative_slope == 0:  # a closed ReLU gives zero even beside an infinite factor
+            term = emit(
+                "where", z, fold("mul", factors if slope_only else [z, *factors]), constant(0)
+            )
+        else:
+            slope = constant(negative_slope)
+            sides = (constant(1), slope) if slope_only else (z, emit("mul", z, slope))
+            term = fold("mul", [emit("where", z, *sides), *factors])
+
+    wide = torch.promote_types(dtype, torch.float32)
+    if target == "weights":
+        term = emit("sum", term, size=heads, of=(width, 1))
+    kind = "sum" if target == "row" else "store"
+    result = message_program.result(term, kind, target_access, dtype if target == "edge" else wide)
+    return [n for each in instructions for n in each], constants, result, dtype == torch.float64
+
+
+def _by_program(p: _Problem, entries: Tensor | None) -> Tensor:
+    """`entries` says where each entry of a transpose stands in the pattern."""
+    given, like = p.operands(), p.features()
+    heads, width = like.shape[1:]
+    if heads * width > WIDEST:
+        return _in_halves(p, entries, 1 if heads > 1 else 2)
+    if heads * width * p.col.numel() == 0:
+        return _empty_result(p).zero_()
+
+    indices, accesses = [p.col], {"row": BY_ROW, "column": 0}
+    needed = {name.removeprefix("z_") for name in (*given, p.target)}
+    for name, index in ("weights", None), ("edge", p.edges):
+        if name in needed:
+            if entries is not None:
+                index = entries if index is None else take(index, entries)
+            accesses[name] = BY_ENTRY if index is None else len(indices)
+            indices += [] if index is None else [index]
+
+    loads, operands = [], []
+    for name, each in given.items():
+        access = accesses[name.removeprefix("z_")]
+        if each.stride(0) == 0 and each.size(0) > 0:
+            each, access = each[:1], WHOLE
+        shares_heads = name != "weights" and each.stride(1) == 0
+        operands.append(each[:, 0] if shares_heads else each.flatten(1))
+        loads.append((name, access, operands[-1].size(1)))
+
+    formula = p.negative_slope, p.edge_multiplies, p.slope_only, p.target, accesses[p.target]
+    program = _encoded(tuple(loads), heads, width, like.dtype, *formula)
+    try:
+        (out,) = message_program.run(p.rowptr, p.col.numel(), indices, operands, *program)
+    except IndexError as error:
+        if not p.col.is_cpu:  # the fault may be that of an earlier call
+            raise
+        raise IndexError(str(error).replace("indices[0]", "col")) from None
+    return out if p.target == "weights" else out.to(like.dtype).unflatten(1, (heads, width))
+
+
+def _in_halves(p: _Problem, entries: Tensor | None, dim: int) -> Tensor:
+    halves = {name: each.chunk(2, dim) for name, each in p.operands().items() if dim < each.dim()}
+    first, second = (
+        _by_program(p.but(**{name: each[i] for name, each in halves.items()}), entries)
+        for i in range(2)
+    )
+    return torch.cat([first, second], dim) if dim < first.dim() else first + second
+
+
+def _check_operands(p: _Problem) -> None:
+    """A program would read an operand that is too long, or of another dtype."""
+    like = p.features()
+    for name, each in p.operands().items():
+        shape, dtype = (p.length(name), *like.shape[1:]), like.dtype
+        if name == "weights":
+            shape, dtype = shape[:2], torch.promote_types(dtype, torch.float32)
+        if each.shape != shape or each.dtype != dtype or not dtype.is_floating_point:
+            raise ValueError(
+                f"gspmm: {name} is {each.dtype} of shape {tuple(each.shape)}, but the other"
+                f" arguments call for floating-point {dtype} of shape {shape}"
+            )
+
+
 @python_operator(
     "_gspmm(Tensor rowptr, Tensor col, Tensor? edges, Tensor? row, Tensor? column,"
     " Tensor? edge, Tensor? weights, Tensor? z_row, Tensor? z_column, Tensor? z_edge,"
@@ -105,34 +249,20 @@ def _kernel(*args: Any) -> Tensor:
         p = p.but(row=p.column, column=p.row, z_row=p.z_column, z_column=p.z_row)
     if (out := _by_plainer_kernel(p, entries)) is not None:
         return out
-    return _native(
-        *(p.rowptr, p.col, entries, p.edges, p.num_cols),
-        *p[_FIRST_OPERAND:_NUM_TENSORS],
-        *(p.negative_slope, p.edge_multiplies, p.slope_only, _NATIVE_TARGETS.index(p.target)),
-    )
+    _check_operands(p)
+    return _by_program(p, entries)
 
 
-def _empty_result(
-    operands: Arguments, target: str, rowptr: Tensor, col: Tensor, num_cols: int
-) -> Tensor:
-    like = next(each for each in operands if each is not None and each.dim() == 3)
-    if target == "weights":
-        return widened(like.new_empty(col.numel(), like.size(1)))
-    length = {"row": rowptr.numel() - 1, "column": num_cols, "edge": col.numel()}[target]
-    return like.new_empty(length, *like.shape[1:])
+def _empty_result(p: _Problem) -> Tensor:
+    like = p.features()
+    if p.target == "weights":
+        return widened(like.new_empty(p.col.numel(), like.size(1)))
+    return like.new_empty(p.length(p.target), *like.shape[1:])
 
 
 @fake("_gspmm")
 def _fake(*args: Any) -> Tensor:
-    p = _Problem(*args)
-    return _empty_result(p[_FIRST_OPERAND:_NUM_TENSORS], p.target, p.rowptr, p.col, p.num_cols)
-
-
-@fake("_gspmm_kernel")
-def _fake_native(
-    rowptr: Tensor, col: Tensor, entries: Tensor, edges: Tensor, num_cols: int, *rest: Any
-) -> Tensor:
-    return _empty_result(rest[: len(_OPERANDS)], _NATIVE_TARGETS[rest[-1]], rowptr, col, num_cols)
+    return _empty_result(_Problem(*args))
 
 
 class _Derivatives:

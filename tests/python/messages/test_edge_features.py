@@ -17,6 +17,7 @@ from fastsparse import (
     gat_attention,
     gatv2_attention,
 )
+from fastsparse._ops.message_program import WIDEST
 
 SOURCES, TARGETS, EDGES, HEADS = 5, 7, 24, 2
 TOLERANCES = {torch.float64: 1e-11, torch.float32: 2e-5, torch.float16: 6e-3, torch.bfloat16: 5e-2}
@@ -192,6 +193,37 @@ def test_a_bias_of_minus_infinity_masks(form, device):
     assert all(grad.isfinite().all() for grad in torch.autograd.grad(out.sum(), operands))
 
 
+@pytest.mark.parametrize(("heads", "width"), [(1, WIDEST + 1), (3, WIDEST // 2), (0, 4), (2, 0)])
+def test_heads_of_any_number_and_width(heads, width, device):
+    edge_index = random_edge_index(6)
+    edges = sorted_edges(edge_index, device)
+    q, k, e = (randn(length, heads, width) for length in (TARGETS, SOURCES, 6))
+    assert_same_with_gradients(
+        lambda *operands: attend("gatv2", edges, *operands),
+        lambda *operands: serial_attend("gatv2", edge_index, *operands),
+        [k, randn(6, heads), e, q, k, e, randn(heads, width) / 100],
+        device,
+        torch.float64,
+    )
+
+
+@pytest.mark.parametrize("dim", [0, 1, 2])
+def test_operands_that_are_expanded(dim, device):
+    edge_index = random_edge_index()
+    edges = sorted_edges(edge_index, device)
+
+    def expanded(operands):
+        return [x.narrow(dim, 0, 1).expand_as(x) if x.dim() == 3 else x for x in operands]
+
+    assert_same_with_gradients(
+        lambda *operands: attend("gatv2", edges, *expanded(operands)),
+        lambda *operands: serial_attend("gatv2", edge_index, *expanded(operands)),
+        attention_operands("gatv2", (HEADS,)),
+        device,
+        torch.float64,
+    )
+
+
 def test_asking_for_the_weights_changes_no_result(device):
     edges = sorted_edges(random_edge_index(), device)
     v, _, _, q, k, _ = (t.to(device) for t in attention_operands("dot", (HEADS,)))
@@ -274,6 +306,13 @@ def test_mistakes_are_named(device):
         SortedEdges(edge_index, (3, TARGETS))
 
 
+def test_a_bad_column_is_named_in_any_message():
+    adj = SparseTensor.eye(3, has_value=False)
+    adj.storage.col()[1] = 3
+    with pytest.raises(IndexError, match=r"col\[1\] is 3, outside the valid range \[0, 2\]"):
+        aggregate(adj, torch.ones(3, 2), torch.ones(3, 2), relu=True)
+
+
 @pytest.mark.parametrize("reduce", ["sum", "max"])
 def test_an_index_edited_in_place_is_reported(reduce, device):
     adj = SparseTensor.eye(3, has_value=False, device=device)
@@ -306,3 +345,11 @@ def test_relu_of_an_infinite_message(combine, reduce, special, device):
     messages = (x + edge_attr if combine == "add" else x * edge_attr).relu()
     expected = getattr(messages, reduce.replace("max", "amax"))(0, keepdim=True)
     torch.testing.assert_close(aggregate(edges, x, edge_attr, combine, True, reduce), expected)
+
+
+def test_a_closed_relu_stops_an_infinite_gradient(device):
+    edges = SortedEdges(torch.tensor([[0, 1], [0, 0]], device=device), (2, 1))
+    x = torch.tensor([[-1.0], [1.0]], device=device, requires_grad=True)
+    out = aggregate(edges, x, torch.zeros_like(x), relu=True)
+    out.backward(torch.full_like(out, torch.inf))
+    assert x.grad.tolist() == [[0], [torch.inf]]

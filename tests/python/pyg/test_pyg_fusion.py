@@ -334,7 +334,7 @@ def test_no_tensor_of_edges_by_features_is_gathered_or_scattered(name):
     with acceleration():
         operators = set(operators_run_by(lambda: layer(**arguments).sum().backward()))
     assert not operators & {"aten::index_select", "aten::scatter_add_", "aten::index_add_"}
-    assert operators & {"_spmm", "attention", "_gspmm_kernel", "_message_program"}
+    assert operators & {"_spmm", "attention", "_message_program"}
 
 
 @pytest.mark.parametrize("layer_type", [nn.SAGEConv, nn.GraphConv, nn.GATConv, nn.TransformerConv])
