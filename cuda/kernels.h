@@ -14,7 +14,6 @@ void run(Context& context, const SoftmaxStep& problem);
 void run(Context& context, const Attention& problem);
 void run(Context& context, const AttentionGradient& problem);
 void run(Context& context, const DropoutFactors& problem);
-void run(Context& context, const MessageArgmax& problem);
 void run(Context& context, const MessageProgram& problem);
 void run(Context& context, const ArgmaxGradientOfX& problem);
 void run(Context& context, const ArgmaxGradientOfValues& problem);

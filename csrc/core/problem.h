@@ -14,7 +14,6 @@
 #include "core/problems/grid.h"
 #include "core/problems/indices.h"
 #include "core/problems/matching.h"
-#include "core/problems/message_argmax.h"
 #include "core/problems/message_program.h"
 #include "core/problems/periodic.h"
 #include "core/problems/points.h"
@@ -27,12 +26,12 @@
 
 namespace fastsparse {
 
-using Problem = std::variant<GatherReduce, Scatter, Sddmm, Gather, SoftmaxStep, IndexSort,
-                             Transpose, CompressIndex, ExpandPointers, InspectPattern, FlattenIndex,
-                             RequireUnedited, CountDiagonalEdit, ApplyDiagonalEdit, RandomWalk,
-                             Attention, AttentionGradient, DropoutFactors, MessageArgmax, PrefixSum,
-                             InspectPoints, NeighborSearch, InvertCells, CountImages, ListImages,
-                             ResolveImages, FarthestPoints, GridCells, Matching, SampleEntries,
-                             ArgmaxGradientOfX, ArgmaxGradientOfValues, MessageProgram>;
+using Problem =
+    std::variant<GatherReduce, Scatter, Sddmm, Gather, SoftmaxStep, IndexSort, Transpose,
+                 CompressIndex, ExpandPointers, InspectPattern, FlattenIndex, RequireUnedited,
+                 CountDiagonalEdit, ApplyDiagonalEdit, RandomWalk, Attention, AttentionGradient,
+                 DropoutFactors, PrefixSum, InspectPoints, NeighborSearch, InvertCells, CountImages,
+                 ListImages, ResolveImages, FarthestPoints, GridCells, Matching, SampleEntries,
+                 ArgmaxGradientOfX, ArgmaxGradientOfValues, MessageProgram>;
 
 }  // namespace fastsparse

@@ -39,7 +39,7 @@ BUDGETS = {
         # The second launch joins the pieces of long rows.
         ("spmm_sum spmm_mean spmm_min spmm_max _spmm_extreme_values", Cost(2, 0.1)),
         ("_spmm _argmax_gradient_of_x", Cost(2, 0.1)),
-        ("attention _message_argmax", Cost(2, 0.2)),
+        ("attention", Cost(2, 0.2)),
         ("_message_program", Cost(3, 0.1)),
         ("_attention_gradients", Cost(5, 0.2)),
         ("gather", Cost(2, 0.5)),

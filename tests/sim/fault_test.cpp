@@ -109,18 +109,6 @@ TEST_P(FaultTest, ScatterSkipsABadIndex) {
   EXPECT_TRUE(matches(out, {0, 1001, 0, 100}, 0));
 }
 
-TEST_P(FaultTest, MessageWithABadEdgeNeverWins) {
-  const IndexOutput out = empty_indices(2);
-  const MessageArgmax problem{.csr = upload({{0, 2, 3}, {0, 0, 0}, 1}),
-                              .edges = upload({7, 1, -1}, "edges"),
-                              .x = {upload(DType::kFloat32, {0}).data, 1, 1},
-                              .edge = {upload(DType::kFloat32, {-1, -1, -1}).data, 1, 1},
-                              .width = 1,
-                              .out = static_cast<int64_t*>(out.data)};
-  EXPECT_THAT(fault_of(problem), StartsWith("edges["));
-  EXPECT_EQ(contents(out), (Indices{1, 3}));
-}
-
 TEST_P(FaultTest, MessageProgramsThatMetABadIndexAreNan) {
   const auto expect = [&](const Pattern& pattern, const Indices& order, const char* fault,
                           const Numbers& expected_sums, const Numbers& expected_messages) {

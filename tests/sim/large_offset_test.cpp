@@ -127,19 +127,6 @@ TEST_P(LargeOffsetTest, SddmmWritesTheLastEntries) {
   EXPECT_THAT(std::span(out + kHuge - 6, 6), ElementsAre(10, 20, 20, 30, 30, 300));
 }
 
-TEST_P(LargeOffsetTest, MessageArgmaxReadsAndWritesTheLastRow) {
-  gpu.settings.last_blocks = 2;
-  const Csr csr = corner();
-  const DenseInput x{rows_ending_in(3), kWidth, kWidth};
-  auto* argmax = zeros<int64_t>(kManyRows * kWidth);
-  run(MessageArgmax{.csr = csr,
-                    .x = x,
-                    .edge = {rows_ending_in(1), kWidth, (kManyRows - 1) * kWidth},
-                    .width = kWidth,
-                    .out = argmax});
-  EXPECT_EQ(argmax[kManyRows * kWidth - 1], 1);
-}
-
 TEST_P(LargeOffsetTest, MessageProgramReadsAndWritesTheLastRow) {
   gpu.settings.last_blocks = 2;
   float* sums = rows_ending_in(0);

@@ -16,6 +16,7 @@ incoming gradient as the factor of the old target.
 from __future__ import annotations
 
 import functools
+import itertools
 from typing import Any, NamedTuple
 
 import torch
@@ -45,6 +46,10 @@ _sddmm = bare(torch.ops.fastsparse.sddmm.default)
 _FACTORS = ("row", "column", "edge", "weights")
 _SUMMANDS = ("z_row", "z_column", "z_edge")
 _OPERANDS = _FACTORS + _SUMMANDS
+
+# A float, the integer of its size, and the bits of its least normal number.
+_FLOAT32_LABELS = torch.float32, torch.int32, 1 << 23
+_FLOAT64_LABELS = torch.float64, torch.int64, 1 << 52
 
 
 class _Problem(NamedTuple):
@@ -111,8 +116,42 @@ def _by_plainer_kernel(p: _Problem, entries: Tensor | None) -> Tensor | None:
     return spmm_kernel(p.rowptr, col, None, x.flatten(1)).unflatten(1, x.shape[1:])
 
 
+class _Program:
+    """Is written value by value. Each has `width` numbers unless it is given a size."""
+
+    def __init__(self, width: int, float64: bool) -> None:
+        self.width, self.float64 = width, float64
+        self.code: list[int] = []
+        self.constants: list[float] = []
+        self.result: list[int] = []
+        self._values = itertools.count()
+
+    def emit(self, op: str, *inputs: int, size: int = 0, of: tuple[int, ...] = ()) -> int:
+        self.code += message_program.instruction(op, size or self.width, inputs, of)
+        return next(self._values)
+
+    def constant(self, number: float) -> int:
+        self.constants.append(number)
+        return self.emit("constant")
+
+    def fold(self, op: str, inputs: list[int]) -> int:
+        if not inputs:
+            return self.constant(1 if op == "mul" else 0)
+        return functools.reduce(functools.partial(self.emit, op), inputs)
+
+    def run(self, rowptr: Tensor, indices: list[Tensor], operands: list[Tensor]) -> Tensor:
+        """The first index is `col`."""
+        encoded = self.code, self.constants, self.result, self.float64
+        try:
+            return message_program.run(rowptr, indices[0].numel(), indices, operands, *encoded)[0]
+        except (IndexError, RuntimeError) as error:
+            if rowptr.is_cpu:  # on a GPU the fault may be that of an earlier call
+                error.args = (str(error).replace("indices[0]", "col"),)
+            raise
+
+
 @functools.lru_cache(256)
-def _encoded(
+def _sum_of_terms(
     loads: tuple[tuple[str, int, int], ...],  # each operand's name, access and width
     heads: int,
     width: int,
@@ -122,24 +161,9 @@ def _encoded(
     slope_only: bool,
     target: str,
     target_access: int,
-) -> tuple[list[int], list[float], list[int], bool]:
-    """The last four arguments of `_message_program`."""
-    instructions: list[list[int]] = []
-    constants: list[float] = []
-
-    def emit(op: str, *inputs: int, size: int = heads * width, of: tuple[int, ...] = ()) -> int:
-        instructions.append(message_program.instruction(op, size, inputs, of))
-        return len(instructions) - 1
-
-    def constant(number: float) -> int:
-        constants.append(number)
-        return emit("constant")
-
-    def fold(op: str, inputs: list[int]) -> int:
-        if not inputs:
-            return constant(1 if op == "mul" else 0)
-        return functools.reduce(functools.partial(emit, op), inputs)
-
+) -> _Program:
+    program = _Program(heads * width, dtype == torch.float64)
+    emit, constant, fold = program.emit, program.constant, program.fold
     values = {}
     for number, (name, access, size) in enumerate(loads):
         values[name] = emit("load", size=size, of=(number, access))
@@ -170,14 +194,21 @@ def _encoded(
     if target == "weights":
         term = emit("sum", term, size=heads, of=(width, 1))
     kind = "sum" if target == "row" else "store"
-    result = message_program.result(term, kind, target_access, dtype if target == "edge" else wide)
-    return [n for each in instructions for n in each], constants, result, dtype == torch.float64
+    stored = dtype if target == "edge" else wide
+    program.result = message_program.result(term, kind, target_access, stored)
+    return program
 
 
 def _by_program(p: _Problem, entries: Tensor | None) -> Tensor:
     """`entries` says where each entry of a transpose stands in the pattern."""
     given, like = p.operands(), p.features()
     heads, width = like.shape[1:]
+    for name, each in given.items():
+        if name == "weights":
+            wide = torch.promote_types(like.dtype, torch.float32)
+            _check_operand(name, each, (p.length(name), heads), wide)
+        else:
+            _check_operand(name, each, (p.length(name), heads, width), like.dtype)
     if heads * width > WIDEST:
         return _in_halves(p, entries, 1 if heads > 1 else 2)
     if heads * width * p.col.numel() == 0:
@@ -202,13 +233,8 @@ def _by_program(p: _Problem, entries: Tensor | None) -> Tensor:
         loads.append((name, access, operands[-1].size(1)))
 
     formula = p.negative_slope, p.edge_multiplies, p.slope_only, p.target, accesses[p.target]
-    program = _encoded(tuple(loads), heads, width, like.dtype, *formula)
-    try:
-        (out,) = message_program.run(p.rowptr, p.col.numel(), indices, operands, *program)
-    except IndexError as error:
-        if not p.col.is_cpu:  # the fault may be that of an earlier call
-            raise
-        raise IndexError(str(error).replace("indices[0]", "col")) from None
+    program = _sum_of_terms(tuple(loads), heads, width, like.dtype, *formula)
+    out = program.run(p.rowptr, indices, operands)
     return out if p.target == "weights" else out.to(like.dtype).unflatten(1, (heads, width))
 
 
@@ -221,18 +247,15 @@ def _in_halves(p: _Problem, entries: Tensor | None, dim: int) -> Tensor:
     return torch.cat([first, second], dim) if dim < first.dim() else first + second
 
 
-def _check_operands(p: _Problem) -> None:
-    """A program would read an operand that is too long, or of another dtype."""
-    like = p.features()
-    for name, each in p.operands().items():
-        shape, dtype = (p.length(name), *like.shape[1:]), like.dtype
-        if name == "weights":
-            shape, dtype = shape[:2], torch.promote_types(dtype, torch.float32)
-        if each.shape != shape or each.dtype != dtype or not dtype.is_floating_point:
-            raise ValueError(
-                f"gspmm: {name} is {each.dtype} of shape {tuple(each.shape)}, but the other"
-                f" arguments call for floating-point {dtype} of shape {shape}"
-            )
+def _check_operand(name: str, operand: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> None:
+    """A program would read one that is too long, or of another dtype."""
+    if operand.shape != shape or operand.dtype != dtype:
+        raise ValueError(
+            f"{name} is {operand.dtype} of shape {tuple(operand.shape)}, but the other arguments"
+            f" call for {dtype} of shape {shape}"
+        )
+    if not dtype.is_floating_point:
+        raise ValueError(f"{name} has dtype {dtype}, but it must be a floating one")
 
 
 @python_operator(
@@ -249,7 +272,6 @@ def _kernel(*args: Any) -> Tensor:
         p = p.but(row=p.column, column=p.row, z_row=p.z_column, z_column=p.z_row)
     if (out := _by_plainer_kernel(p, entries)) is not None:
         return out
-    _check_operands(p)
     return _by_program(p, entries)
 
 
@@ -343,6 +365,59 @@ def gspmm(
     )
 
 
+@functools.lru_cache(256)
+def _search(
+    width: int, dtype: torch.dtype, edge_access: int, multiplies: bool, largest: bool, locates: bool
+) -> _Program:
+    """Finds the extremum of the messages that are not NaN, or the least label of an entry with it.
+
+    The operands are x and edge, and then the extrema and the labels.
+    """
+    program = _Program(width, dtype == torch.float64)
+    emit, constant = program.emit, program.constant
+    inputs = emit("load", of=(0, 0)), emit("load", of=(1, edge_access))
+    message = emit("mul" if multiplies else "add", *inputs)
+    if locates:
+        competes = emit("equal", message, emit("load", of=(2, BY_ROW)))
+        value = emit("expand", emit("load", size=1, of=(3, BY_ENTRY)), of=(width, 1))
+    else:
+        competes, value = emit("equal", message, message), message
+    kind, loser = ("max", -torch.inf) if largest and not locates else ("min", torch.inf)
+    value = emit("where", competes, value, constant(loser))
+    program.result = message_program.result(value, kind, BY_ROW, dtype)
+    return program
+
+
+@python_operator(
+    "_message_argmax(Tensor rowptr, Tensor col, Tensor? edges, Tensor x, Tensor edge,"
+    " bool edge_multiplies, bool largest) -> Tensor"
+)
+def _argmax_kernel(
+    rowptr: Tensor, col: Tensor, edges: Tensor | None, x: Tensor, edge: Tensor, *formula: bool
+) -> Tensor:
+    count, width = col.numel(), x.size(2)
+    if width > WIDEST:
+        parts = zip(x.split(WIDEST, 2), edge.split(WIDEST, 2), strict=True)
+        return torch.cat([_argmax_kernel(rowptr, col, edges, *each, *formula) for each in parts], 1)
+    _check_operand("x", x, (x.size(0), 1, width), x.dtype)
+    _check_operand("edge", edge, (count, 1, width), x.dtype)
+    if width == 0:
+        return _fake_argmax(rowptr, col, edges, x)
+
+    # Float32 counts only to 2**24, but positive floats are in the order of their bits. So an entry
+    # is labelled by the float whose bits are its number, counted from the least normal one.
+    fits_float32 = x.dtype != torch.float64 and count <= 2**31 - 2**24
+    dtype, bits, first = _FLOAT32_LABELS if fits_float32 else _FLOAT64_LABELS
+    labels = torch.arange(first, first + count, dtype=bits, device=x.device).view(dtype)
+    indices, access = ([col], BY_ENTRY) if edges is None else ([col, edges], 1)
+    operands = [x[:, 0], edge[:, 0]]
+    extrema = _search(width, dtype, access, *formula, False).run(rowptr, indices, operands)
+    operands += [extrema, labels.unsqueeze(1)]
+    found = _search(width, dtype, access, *formula, True).run(rowptr, indices, operands)
+    otherwise = rowptr[:-1].long().clamp(0, count).masked_fill_(rowptr.diff() == 0, count)
+    return torch.where(found < torch.inf, found.view(bits) - first, otherwise.unsqueeze(1))
+
+
 @calls_operators
 def message_argmax(
     rowptr: Tensor,
@@ -353,11 +428,16 @@ def message_argmax(
     edge_multiplies: bool,
     largest: bool,
 ) -> Tensor:
+    """For each row and feature, the entry whose message is largest or smallest.
+
+    x is (N, 1, F) and edge (E, 1, F). The first of equals wins, and any number beats NaN. An empty
+    row gets the number of entries.
+    """
     return torch.ops.fastsparse._message_argmax(
         rowptr, col, edges, x.detach(), edge.detach(), edge_multiplies, largest
     )
 
 
 @fake("_message_argmax")
-def _fake_argmax(rowptr: Tensor, col: Tensor, edges: Tensor, x: Tensor, *_: object) -> Tensor:
+def _fake_argmax(rowptr: Tensor, col: Tensor, edges: object, x: Tensor, *_: object) -> Tensor:
     return x.new_empty(rowptr.numel() - 1, x.size(2), dtype=torch.int64)

@@ -82,6 +82,44 @@ def test_aggregate(options, num_edges, width, device):
     )
 
 
+def test_a_maximum_of_more_features_than_a_program_takes(device):
+    edge_index = random_edge_index(9)
+    edges = sorted_edges(edge_index, device)
+    assert_same_with_gradients(
+        lambda x, e: aggregate(edges, x, e, reduce="max"),
+        lambda x, e: serial_aggregate(edge_index, x, e, "add", False, "max"),
+        [randn(SOURCES, WIDEST + 1), randn(9, WIDEST + 1)],
+        device,
+        torch.float64,
+    )
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize(
+    ("largest", "expected"),
+    [(True, [1, 18011, 4, 7, 9, 4511, 9011]), (False, [0, 18011, 4, 7, 9, 9010, 9011])],
+)
+def test_the_first_of_equals_wins_and_numbers_beat_nan(largest, expected, dtype, device):
+    nan, inf = torch.nan, torch.inf
+    long_rows = torch.full((18000,), nan)
+    long_rows[[4500, 8500, 8999]] = torch.tensor([1.0, 1.0, 0.0])
+    short_rows = torch.tensor([1, 2, 2, 1, nan, nan, nan, -inf, nan, -0.0, 0.0])
+    edge = torch.cat([short_rows, long_rows]).to(device, dtype).view(-1, 1, 1)
+    rowptr = torch.tensor([0, 4, 4, 6, 9, 11, 9011, 18011], device=device)
+    col, x = rowptr.new_zeros(18011), edge.new_zeros(1, 1, 1)
+    argmax = torch.ops.fastsparse._message_argmax(rowptr, col, None, x, edge, False, largest)
+    assert argmax.flatten().tolist() == expected
+
+
+def test_an_argmax_beyond_the_whole_numbers_of_float32():
+    count = 2**24 + 2
+    edge = torch.zeros(count, 1, 1, dtype=torch.bfloat16)
+    edge[-1] = 1
+    rowptr = torch.tensor([0, count], dtype=torch.int32)
+    arguments = rowptr, rowptr.new_zeros(count), None, edge[:1], edge, False, True
+    assert torch.ops.fastsparse._message_argmax(*arguments).tolist() == [[count - 1]]
+
+
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize("combine", ["add", "mul"])
 def test_weighted_means_of_hubs(dtype, combine, device):
@@ -306,11 +344,12 @@ def test_mistakes_are_named(device):
         SortedEdges(edge_index, (3, TARGETS))
 
 
-def test_a_bad_column_is_named_in_any_message():
+@pytest.mark.parametrize("reduce", ["sum", "max"])
+def test_a_bad_column_is_named_in_any_message(reduce):
     adj = SparseTensor.eye(3, has_value=False)
     adj.storage.col()[1] = 3
     with pytest.raises(IndexError, match=r"col\[1\] is 3, outside the valid range \[0, 2\]"):
-        aggregate(adj, torch.ones(3, 2), torch.ones(3, 2), relu=True)
+        aggregate(adj, torch.ones(3, 2), torch.ones(3, 2), relu=True, reduce=reduce)
 
 
 @pytest.mark.parametrize("reduce", ["sum", "max"])
