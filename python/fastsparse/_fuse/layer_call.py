@@ -1,6 +1,7 @@
 """One call of a module that passes messages."""
 
 import contextlib
+import re
 import sys
 from collections.abc import Callable
 from types import FunctionType
@@ -21,6 +22,7 @@ from .layers import passes_messages
 SHORTCUTS: dict[Any, Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]] = {}
 # For each class that has been fused, the code in it that cannot take a deferred tensor, if any.
 _OBSTACLES: WeakKeyDictionary[type, str | None] = WeakKeyDictionary()
+_NO_ADDRESS = re.compile("Cannot access data pointer|its data is not allocated yet")
 
 
 def new_call(layer_type: type) -> Callable[..., Any]:
@@ -76,7 +78,7 @@ def _call_fused(
     try:
         return run_in_scope(Module.__call__, (layer, *args), kwargs, watches)
     except RuntimeError as error:
-        if "Cannot access data pointer" not in str(error) or not start.return_to():
+        if not _NO_ADDRESS.search(str(error)) or not start.return_to():
             raise
         call.lasting_obstacle = "an extension reads the address of a message"
         raise _NeedsAddressError from error

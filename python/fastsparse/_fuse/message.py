@@ -43,6 +43,9 @@ class Message:
         self.float64: bool = first.float64
         self.widest: int = max(node.width, *(getattr(each, "widest", 0) for each in inputs))
         self.depth: int = 1 + max(getattr(each, "depth", 0) for each in inputs)
+        # 16-bit values are computed in float32, so torch's have been rounded and ours have not.
+        is_computed = dtype in DTYPES and dtype.itemsize == 2 and node.op != "load"
+        self.is_unrounded: bool = is_computed or any(getattr(e, "is_unrounded", 0) for e in inputs)
         self.requires_grad: bool = (
             dtype.is_floating_point
             and torch.is_grad_enabled()

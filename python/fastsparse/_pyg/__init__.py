@@ -1,5 +1,6 @@
 """The opt-in that runs PyG's layers and helpers on our kernels."""
 
+import importlib
 import sys
 from collections.abc import Callable
 from types import ModuleType
@@ -12,6 +13,8 @@ def accelerate_pyg(enabled: bool = True) -> None:
     It affects this process, and existing models too, unless they were scripted already.
     `pyg_report()` tells which calls were fused.
     """
+    # First, since under `python -m fastsparse run` this import calls this function.
+    importlib.import_module("torch_geometric")
     from .._fuse import graphs, layers
     from .._plan.index_plan import forget_plans
     from . import dispatch, helpers, loops, matrices, points

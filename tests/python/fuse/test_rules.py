@@ -172,6 +172,17 @@ def test_weighted_sums(heads, is_learned, device):
     assert_same_when_fused(layer, x, w.detach().requires_grad_(is_learned), scale, *ends(device))
 
 
+def test_a_sum_of_embeddings(device):
+    def layer(x, a, b, c, src, dst, kinds):
+        embedded = a[kinds[:, 0]] + b[kinds[:, 1]] + c[kinds[:, 2] * 0]
+        return added((x[src] + embedded).tanh(), dst)
+
+    tables = [randn(size, WIDTH, device=device) for size in (NODES, 5, 6, 2)]
+    assert_same_when_fused(
+        layer, *tables, *ends(device), torch.randint(5, (EDGES, 3), device=device)
+    )
+
+
 def test_a_batch_axis_and_relations(device):
     def layer(x, relations, src, dst, kind):
         return added(x.index_select(1, src) * relations[:, kind], dst, 1)

@@ -290,3 +290,28 @@ def test_data_of_another_tensor_is_set_to_a_message():
 
 def test_elu_in_place_with_a_scale():
     assert_same(lambda x, src, dst: functional.elu_(x[src] * 2, 2.0, 3.0))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, dst: (a * 8).sigmoid() < 1,
+        lambda a, dst: (a.detach() * 100).floor(),
+        lambda a, dst: a.tanh().float() == amax(a.tanh(), dst)[dst].float(),
+    ],
+)
+def test_16_bit_values_are_rounded_before_a_decision(function):
+    x, (src, dst) = randn(NODES, WIDTH, dtype=torch.bfloat16), ends()
+
+    def layer(x, src, dst):
+        return function(x[src], dst)
+
+    assert torch.equal(fused(layer)(x, src, dst), layer(x, src, dst))
+
+
+def test_a_sum_onto_a_transposed_base_has_torchs_strides():
+    def layer(x, src, dst):
+        return x.index_add(0, dst, x.index_select(0, src))
+
+    args = randn(WIDTH, NODES).t(), *ends()
+    assert fused(layer)(*args).stride() == layer(*args).stride()

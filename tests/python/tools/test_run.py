@@ -72,6 +72,13 @@ def test_a_plain_module_is_found_without_pyg(first, compiles, tmp_path):
     assert f"__main__.Plain\n    {1 + compiles} calls, 1 fused, " in done.stderr
 
 
+@pytest.mark.slow
+def test_a_script_may_switch_fusion_on_itself(tmp_path):
+    (tmp_path / "task.py").write_text("import fastsparse; fastsparse.accelerate_pyg()")
+    done = run("-m", "task", folder=tmp_path)
+    assert done.returncode == 0, done.stderr
+
+
 def test_a_module_runs_after_the_users_own_sitecustomize(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("MARK = 7")
     (tmp_path / "task.py").write_text("import sitecustomize; print(__name__, sitecustomize.MARK)")

@@ -1,6 +1,7 @@
 """Runs a program on the kernels. Operands and results are matrices, and nothing is recorded."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,8 @@ from .program import MOST_CACHED, Program
 
 # The rows of a pass in the caller's order, which only divide it among threads.
 _EDGES_OF_A_ROW = 256
+_MOST_ROWS_OF_A_TABLE = 128
+_MOST_COMBINATIONS = 1024
 
 Operands = Sequence[Any]  # None for those that the program does not read
 
@@ -33,6 +36,8 @@ def execute(
     num_edges: int,
     dtypes: tuple[torch.dtype, ...],
 ) -> list[Tensor]:
+    if len(tables := _summed_tables(program, indices)) > 1:
+        return _execute_jointly(tables, program, operands, indices, num_edges, dtypes)
     passes = passes_of(program, dtypes)
     if passes is None:
         return decomposition.execute(program, operands, indices, num_edges, dtypes)
@@ -41,11 +46,53 @@ def execute(
         found = _Walk(program, operands, indices, num_edges, each.by).run(each, dtypes)
         results.update(zip(each.results, found, strict=True))
     for number, result in enumerate(program.results):
-        if result.by == WHOLE:  # torch's sum depends on the number of threads
-            sums = results[number]
-            ends = torch.arange(2, device=sums.device) * len(sums)
-            results[number] = scatter_sum(sums, 0, 1, None, ends, None)
+        if result.by == WHOLE:
+            results[number] = _total(results[number])
     return [results[number].to(dtype) for number, dtype in enumerate(dtypes)]
+
+
+def _summed_tables(program: Program, indices: Sequence[Index]) -> list[int]:
+    """The results that sum one value onto few rows, as the gradients of added embeddings do."""
+    by_value: dict[int, list[int]] = {}
+    for number, (value, by, reduce) in enumerate(program.results):
+        if by >= 0 and reduce == "sum" and indices[by].size <= _MOST_ROWS_OF_A_TABLE:
+            by_value.setdefault(value, []).append(number)
+    found = max(by_value.values(), key=len, default=[])
+    while math.prod(indices[program.results[at].by].size for at in found) > _MOST_COMBINATIONS:
+        found.pop()
+    return found
+
+
+def _execute_jointly(
+    tables: list[int],
+    program: Program,
+    operands: Operands,
+    indices: Sequence[Index],
+    num_edges: int,
+    dtypes: tuple[torch.dtype, ...],
+) -> list[Tensor]:
+    """One pass sums by the combinations of their indices, where each would take a pass."""
+    parts = [indices[program.results[at].by] for at in tables]
+    others = [at for at in range(len(dtypes)) if at not in tables]
+    joint = program.results[tables[0]]._replace(by=len(indices))
+    *rest, sums = execute(
+        program._replace(results=(*(program.results[at] for at in others), joint)),
+        operands,
+        [*indices, functools.reduce(Index.paired_with, parts)],
+        num_edges,
+        (*(dtypes[at] for at in others), torch.float64 if program.float64 else torch.float32),
+    )
+    results = dict(zip(others, rest, strict=True))
+    sums = sums.unflatten(0, [part.size for part in parts])
+    for axis, at in enumerate(tables):
+        rows = sums.movedim(axis, -2).flatten(0, -3)
+        results[at] = _total(rows).squeeze(0).to(dtypes[at])
+    return [results[at] for at in range(len(dtypes))]
+
+
+def _total(rows: Tensor) -> Tensor:
+    """torch's sum depends on the number of threads."""
+    return scatter_sum(rows, 0, 1, None, torch.arange(2, device=rows.device) * len(rows), None)
 
 
 class _Walk:

@@ -25,6 +25,14 @@ class Index(NamedTuple):
     def sort(self) -> Sort:
         return self.plan.derived(("sort", self.size), lambda: Sort(self))
 
+    def paired_with(self, other: Index) -> Index:
+        """Numbers the pairs of the two indices, row by row."""
+        pairs = self.plan.derived(("pairs", other.size), WeakKeyDictionary[IndexPlan, IndexPlan])
+        if (plan := pairs.get(other.plan)) is None:
+            numbers = other.plan.index.add(self.plan.index, alpha=other.size)
+            plan = pairs[other.plan] = IndexPlan(lasting(numbers))
+        return Index(plan, self.size * other.size)
+
 
 class Sort:
     """The edges in the order of an index: entry i is edge `order[i]`."""

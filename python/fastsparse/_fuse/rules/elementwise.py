@@ -28,6 +28,8 @@ from .table import IN_PLACE, rule
 
 Formula = Callable[..., Node]
 
+_UNROUNDED = "the result depends on the rounding to 16 bits"
+
 
 def widened(message: Message) -> Message:
     """For the functions that CUDA's autocast runs in float32."""
@@ -45,6 +47,10 @@ def floating(formula: Formula, *operands: Any) -> Message:
 def _number(value: Any) -> float:
     require(isinstance(value, (int, float)), "an option is not a number")
     return float(value)
+
+
+def _require_rounded(*operands: Any) -> None:
+    require(not any(getattr(each, "is_unrounded", False) for each in operands), _UNROUNDED)
 
 
 def _op(name: str) -> Formula:
@@ -71,7 +77,6 @@ def _hardtanh(x: Node, low: float, high: float) -> Node:
 
 _UNARY: dict[Any, Formula] = {
     **{name: _op(name) for name in ("neg", "abs", "sqrt", "sin", "cos", "tanh", "sigmoid", "erf")},
-    "square": lambda x: x * x,
     "relu": lambda x: where(x, x, 0),
     "relu6": lambda x: _hardtanh(x, 0, 6),
     "silu": lambda x: x * _sigmoid(x),
@@ -81,6 +86,7 @@ _UNARY: dict[Any, Formula] = {
     torch.special.expit: _sigmoid,
 }
 _WIDENED_UNARY: dict[Any, Formula] = {
+    "square": lambda x: x * x,
     "exp": _exp,
     "expm1": _expm1,
     "log": _log,
@@ -120,7 +126,8 @@ def _compare(formula: Formula, x: Any, other: Any) -> Message:
     dtype = (x if isinstance(x, Message) else other).dtype
     require(dtype in DTYPES and getattr(other, "dtype", dtype) == x.dtype, "the dtypes differ")
     is_exact = dtype.itemsize > 2 or (isinstance(other, (int, float)) and other in (0, 1, -1))
-    require(is_exact, "16-bit values would be compared in float32")
+    require(is_exact, _UNROUNDED)
+    _require_rounded(x, other)
     return Broadcast(x, other).apply(formula, torch.bool)
 
 
@@ -190,12 +197,14 @@ def _addcmul(x: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Message:
 @rule("sign")
 def _sign(x: Message) -> Message:
     require(not x.requires_grad, "the gradient is zero")
+    _require_rounded(x)
     return floating(sign, x)
 
 
 @rule("floor")
 def _floor(x: Message) -> Message:
     require(not x.requires_grad, "the gradient is zero")
+    _require_rounded(x)
     return floating(_op("floor"), x)
 
 

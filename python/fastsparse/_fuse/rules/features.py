@@ -57,6 +57,7 @@ def _root(a: Node) -> Node:
 @rule(torch.linalg.vector_norm)
 def _vector_norm(x: Message, ord: Any = 2, dim: Any = None, keepdim: bool = False) -> Message:
     require(type(ord) in (int, float) and ord in (1, 2), "the norm is neither 1 nor 2")
+    require(x.dtype.itemsize > 2, "autocast may widen the result")
     if ord == 1:
         return _total(floating(functools.partial(elementwise, "abs"), x), dim, keepdim)
     return floating(_root, _total(floating(lambda a: a * a, x), dim, keepdim))
@@ -72,7 +73,6 @@ def _norm(
     dtype: Any = None,
 ) -> Message:
     require(out is None and dtype is None, "out or dtype is given")
-    require(x.dtype.itemsize > 2, "16-bit values")
     return _vector_norm(x, 2 if p == "fro" else p, dim, keepdim)
 
 

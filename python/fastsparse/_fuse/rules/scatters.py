@@ -17,7 +17,7 @@ from ..checks import (
     require_large,
     unexpanded_index,
 )
-from ..message import Message
+from ..message import Message, is_row_major
 from ..programs.expressions import BY_EDGE
 from ..programs.indices import Index
 from ..programs.operands import Operand
@@ -47,6 +47,7 @@ def _onto(
     base: Any, src: Any, dim: Any, index: Any, is_subscript: bool = False
 ) -> tuple[Message, Index]:
     require_dense(base)
+    require(is_row_major(base), "an operand is transposed")
     require(
         isinstance(src, (Tensor, Message)) and base.dim() == len(src.shape), "the shapes differ"
     )
