@@ -29,6 +29,9 @@ class LayerReport(Counter[str]):
         self.calls, self.seconds, self.bytes_avoided = 0, 0.0, 0
         self.bytes_stored: dict[str, int] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LayerReport, (dict(self),), vars(self)
+
     def add(self, other: LayerReport | LayerCall) -> None:
         for outcome, count in other.items():
             self[outcome] += count

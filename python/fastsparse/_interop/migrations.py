@@ -48,6 +48,7 @@ _MOVED_MODULES = {
     "_faults": "_runtime.faults",
     "_functions": "_api.functions",
     "_native.loader": "_runtime.loader",
+    "_pyg.report": "_fuse.report",
     "_sorted_edges": "_api.sorted_edges",
     "_tuples": "_api.coo",
     **{f"_cluster.{name}": f"_points.{name}" for name in ("clouds", "neighbors", "periodic")},

@@ -310,6 +310,12 @@ def convert(x: Message, dtype: torch.dtype) -> Message:
     return Message(x.node, x.features, x.axis, dtype, [x])
 
 
+def _cast(x: Message, dtype: torch.dtype) -> Message:
+    if dtype != x.dtype:
+        _require_rounded(x)
+    return convert(x, dtype)
+
+
 @rule(Tensor.to, Tensor.type_as)
 def _to(x: Any, other: Any = None, *, dtype: Any = None, device: Any = None) -> Any:
     if not isinstance(x, Message):
@@ -319,8 +325,8 @@ def _to(x: Any, other: Any = None, *, dtype: Any = None, device: Any = None) -> 
     elif other is not None:
         dtype, device = (other, device) if isinstance(other, torch.dtype) else (dtype, other)
     require(device is None or torch.device(device) == x.device, "it moves to another device")
-    return convert(x, dtype or x.dtype)
+    return _cast(x, dtype or x.dtype)
 
 
-rule(Tensor.float)(lambda x: convert(x, torch.float32))
-rule(Tensor.double)(lambda x: convert(x, torch.float64))
+rule(Tensor.float)(lambda x: _cast(x, torch.float32))
+rule(Tensor.double)(lambda x: _cast(x, torch.float64))
