@@ -16,7 +16,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
-from .._runtime.torch_private import can_fuse, custom_pass_type, inductor_config
+from .._runtime.torch_private import CAN_FUSE, custom_pass_type, inductor_config
 from . import report
 from .calls import Caller, Variable
 from .pending import Pending
@@ -125,7 +125,7 @@ def backend(module: fx.GraphModule, example_inputs: Sequence[Any]) -> Callable[.
     """`torch.compile(model, backend="fastsparse")`."""
     starts = filter(_starts_a_message, module.graph.nodes)
     name = "compiled code" + next((line for node in starts for line in _lines_of(node)), "")
-    parts = [each for each in module.modules() if isinstance(each, fx.GraphModule) and can_fuse()]
+    parts = [each for each in module.modules() if isinstance(each, fx.GraphModule) and CAN_FUSE]
     rewritten = [each for each in parts if rewrite(each.graph)]
     for each in rewritten:
         each.recompile()
@@ -152,4 +152,4 @@ def install(enabled: bool = True) -> None:
     if config.pre_grad_custom_pass is None or isinstance(
         config.pre_grad_custom_pass, _InductorPass
     ):
-        config.pre_grad_custom_pass = _InductorPass() if enabled and can_fuse() else None
+        config.pre_grad_custom_pass = _InductorPass() if enabled and CAN_FUSE else None

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import Module, TransformerEncoder
 
-from .._runtime.torch_private import can_fuse, version_of
+from .._runtime.torch_private import CAN_FUSE, version_of
 from . import report, sizes
 from .checks import INDEX_TYPES
 from .deferred import run_in_scope, run_unfused, unwatched
@@ -34,7 +34,22 @@ def _call(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
     if torch.compiler.is_compiling():
         _record_compilation(type(layer))
         return Module.__call__(layer, *args, **kwargs)
+    if type(layer).forward not in SHORTCUTS and _is_small((*args, *kwargs.values())):
+        if passes_messages(type(layer)):
+            report.note_small_call(type(layer))
+        return Module.__call__(layer, *args, **kwargs)
     return _call_eagerly(layer, args, kwargs)
+
+
+def _is_small(arguments: tuple[Any, ...]) -> bool:
+    """Judged by an `edge_index` and the features, since such a call would feel a closer look."""
+    shapes = [(each.shape, each.dtype) for each in arguments if type(each) is Tensor]
+    edges = [max(shape) for shape, dtype in shapes if dtype in INDEX_TYPES and shape[:-1] == (2,)]
+    if not edges or not (features := [s for s, dtype in shapes if dtype.is_floating_point and s]):
+        return False
+    num_nodes = max(features[0]) if len(features[0]) > 2 else features[0][0]
+    width = max(features[0].numel() // max(num_nodes, 1), sizes.USUAL_WIDTH)
+    return not sizes.repays_sorting(max(edges), num_nodes, width)
 
 
 @torch.compiler.assume_constant_result
@@ -57,7 +72,7 @@ def _call_eagerly(layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         shortcut = SHORTCUTS.get(layer_type.forward)
         if shortcut is not None and (out := shortcut(layer, args, kwargs)) is not None:
             return out
-        if _OBSTACLES.get(layer_type) is None and can_fuse():
+        if _OBSTACLES.get(layer_type) is None and CAN_FUSE:
             with contextlib.suppress(_NeedsAddressError):
                 return _call_fused(call, layer, args, kwargs)
         report.note_declined(_OBSTACLES.get(layer_type) or "this release of torch is not supported")
@@ -111,7 +126,10 @@ def _has_large_index(values: Any, depth: int = 2) -> bool:
     """It looks into sequences, dicts, such as that of a module's buffers, and PyG's Data."""
     for value in values:
         if isinstance(value, Tensor):
-            if value.dtype in INDEX_TYPES and value.numel() >= sizes.LEAST_WATCHED_ELEMENTS:
+            if (
+                value.dtype in INDEX_TYPES
+                and max(value.shape, default=0) >= sizes.LEAST_WATCHED_LENGTH
+            ):
                 return True
         elif depth > 0 and (parts := _parts_of(value)) and _has_large_index(parts, depth - 1):
             return True

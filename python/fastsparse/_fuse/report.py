@@ -11,6 +11,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from .sizes import TOO_SMALL
+
 FUSED = "fused"
 PARTLY_FUSED = "partly fused"
 # Set by `python -m fastsparse run --report`, to a folder in which each process keeps its counts.
@@ -102,6 +104,17 @@ class _Tally:
                 self._all.add(layer, counts)
                 self._publish(self._folder)
 
+    def record_small(self, layer: str) -> None:
+        """`record` in fewer steps, for a call that is not timed."""
+        with self.lock:
+            for report in (self.recent,) if self._folder is None else (self.recent, self._all):
+                if (counts := report.get(layer)) is None:
+                    counts = report[layer] = LayerReport()
+                counts.calls += 1
+                counts[TOO_SMALL] += 1
+            if self._folder is not None:
+                self._publish(self._folder)
+
     def _publish(self, folder: str) -> None:
         """At once, since workers are often killed."""
         if self._file is None:
@@ -152,6 +165,10 @@ class LayerCall:
 
 def name_of(layer_type: type) -> str:
     return f"{layer_type.__module__}.{layer_type.__qualname__}"
+
+
+def note_small_call(layer_type: type) -> None:
+    _TALLY.record_small(name_of(layer_type))
 
 
 def note_fused(bytes_avoided: int = 0) -> None:

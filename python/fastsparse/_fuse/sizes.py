@@ -4,8 +4,10 @@
 LEAST_ELEMENTS = 1 << 19
 LEAST_ELEMENTS_IN_SHORT_ROWS = 1 << 20
 _SHORT_ROW = 3
-# Of an index among a layer's arguments, for all the layer's calls of torch to be looked at.
-LEAST_WATCHED_ELEMENTS = 1 << 14
+# Assumed for the messages of a layer whose arguments are narrower.
+USUAL_WIDTH = 64
+# Of any index that a layer is given or holds, for all its calls of torch to be looked at.
+LEAST_WATCHED_LENGTH = 1 << 13
 
 TOO_SMALL = "too small to gain"
 

@@ -15,7 +15,6 @@ from .._fuse import report
 from .._fuse.deferred import may_gather, try_rule, unwatched
 from .._fuse.layer_call import SHORTCUTS
 from .._fuse.sizes import TOO_SMALL, repays_sorting
-from .._runtime.modes import is_eager
 from . import guards, helpers
 from .attention import Gat, GatV2, Transformer
 from .fused_call import FusedCall
@@ -60,22 +59,13 @@ def _by_name(forward: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dic
     return arguments
 
 
-def _is_small(src: Any, dim: int, index: Tensor) -> bool:
-    if type(src) is not Tensor or not is_eager() or src.dim() < 2:
-        return False
-    num_nodes = src.size(dim)
-    return not repays_sorting(index.numel(), num_nodes, src.numel() // max(num_nodes, 1))
-
-
 def _gather(layer: Any, src: Tensor, index: Tensor) -> Tensor:
-    if type(index) is Tensor and _is_small(
-        src, layer.node_dim, index
-    ):  # a small call feels the way to its rule
-        report.note_declined(TOO_SMALL)
-    elif may_gather():
-        is_done, result = try_rule(
-            Tensor.index_select, (src, layer.node_dim, helpers.plain(index)), {}
-        )
-        if is_done:
-            return result
-    return _PYGS_GATHER(layer, src, index)
+    if not may_gather():
+        return _PYGS_GATHER(layer, src, index)
+    if type(src) is type(index) is Tensor and src.dim() > 1:  # a small call feels the way to a rule
+        num_nodes = src.size(layer.node_dim)
+        if not repays_sorting(index.numel(), num_nodes, src.numel() // max(num_nodes, 1)):
+            report.note_declined(TOO_SMALL)
+            return _PYGS_GATHER(layer, src, index)
+    is_done, result = try_rule(Tensor.index_select, (src, layer.node_dim, helpers.plain(index)), {})
+    return result if is_done else _PYGS_GATHER(layer, src, index)

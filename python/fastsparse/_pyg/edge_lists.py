@@ -14,7 +14,7 @@ from .._runtime.loader import cuda_problem
 from .._runtime.modes import can_keep, private_copy
 
 # On fewer, PyG's functions take about as long as making a plan.
-LEAST_EDGES = 1 << 12
+LEAST_EDGES = 1 << 13
 # A list keeps those derived from it, and a program may derive each from the last without end.
 _LONGEST_CHAIN = 4
 

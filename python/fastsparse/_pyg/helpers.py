@@ -13,11 +13,10 @@ from torch_geometric.utils import scatter as pyg_scatter
 from torch_geometric.utils import softmax as pyg_softmax
 from torch_geometric.utils import spmm as pyg_spmm
 
-from .._fuse import deferred, reductions, report
+from .._fuse import deferred, reductions, report, sizes
 from .._fuse.programs.expressions import WIDE
 from .._fuse.rules.scatters import grouped
 from .._fuse.rules.table import rule
-from .._fuse.sizes import repays_sorting
 from .._ops.reductions import reduce_groups
 from .._plan.index_plan import plan_of
 from .._runtime.arguments import size_covering
@@ -61,7 +60,7 @@ def _is_large(src: Tensor, dim: int, num_edges: int, num_nodes: int) -> bool:
     """For a vector or a small tensor, torch is as fast and has less overhead in the gradient."""
     width = src.numel() // max(src.size(dim), 1)
     if not torch.jit.is_scripting():
-        return src.dim() > 1 and repays_sorting(num_edges, num_nodes, width)
+        return src.dim() > 1 and sizes.repays_sorting(num_edges, num_nodes, width)
     return src.dim() > 1 and num_edges * width >= 1 << 16
 
 
@@ -116,7 +115,10 @@ def scatter(
     src: Tensor, index: Tensor, dim: int = 0, dim_size: int | None = None, reduce: str = "sum"
 ) -> Tensor:
     if not torch.jit.is_scripting():
-        if _is_deferred(src):
+        if not torch.compiler.is_compiling() and type(src) is Tensor and not torch.jit.is_tracing():
+            if src.numel() < sizes.LEAST_ELEMENTS:
+                return pyg_scatter(src, index, dim, dim_size, reduce)
+        elif _is_deferred(src):
             if reduce in ["sum", "add", "mean"] and isinstance(dim_size, int):
                 return deferred.call(pyg_scatter, (src, plain(index), dim, dim_size, reduce), {})
             return pyg_scatter(src, plain(index), dim, dim_size, reduce)

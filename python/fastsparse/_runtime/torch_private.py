@@ -86,6 +86,7 @@ compile_context = _FOUND["_guards.CompileContext.try_get"] or (lambda: None)
 script_overload = _FOUND["jit._overload"]
 script_drop = _FOUND["_jit_internal._drop"]
 pytree = _FOUND["utils._pytree"]
+CAN_FUSE = all(_FOUND[name] is not None for name, use in NAMES.items() if use.startswith("fusing"))
 # The key at which torch.func transforms first see an operator.
 func_key = _FOUND["DispatchKey.FuncTorchDynamicLayerFrontMode"]
 
@@ -244,10 +245,6 @@ def call_without_views(function: Callable[..., Any], *args: Any) -> Any:
     ):
         output = function(*(wrap(arg) if isinstance(arg, Tensor) else arg for arg in args))
         return unwrap(output) if isinstance(output, Tensor) else tuple(map(unwrap, output))
-
-
-def can_fuse() -> bool:
-    return all(_FOUND[name] is not None for name, use in NAMES.items() if use.startswith("fusing"))
 
 
 def saved_tensor_hooks() -> Any:
