@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
@@ -18,8 +18,15 @@ from .checks import INDEX_TYPES
 from .deferred import run_in_scope, run_unfused, unwatched
 from .layers import passes_messages
 
-# By a layer's `forward`: a quicker way to run it, which returns None if it declines.
-SHORTCUTS: dict[Any, Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]] = {}
+
+class Shortcut(NamedTuple):
+    """A quicker way to run a layer."""
+
+    run: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]  # returns None if it declines
+    gains_on_small_graphs: bool
+
+
+SHORTCUTS: dict[Any, Shortcut] = {}  # by the layer's `forward`
 # For each class that has been fused, the code in it that cannot take a deferred tensor, if any.
 _OBSTACLES: WeakKeyDictionary[type, str | None] = WeakKeyDictionary()
 _NO_ADDRESS = re.compile("Cannot access data pointer|its data is not allocated yet")
@@ -34,11 +41,12 @@ def _call(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
     if torch.compiler.is_compiling():
         _record_compilation(type(layer))
         return Module.__call__(layer, *args, **kwargs)
-    if type(layer).forward not in SHORTCUTS and _is_small((*args, *kwargs.values())):
+    shortcut = SHORTCUTS.get(type(layer).forward)
+    if not (shortcut and shortcut.gains_on_small_graphs) and _is_small((*args, *kwargs.values())):
         if passes_messages(type(layer)):
             report.note_small_call(type(layer))
         return Module.__call__(layer, *args, **kwargs)
-    return _call_eagerly(layer, args, kwargs)
+    return _call_eagerly(layer, args, kwargs, shortcut)
 
 
 def _is_small(arguments: tuple[Any, ...]) -> bool:
@@ -60,7 +68,9 @@ def _record_compilation(layer_type: type) -> None:
 
 
 @torch.compiler.disable
-def _call_eagerly(layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _call_eagerly(
+    layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any], shortcut: Shortcut | None
+) -> Any:
     layer_type: Any = type(layer)
     if isinstance(layer, TransformerEncoder):  # whose padding has other values under any mode
         with unwatched():
@@ -69,8 +79,7 @@ def _call_eagerly(layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     if is_read or not passes_messages(layer_type):  # to_hetero only reads the model
         return Module.__call__(layer, *args, **kwargs)
     with report.LayerCall(report.name_of(layer_type)) as call:
-        shortcut = SHORTCUTS.get(layer_type.forward)
-        if shortcut is not None and (out := shortcut(layer, args, kwargs)) is not None:
+        if shortcut is not None and (out := shortcut.run(layer, args, kwargs)) is not None:
             return out
         if _OBSTACLES.get(layer_type) is None and CAN_FUSE:
             with contextlib.suppress(_NeedsAddressError):

@@ -1,7 +1,7 @@
 """Leads PyG's gathers to the fuser, and a few of its layers to shortcuts.
 
 A shortcut knows a layer's code. It stays only where it is 1.2x quicker than the fuser: on small
-graphs for the normalised sums, and on any for the others.
+graphs for the weighted sums, and on any for the others.
 """
 
 import contextlib
@@ -13,17 +13,17 @@ from torch_geometric import nn
 
 from .._fuse import report
 from .._fuse.deferred import may_gather, try_rule, unwatched
-from .._fuse.layer_call import SHORTCUTS
+from .._fuse.layer_call import SHORTCUTS, Shortcut
 from .._fuse.sizes import TOO_SMALL, repays_sorting
 from . import guards, helpers
 from .attention import Gat, GatV2, Transformer
 from .fused_call import FusedCall
-from .normalized_sums import GraphConvSum, NormalizedSum
 from .relations import Relational
+from .weighted_sums import WeightedSum
 
 FUSED: dict[type[Any], type[FusedCall]] = {
-    **dict.fromkeys([nn.GCNConv, nn.GCN2Conv, nn.APPNP, nn.LGConv, nn.SGConv], NormalizedSum),
-    nn.GraphConv: GraphConvSum,
+    **dict.fromkeys([nn.GCNConv, nn.GCN2Conv, nn.APPNP, nn.LGConv, nn.SGConv], WeightedSum),
+    nn.GraphConv: WeightedSum,
     nn.GATConv: Gat,
     nn.GATv2Conv: GatV2,
     nn.TransformerConv: Transformer,
@@ -36,7 +36,8 @@ def install(enabled: bool) -> None:
     nn.MessagePassing._index_select_safe = _gather if enabled else _PYGS_GATHER
     SHORTCUTS.clear()
     if enabled:
-        SHORTCUTS.update({each.forward: partial(_try_fused, each) for each in FUSED})
+        for each in FUSED:  # the others also skip a normalisation, a softmax or masks
+            SHORTCUTS[each.forward] = Shortcut(partial(_try_fused, each), each is not nn.GraphConv)
 
 
 def _try_fused(layer_type: Any, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -65,7 +65,7 @@ CASES = {
     "graph weighted": Case(plain(nn.GraphConv, WIDTH, WIDTH), "edge_weight"),
     "rgcn": Case(plain(nn.RGCNConv, WIDTH, WIDTH, RELATIONS), "edge_type"),
 }
-WITHOUT_SHORTCUT = "sage", "gin", "gine", "graph", "graph weighted"
+WITHOUT_SHORTCUT = "sage", "gin", "gine"
 each_case = pytest.mark.parametrize("name", CASES)
 
 

@@ -1,9 +1,8 @@
-"""The layers that normalise as GCNConv does."""
+"""GraphConv, and the layers that normalise as GCNConv does."""
 
 from typing import Any
 
 from torch import Tensor
-from torch_geometric import EdgeIndex
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 from .._messages.aggregate import sum_sources
@@ -15,7 +14,7 @@ from .graph import GraphOptions
 from .guards import common_dtype, require
 
 
-class NormalizedSum(FusedCall):
+class WeightedSum(FusedCall):
     HELPERS = ("gcn_norm",)
     _weights: Tensor | None = None  # what `gcn_norm` has kept from `forward`
 
@@ -72,14 +71,6 @@ class NormalizedSum(FusedCall):
         # The weights' gradient reads the sources, which the caller may edit until then.
         sources = sources.to(dtype, copy=is_recorded(weights))
         return sum_sources(edges, sources, weights, self.is_mean)
-
-
-class GraphConvSum(NormalizedSum):
-    """On an EdgeIndex, GraphConv may multiply by a torch sparse matrix, and gather nothing."""
-
-    def run(self) -> Any:
-        require(isinstance(self.arguments.get("edge_index"), EdgeIndex), "the fuser is as quick")
-        return super().run()
 
 
 def _node_features(layer: Any, x: Tensor | Pair) -> Tensor:
