@@ -161,6 +161,8 @@ def may_gather() -> bool:
 class _Watch(TorchFunctionMode):
     """Sees the gathers and scatters of ordinary tensors. It costs each call a few microseconds."""
 
+    ignores_fastsparse = True  # so our operators keep their plans
+
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
@@ -208,5 +210,5 @@ def _watching(scope: Scope) -> Iterator[None]:
 
 
 def unwatched() -> contextlib.AbstractContextManager[Any]:
-    """For our own code, whose quick paths are closed under any mode."""
+    """For code that has no gather to be seen."""
     return private.without_innermost_mode(_Watch)

@@ -41,6 +41,7 @@ NAMES = {
     "_C.DisableTorchFunction": "fusing eager layers",
     "_C._autograd._top_saved_tensors_default_hooks": "fusing layers",
     "overrides._get_current_function_mode": "fusing eager layers",
+    "overrides._get_current_function_mode_stack": "quick calls within a fused layer",
     "overrides._pop_mode_temporarily": "fusing eager layers",
     "utils._python_dispatch._disable_current_modes": "fusing layers",
     "jit._overload": "TorchScript",
@@ -126,8 +127,15 @@ def is_unobserved(x: Any) -> bool:
         and _included_keys().raw_repr() | _ORDINARY_KEYS == _ORDINARY_KEYS
         and _has_forward_level
         and forward_ad._current_level < 0
-        and not has_torch_function_unary(x)
+        and (not has_torch_function_unary(x) or _is_only_watched(x))
     )
+
+
+def _is_only_watched(x: Any) -> bool:
+    """Whether the one mode that is on has said that it need not see our operators."""
+    stack = _FOUND["overrides._get_current_function_mode_stack"]
+    modes = stack() if stack is not None and type(x) is Tensor else ()
+    return len(modes) == 1 and getattr(modes[0], "ignores_fastsparse", False)
 
 
 def in_func_jvp() -> bool:
