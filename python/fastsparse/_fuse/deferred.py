@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 from torch.overrides import TorchFunctionMode
 
 from .._runtime import torch_private as private
@@ -26,6 +27,7 @@ from .rules import ON_TENSORS
 
 # `tensor.data = value` does not ask the value's `__torch_function__`.
 _SET_DATA = Tensor.data.__set__  # type: ignore[attr-defined]
+_WATCHED = frozenset([*ON_TENSORS, _SET_DATA])
 
 
 class _WithGradientOf(torch.autograd.Function):
@@ -166,8 +168,9 @@ class _Watch(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        if not torch.compiler.is_compiling() and (func in ON_TENSORS or func == _SET_DATA):
-            if func == _SET_DATA or (may_gather() and _STATE.scope.is_watched):  # type: ignore[union-attr]
+        if not is_dynamo_compiling() and func in _WATCHED:
+            scope = _STATE.scope
+            if func == _SET_DATA or (scope is not None and scope.is_watched and may_gather()):
                 return call(func, args, kwargs or {})
         return func(*args, **(kwargs or {}))
 
