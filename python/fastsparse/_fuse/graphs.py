@@ -22,21 +22,20 @@ from .calls import Caller, Variable
 from .pending import Pending
 from .rules import ON_TENSORS, RULES
 
-_METHODS_OF_OPERATORS = {
-    **{
-        name: name
-        for name in ("add", "sub", "mul", "pow", "neg", "lt", "le", "gt", "ge", "eq", "ne")
-    },
-    **{f"i{name}": f"{name}_" for name in ("add", "sub", "mul", "pow")},
-    "truediv": "div",
-    "itruediv": "div_",
-    "getitem": "__getitem__",
-    "setitem": "__setitem__",
-    "and_": "__and__",
-    "or_": "__or__",
-    "invert": "__invert__",
+_SAME_NAMES = ("add", "sub", "mul", "pow", "neg", "lt", "le", "gt", "ge", "eq", "ne")
+_OPERATORS = {
+    **{getattr(operator, name): getattr(Tensor, name) for name in _SAME_NAMES},
+    operator.truediv: Tensor.div,
+    operator.iadd: Tensor.add_,
+    operator.isub: Tensor.sub_,
+    operator.imul: Tensor.mul_,
+    operator.itruediv: Tensor.div_,
+    operator.and_: Tensor.__and__,
+    operator.or_: Tensor.__or__,
+    operator.invert: Tensor.__invert__,
+    operator.getitem: Tensor.__getitem__,
 }
-_OPERATORS = {getattr(operator, a): getattr(Tensor, b) for a, b in _METHODS_OF_OPERATORS.items()}
+_LIBRARIES = f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[1]}/"
 
 
 class _Held(Variable):
@@ -57,10 +56,7 @@ def _function_of(node: fx.Node) -> Any:
 def _lines_of(node: fx.Node) -> list[str]:
     """Those of the program's own calls that led to it, the outermost first."""
     frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
-    libraries = tuple(
-        f"{each}/" for each in (Path(torch.__file__).parent, Path(__file__).parents[1])
-    )
-    return [f" at {file}:{line}" for file, line in frames if not file.startswith(libraries)]
+    return [f" at {file}:{line}" for file, line in frames if not file.startswith(_LIBRARIES)]
 
 
 def _step(node: fx.Node) -> Callable[..., Any]:
@@ -149,7 +145,5 @@ class _InductorPass(custom_pass_type()):  # type: ignore[misc]
 def install(enabled: bool = True) -> None:
     """Makes Inductor keep our kernels, unless the program has given it a pass of its own."""
     config = inductor_config()
-    if config.pre_grad_custom_pass is None or isinstance(
-        config.pre_grad_custom_pass, _InductorPass
-    ):
+    if isinstance(config.pre_grad_custom_pass, _InductorPass | None):
         config.pre_grad_custom_pass = _InductorPass() if enabled and CAN_FUSE else None
