@@ -134,7 +134,7 @@ def is_unobserved(x: Any) -> bool:
 def _is_only_watched(x: Any) -> bool:
     """Whether the one mode that is on has said that it need not see our operators."""
     stack = _FOUND["overrides._get_current_function_mode_stack"]
-    modes = stack() if stack is not None and type(x) is Tensor else ()
+    modes = stack() if stack is not None and type(x) is Tensor else []
     return len(modes) == 1 and getattr(modes[0], "ignores_fastsparse", False)
 
 
