@@ -323,8 +323,7 @@ HELPERS = {
 
 
 @pytest.mark.parametrize("name", [*HELPERS, "spmm"])
-def test_helpers_allow_pygs_refills_and_spread_no_nan(name, monkeypatch):
-    monkeypatch.setattr("fastsparse._pyg.helpers.repays_sorting", lambda *_: True)
+def test_helpers_allow_pygs_refills_and_spread_no_nan(name):
     source, target = random_edges()
     if name == "spmm":
         values = randn(EDGES)
