@@ -12,7 +12,7 @@ from torch.nn import Parameter
 from .._ops.message_program import WIDEST
 from .._plan.index_plan import IndexPlan, plan_of
 from .._runtime.loader import cuda_problem
-from .._runtime.modes import is_capturing, is_eager, is_traced
+from .._runtime.modes import is_capturing, is_eager, is_in_compiler, is_traced
 from .._runtime.torch_private import (
     example_of,
     in_forward_ad,
@@ -44,7 +44,7 @@ def allows_programs() -> bool:
     """They have no rules for forward mode or torch.func, and a dispatch mode would see caches."""
     if in_forward_ad() or in_func_transform():
         return False
-    return is_eager() or torch.compiler.is_compiling()
+    return is_eager() or is_in_compiler()
 
 
 def require_dense(tensor: Any) -> None:

@@ -11,7 +11,7 @@ from torch.compiler import is_dynamo_compiling, is_exporting
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.jit import is_tracing
 
-from .torch_private import copy_on_write, is_dispatch_ordinary
+from .torch_private import compile_context, copy_on_write, is_dispatch_ordinary
 
 _Result = TypeVar("_Result")
 
@@ -28,9 +28,14 @@ def is_recording() -> bool:
     return False
 
 
+def is_in_compiler() -> bool:
+    """Also while a backend traces Dynamo's graph, which `is_compiling` misses on torch 2.10."""
+    return torch.compiler.is_compiling() or compile_context() is not None
+
+
 def is_traced() -> bool:
     """Whether any compiler or tracer is turning the calls into a graph."""
-    return torch.compiler.is_compiling() or is_tracing() or get_proxy_mode() is not None
+    return is_in_compiler() or is_tracing() or get_proxy_mode() is not None
 
 
 def eagerly(function: Callable[[], _Result], like: Tensor) -> _Result:

@@ -27,7 +27,7 @@ NAMES = {
     "_C._autograd._get_current_graph_task_keep_graph": "freeing a transpose after its last use",
     "_C._functorch.get_interpreter_stack": "saving no more than gradients need in torch.func",
     "_C.DisableTorchFunctionSubclass": "matrices as arguments of torch's functions while compiling",
-    "_guards.CompileContext.try_get": "naming the method to use in place of an operator",
+    "_guards.CompileContext.try_get": "advice on operators, and Inductor with fusion on 2.10",
     "_C._has_storage": "quick calls",
     "autograd.forward_ad._current_level": "quick calls",
     "Tensor._version": "noticing edits of indices on a GPU without clear_cache_()",
