@@ -309,9 +309,20 @@ def test_16_bit_values_are_rounded_before_a_decision(function):
     assert torch.equal(fused(layer)(x, src, dst), layer(x, src, dst))
 
 
-def test_a_sum_onto_a_transposed_base_has_torchs_strides():
+@pytest.mark.parametrize(
+    "scatter",
+    [
+        lambda x, dst, a: x.index_add(0, dst, a),
+        lambda x, dst, a: x.clone().index_add_(0, dst, a),
+        lambda x, dst, a: x.index_put((dst,), a, accumulate=True),
+        lambda x, dst, a: x.scatter_add(0, dst[:, None].expand_as(a), a),
+        lambda x, dst, a: x.detach().scatter_reduce(0, dst[:, None].expand_as(a), a, "mean"),
+    ],
+)
+def test_a_scatter_onto_a_transposed_base_is_fused_with_torchs_strides(scatter):
     def layer(x, src, dst):
-        return x.index_add(0, dst, x.index_select(0, src))
+        return scatter(x, dst, x.index_select(0, src))
 
     args = randn(WIDTH, NODES).t(), *ends()
-    assert fused(layer)(*args).stride() == layer(*args).stride()
+    torch.testing.assert_close(fused(layer)(*args), layer(*args), check_stride=True)
+    assert outcomes() == {"fused"}

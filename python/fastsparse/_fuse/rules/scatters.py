@@ -17,7 +17,7 @@ from ..checks import (
     require_large,
     unexpanded_index,
 )
-from ..message import Message, is_row_major
+from ..message import Message
 from ..programs.expressions import BY_EDGE
 from ..programs.indices import Index
 from ..programs.operands import Operand
@@ -47,7 +47,6 @@ def _onto(
     base: Any, src: Any, dim: Any, index: Any, is_subscript: bool = False
 ) -> tuple[Message, Index]:
     require_dense(base)
-    require(is_row_major(base), "an operand is transposed")
     require(
         isinstance(src, (Tensor, Message)) and base.dim() == len(src.shape), "the shapes differ"
     )
@@ -66,7 +65,8 @@ def _vector(index: Any, dim: Any, src: Any) -> Tensor:
 
 
 def _index_add(add: Any, base: Any, dim: Any, index: Any, source: Any, *, alpha: Any = 1) -> Tensor:
-    return add(base, reductions.total(*_onto(base, source, dim, index)), alpha=alpha)
+    result = add(base, reductions.total(*_onto(base, source, dim, index)), alpha=alpha)
+    return result if add is Tensor.add_ else result.contiguous()  # whatever the base's strides
 
 
 def _scatter_add(add: Any, base: Any, dim: Any, index: Any, src: Any) -> Tensor:
@@ -95,7 +95,7 @@ def _index_reduce(
     )
     message, by = _onto(base, source, dim, index)
     result = reductions.onto(base, message, by, reduce, include_self)
-    return base.copy_(result) if add is Tensor.add_ else result
+    return base.copy_(result) if add is Tensor.add_ else result.contiguous()
 
 
 def _scatter_reduce(
