@@ -10,6 +10,8 @@ from torch.nn import Module, Parameter
 from torch_geometric import EdgeIndex
 from torch_geometric.nn.aggr import MeanAggregation, SumAggregation
 
+from .._fuse.checks import INDEX_TYPES
+from .._ops.message_program import DTYPES
 from .._runtime.loader import cuda_problem
 from .._runtime.modes import is_capturing, is_eager
 from .._runtime.torch_private import has_hooks, has_hooks_for_every_module
@@ -17,8 +19,6 @@ from ..tensor import SparseTensor
 
 TESTED_RELEASES = ("2.6.", "2.7.", "2.8.")
 
-INDEX_TYPES = (torch.int32, torch.int64)
-_FLOATING_TYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 _STEPS = ("propagate", "message", "aggregate", "message_and_aggregate", "edge_update")
 _HOOKS = [f"_{step}_forward{when}_hooks" for step in _STEPS for when in ("", "_pre")]
 _METHODS = (*_STEPS, "forward", "update", "edge_updater", "_index_select")
@@ -105,5 +105,5 @@ def common_dtype(device: torch.device, *operands: Tensor | None) -> torch.dtype:
             require(is_dense and not operand.is_nested, "an operand is not a dense Tensor")
             require(operand.device == device, "the operands' devices disagree")
             dtype = torch.promote_types(dtype, operand.dtype)
-    require(dtype in _FLOATING_TYPES, "features that are not real floating numbers")
+    require(dtype in DTYPES, "features that are not real floating numbers")
     return dtype

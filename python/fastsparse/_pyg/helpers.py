@@ -14,6 +14,7 @@ from torch_geometric.utils import softmax as pyg_softmax
 from torch_geometric.utils import spmm as pyg_spmm
 
 from .._fuse import deferred, reductions, report, sizes
+from .._fuse.checks import INDEX_TYPES
 from .._fuse.programs.expressions import WIDE
 from .._fuse.rules.scatters import grouped
 from .._fuse.rules.table import rule
@@ -23,7 +24,6 @@ from .._runtime.arguments import size_covering
 from .._runtime.modes import is_eager
 from ..tensor import SparseTensor
 from . import loops, points
-from .guards import INDEX_TYPES
 
 
 def replacements() -> list[tuple[Callable[..., Any], Callable[..., Any]]]:

@@ -19,6 +19,7 @@ from torch_geometric.utils import remove_self_loops as pyg_remove_self_loops
 from torch_geometric.utils.loop import compute_loop_attr
 
 from .._ops.gather import scatter_sum, take
+from .._ops.message_program import DTYPES
 from .._plan.index_plan import IndexPlan, lend
 from .._runtime.modes import can_keep, public_copy
 from .._runtime.torch_private import script_in_place_of
@@ -30,7 +31,6 @@ _Fill = float | Tensor | str | None
 _EdgesAndFeatures = tuple[Tensor, Tensor | None]
 
 _FLOWS = ("target_to_source", "source_to_target")  # by the row that holds the targets
-_FLOATING_TYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 
 
 def replacements() -> list[tuple[Callable[..., Any], Callable[..., Any]]]:
@@ -147,7 +147,7 @@ def _is_normalizable(plan: IndexPlan, size: int, weights: Tensor | None, dtype: 
     """A GPU is not asked for its extents, as our kernels report a bad index without a wait."""
     if weights is not None:
         dtype = weights.dtype if weights.dim() == 1 else None
-    return dtype in _FLOATING_TYPES and (plan.index.is_cuda or max(plan.extents()) <= size)
+    return dtype in DTYPES and (plan.index.is_cuda or max(plan.extents()) <= size)
 
 
 def _normalized(pairs: Tensor, target: int, size: int, weights: Tensor) -> Tensor:

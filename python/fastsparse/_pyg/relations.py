@@ -7,6 +7,7 @@ import torch_geometric
 from torch import Tensor
 from torch_geometric.backend import use_segment_matmul_heuristic
 
+from .._fuse.checks import INDEX_TYPES
 from .._messages.aggregate import sum_sources
 from .._messages.edges import Edges, sort_edges
 from .._ops.compare import same_indices
@@ -18,7 +19,7 @@ from .._plan.plan import new_plan
 from ..tensor import SparseTensor
 from .fused_call import Adjacency, FusedCall, require_shape
 from .graph import GraphOptions
-from .guards import INDEX_TYPES, common_dtype, require
+from .guards import common_dtype, require
 
 
 class _Groups:
