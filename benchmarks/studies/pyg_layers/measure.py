@@ -15,7 +15,7 @@ from ...harness import graphs
 from ...harness.memory import with_peak_bytes
 from ...harness.operation import OURS
 from .. import pyg
-from .inputs import EDGE_LISTS, INPUTS
+from .inputs import EDGE_LISTS, INPUTS, Problem
 from .layers import LAYERS, Layer
 from .results import CEILING, COMPILED, EAGER, OURS_COMPILED, Case
 
@@ -37,8 +37,8 @@ def shuffled_edges(graph: graphs.Graph, max_edges: int | None) -> tuple[int, Ten
     return num_nodes, edge_index[:, :max_edges] % num_nodes
 
 
-def arguments_of(layer: Layer, num_nodes: int, edge_index: Tensor) -> list[Any]:
-    arguments = [INPUTS[name](num_nodes, edge_index) for name in layer.inputs.split()]
+def arguments_of(layer: Layer, problem: Problem) -> list[Any]:
+    arguments = [INPUTS[name](problem) for name in layer.inputs.split()]
     for tensor in tree_leaves(arguments):  # one compilation serves every graph
         # Nodes and edges are on the first axis, but for an edge list and a batch of queries.
         torch._dynamo.maybe_mark_dynamic(tensor, int(tensor.dim() > 1 and len(tensor) == 2))
@@ -56,14 +56,15 @@ def training_step(layer: Layer, module: Module, arguments: list[Any], contender:
 
     def step() -> list[Tensor]:
         torch.default_generator.manual_seed(0)
-        out = layer.output(module, call(*arguments))
-        gradients = torch.autograd.grad(out, leaves, incoming(out.shape), materialize_grads=True)
-        return [out.detach(), *gradients]
+        outs = tree_leaves(layer.output(module, call(*arguments)))
+        seeds = [incoming(out.shape) for out in outs]
+        gradients = torch.autograd.grad(outs, leaves, seeds, materialize_grads=True)
+        return [*(out.detach() for out in outs), *gradients]
 
     return step
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=2)
 def incoming(shape: torch.Size) -> Tensor:
     """NumPy allocates it, so it counts in nobody's peak of memory."""
     return torch.from_numpy(np.random.default_rng(3).random(shape, dtype=np.float32) - 0.5)
@@ -74,9 +75,9 @@ def measure(name: str, graph: graphs.Graph, others: Sequence[str], rounds: int) 
     layer = LAYERS[name]
     pyg.switch_to(EAGER)
     torch.manual_seed(0)
-    module = layer.make()
-    num_nodes, edge_index = shuffled_edges(graph, layer.max_edges)
-    arguments = arguments_of(layer, num_nodes, edge_index)
+    module = layer.make(64)
+    problem = Problem(*shuffled_edges(graph, layer.max_edges), 64)
+    arguments = arguments_of(layer, problem)
     case = Case(name, graph.name)
 
     steps = {EAGER: training_step(layer, module, arguments, EAGER)}
@@ -85,7 +86,7 @@ def measure(name: str, graph: graphs.Graph, others: Sequence[str], rounds: int) 
     def admit(contender: str) -> None:
         pyg.switch_to(contender)
         if contender == CEILING:
-            inputs = arguments_of(layer, num_nodes, edge_index[:, :0])
+            inputs = arguments_of(layer, problem._replace(edges=problem.edges[:, :0]))
         else:
             inputs = arguments
         step = training_step(layer, module, inputs, contender)

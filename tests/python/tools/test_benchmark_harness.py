@@ -113,7 +113,7 @@ def test_the_study_of_layers_has_every_layer_of_pyg(layer_study):
 
     classes = {getattr(conv, name) for name in conv.__all__}
     layers = {each for each in classes if issubclass(each, conv.MessagePassing)}
-    measured = {type(layer.make()) for layer in layer_study.LAYERS.values()}
+    measured = {type(layer.make(64)) for layer in layer_study.LAYERS.values()}
     assert layers - measured == {conv.MessagePassing, conv.FusedGATConv}  # which needs a GPU
 
 
