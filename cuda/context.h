@@ -19,6 +19,7 @@ class Context {
   Context(const char* operator_name, int device, cudaStream_t stream, Scratch& scratch,
           const Tuning& tuning = {});
 
+  const char* operator_name() const { return operator_name_; }
   cudaStream_t stream() const { return stream_; }
   Scratch& scratch() const { return scratch_; }
   const Tuning& tuning() const { return tuning_; }

@@ -18,7 +18,8 @@ function(add_instruction_set name)
 endfunction()
 
 # An instruction must give the same bits in every loop, so only the source may fuse a product.
-set_source_files_properties(simd/message_program.cpp PROPERTIES
+file(GLOB program_steps CONFIGURE_DEPENDS simd/program_*.cpp)
+set_source_files_properties(${program_steps} PROPERTIES
   COMPILE_OPTIONS "-ffp-contract=off;-fno-math-errno")
 
 # The baseline is SSE2 on x86-64 and NEON on AArch64.

@@ -14,7 +14,7 @@ using Integers = std::vector<int64_t>;
 using Kind = ProgramResult::Kind;
 
 constexpr int64_t kInstructionSize = 8;  // opcode, width, three inputs and three parameters
-constexpr int64_t kResultSize = 4;       // value, kind, access and dtype
+constexpr int64_t kResultSize = 6;       // value, kind, access, dtype, other and num_rows
 
 // A fault outlives the call, so the name in it must be a literal.
 constexpr std::array<const char*, MessageProgram::kMostIndices> kIndexNames{
@@ -46,12 +46,9 @@ class Decoder {
                   " has dtype ", type,
                   ", but it must be float16, bfloat16, float32, float64 or uint8");
     call_.require_same_device(tensor, name.c_str());
-    const bool in_place = tensor.size(1) == 1 || tensor.stride(1) == 1;
-    operands_.push_back(
-        {in_place ? tensor.const_data_ptr() : call_.contiguous(tensor, name.c_str()),
-         call_.dtype(tensor, name.c_str()), tensor.size(0),
-         in_place ? tensor.stride(0) : tensor.size(1)});
-    operand_widths_.push_back(tensor.size(1));
+    operands_.push_back({tensor.const_data_ptr(), call_.dtype(tensor, name.c_str()), tensor.size(0),
+                         tensor.stride(0), tensor.size(1) == 1 ? 1 : tensor.stride(1)});
+    tensors_.push_back(&tensor);
   }
 
   // Takes a constant from the front of `constants` if it needs one.
@@ -72,6 +69,8 @@ class Decoder {
       constants = constants.subspan(1);
     } else if (instruction.opcode <= Opcode::kConcat) {
       decode_move(instruction, code + 5);
+    } else if (instruction.opcode == Opcode::kProduct) {
+      decode_product(instruction, code + 5);
     } else {
       for (int i = 0; i < num_inputs(instruction.opcode); ++i) {
         require_input_width(instruction, i, instruction.width);
@@ -84,18 +83,15 @@ class Decoder {
     subject_ = "result " + to_text(std::ssize(results_));
     ProgramResult result{
         .value = field("value", code[0], 0, std::ssize(instructions_) - 1),
-        .kind = static_cast<Kind>(field("kind", code[1], 0, static_cast<int>(Kind::kStore))),
-        .access = field("access", code[2], kByEntry, std::ssize(indices_) - 1),
+        .kind = static_cast<Kind>(field("kind", code[1], 0, static_cast<int>(Kind::kOuter))),
+        .access = field("access", code[2], kWhole, std::ssize(indices_) - 1),
         .dtype = static_cast<DType>(field("dtype", code[3], 0, std::ssize(kFloatingTypes) - 1))};
     const bool is_store = result.kind == Kind::kStore;
-    call_.require(is_store != (result.access == kByRow), subject_, " has access ", result.access,
-                  ", but a reduction is by row, and a store by entry or by an index");
+    require_access(result);
     call_.require(is_store || result.dtype == dtype_, subject_, " has dtype ",
                   scalar_type(result.dtype), ", but a reduction has the program's, which is ",
                   scalar_type(dtype_));
-    Tensor out = call_.empty(
-        {is_store ? rows_.num_entries : rows_.num_rows, instructions_[result.value].width},
-        scalar_type(result.dtype));
+    Tensor out = call_.empty(decode_shape(result, code[4], code[5]), scalar_type(result.dtype));
     result.out = out.mutable_data_ptr();
     results_.push_back(result);
     return out;
@@ -129,7 +125,7 @@ class Decoder {
                   expected, ", but value ", value, " has width ", instructions_[value].width);
   }
 
-  void decode_load(Instruction& load, const int64_t* parameters) const {
+  void decode_load(Instruction& load, const int64_t* parameters) {
     const int32_t operand = field("operand", parameters[0], 0, std::ssize(operands_) - 1);
     const Access access = field("access", parameters[1], kWhole, std::ssize(indices_) - 1);
     load.parameters[0] = operand;
@@ -142,8 +138,67 @@ class Decoder {
                                                 : 0;
     call_.require(num_rows >= needed, "operands[", operand, "] has ", num_rows, " rows, but ",
                   subject_, " reads ", needed);
-    call_.require(operand_widths_[operand] == load.width, "operands[", operand, "] has width ",
-                  operand_widths_[operand], ", but ", subject_, " has width ", load.width);
+    const Tensor& tensor = *tensors_[operand];
+    call_.require(tensor.size(1) == load.width, "operands[", operand, "] has width ",
+                  tensor.size(1), ", but ", subject_, " has width ", load.width);
+    if (ProgramOperand& rows = operands_[operand]; rows.column_stride != 1) {
+      rows = {call_.contiguous(tensor, "operands"), rows.dtype, num_rows, load.width};
+    }
+  }
+
+  void decode_product(Instruction& product, const int64_t* parameters) const {
+    const int32_t operand = product.parameters[0] =
+        field("operand", parameters[0], 0, std::ssize(operands_) - 1);
+    const int64_t q = product.parameters[1] = field("q", parameters[1], 1, MessageProgram::kWidest);
+    const int64_t r = product.parameters[2] = field("r", parameters[2], 1, MessageProgram::kWidest);
+    const Tensor& matrix = *tensors_[operand];
+    call_.require(is_floating(operands_[operand].dtype), "operands[", operand, "] has dtype ",
+                  matrix.scalar_type(), ", but ", subject_, " needs a floating matrix");
+    call_.require(matrix.size(0) == q && matrix.size(1) == r, "operands[", operand, "] has shape ",
+                  Shape{matrix.size(0), matrix.size(1)}, ", but ", subject_, " needs ",
+                  Shape{q, r});
+    call_.require(product.width % r == 0, subject_, " has width ", product.width,
+                  ", but its parameters call for a multiple of ", r);
+    require_input_width(product, 0, product.width / r * q);
+  }
+
+  void require_access(const ProgramResult& result) const {
+    const Access access = result.access;
+    const auto require = [&](bool condition, const char* rule) {
+      call_.require(condition, subject_, " has access ", access, ", but ", rule);
+    };
+    switch (result.kind) {
+      case Kind::kSum:
+        return require(access != kByEntry, "a sum is by row, by an index or whole");
+      case Kind::kStore:
+        return require(access == kByEntry || access >= 0, "a store is by entry or by an index");
+      case Kind::kOuter:
+        return require(access == kWhole, "an outer product is whole");
+      default:
+        return require(access == kByRow, "a minimum or maximum is by row");
+    }
+  }
+
+  // Takes `other` and `num_rows` where the result has a use for them.
+  Shape decode_shape(ProgramResult& result, int64_t other, int64_t num_rows) const {
+    const int64_t width = instructions_[result.value].width;
+    if (result.kind == Kind::kStore) return {rows_.num_entries, width};
+    if (result.access == kByRow) return {rows_.num_rows, width};
+    if (result.access >= 0) {
+      call_.require(num_rows >= 0, subject_, " has num_rows ", num_rows, ", which is negative");
+      result.num_rows = num_rows;
+      return {num_rows, width};
+    }
+    if (result.kind == Kind::kSum) return {1, width};
+    result.other = field("other", other, 0, std::ssize(instructions_) - 1);
+    result.num_rows = field("num_rows", num_rows, 1, width);
+    call_.require(width % num_rows == 0, subject_, " has num_rows ", num_rows, ", but value ",
+                  result.value, " has width ", width, ", which is no multiple of it");
+    const int64_t runs = width / num_rows;
+    const int64_t other_width = instructions_[result.other].width;
+    call_.require(other_width % runs == 0, subject_, " sums over ", runs, " runs, but value ",
+                  other, " has width ", other_width, ", which is no multiple of that");
+    return {num_rows, other_width / runs};
   }
 
   void decode_move(Instruction& move, const int64_t* parameters) const {
@@ -169,7 +224,7 @@ class Decoder {
   std::string subject_;  // of error messages
   std::vector<IndexArray> indices_;
   std::vector<ProgramOperand> operands_;
-  Integers operand_widths_;
+  std::vector<const Tensor*> tensors_;  // of the operands
   std::vector<Instruction> instructions_;
   std::vector<ProgramResult> results_;
 };

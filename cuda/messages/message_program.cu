@@ -312,6 +312,7 @@ void launch_program(Context& context, const Plan& plan) {
 namespace fastsparse::cuda {
 
 void run(Context& context, const MessageProgram& problem) {
+  programs::require_supported(problem, context.operator_name());
   const programs::Plan plan = programs::make_plan(problem, context.tuning());
   if (problem.dtype == DType::kFloat64) return programs::launch_program<double>(context, plan);
   programs::launch_program<float>(context, plan);

@@ -1,7 +1,9 @@
 #include <map>
 #include <span>
+#include <string>
 #include <vector>
 
+#include "core/error.h"
 #include "core/message_slots.h"
 #include "cuda/messages/program_plan.cuh"
 
@@ -14,8 +16,7 @@ constexpr int kFrameBytes = 12 << 10;      // beyond it, too few warps share an 
 constexpr int64_t kMostSlots = 1 << 15;    // several for each warp that a device can hold
 constexpr int64_t kStateBytes = 64 << 20;  // of all slots together
 
-static_assert((MessageProgram::kMostInstructions + MessageProgram::kMostResults) *
-                  (MessageProgram::kWidest / kOffsetUnit) <
+static_assert((kMostInstructions + kMostResults) * (MessageProgram::kWidest / kOffsetUnit) <
               kInRegisters);
 
 class Planner {
@@ -177,6 +178,35 @@ class Planner {
 };
 
 }  // namespace
+
+void require_supported(const MessageProgram& program, const char* operator_name) {
+  const auto require_at_most = [&](int most, int count, const char* what) {
+    if (count <= most) return;
+    raise(ErrorKind::kValue, operator_name,
+          "the program has " + std::to_string(count) + " " + what +
+              ", but on CUDA it may have at most " + std::to_string(most));
+  };
+  require_at_most(kMostInstructions, program.num_instructions, "instructions");
+  require_at_most(kMostOperands, program.num_operands, "operands");
+  require_at_most(kMostResults, program.num_results, "results");
+
+  const auto refuse = [&](const char* subject, int number, const char* what) {
+    raise(ErrorKind::kValue, operator_name,
+          subject + std::to_string(number) + " is " + what + ", which only the CPU runs");
+  };
+  for (int i = 0; i < program.num_instructions; ++i) {
+    if (program.instructions[i].opcode == Opcode::kProduct)
+      refuse("instruction ", i, "a matrix product");
+  }
+  for (int i = 0; i < program.num_results; ++i) {
+    const ProgramResult& result = program.results[i];
+    if (result.kind == ProgramResult::Kind::kStore || result.access == kByRow) continue;
+    refuse("result ", i,
+           result.kind == ProgramResult::Kind::kOuter ? "an outer product"
+           : result.access == kWhole                  ? "a sum over all entries"
+                                                      : "a sum by an index");
+  }
+}
 
 Plan make_plan(const MessageProgram& program, const Tuning& tuning) {
   return Planner(program).plan(tuning);

@@ -7,6 +7,11 @@
 
 namespace fastsparse::cuda::programs {
 
+// What fits among a kernel's parameters.
+inline constexpr int kMostInstructions = 160;
+inline constexpr int kMostOperands = 24;
+inline constexpr int kMostResults = 12;
+
 // A place in a frame, in units that let 16 bits span the largest one.
 using Offset = uint16_t;
 inline constexpr int kOffsetUnit = 64;  // elements
@@ -77,12 +82,15 @@ struct Plan {
   int num_steps;
   int num_indices;
   int num_results;
-  Step steps[MessageProgram::kMostInstructions];
-  Operand operands[MessageProgram::kMostOperands];
-  Format formats[MessageProgram::kMostOperands];
+  Step steps[kMostInstructions];
+  Operand operands[kMostOperands];
+  Format formats[kMostOperands];
   Index indices[MessageProgram::kMostIndices];
-  Result results[MessageProgram::kMostResults];
+  Result results[kMostResults];
 };
+
+// Raises ValueError for a program that only the CPU runs.
+void require_supported(const MessageProgram& program, const char* operator_name);
 
 Plan make_plan(const MessageProgram& program, const Tuning& tuning);
 

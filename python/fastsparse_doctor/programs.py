@@ -132,7 +132,7 @@ def _messages(given: Inputs) -> list[Tensor]:
 def _message_program(given: Inputs) -> list[Tensor]:
     """The sum and maximum of `sigmoid(x_i) * x_j` over each row, and that message itself."""
     rowptr, col, _ = given.matrix().csr()
-    load, sigmoid, mul, by_row, by_entry, width = 0, 17, 21, -1, -2, 24
+    load, sigmoid, mul, by_row, by_entry, width = 0, 18, 22, -1, -2, 24
     code = [
         *(load, width, 0, 0, 0, 0, 0, 0),
         *(load, width, 0, 0, 0, 0, by_row, 0),
@@ -141,7 +141,11 @@ def _message_program(given: Inputs) -> list[Tensor]:
     ]
     is_double = given.dtype == torch.float64
     dtype = int(is_double)
-    results = [*(3, 0, by_row, dtype), *(3, 2, by_row, dtype), *(3, 3, by_entry, dtype)]
+    results = [
+        *(3, 0, by_row, dtype, 0, 0),
+        *(3, 2, by_row, dtype, 0, 0),
+        *(3, 3, by_entry, dtype, 0, 0),
+    ]
     sums, maxima, messages = torch.ops.fastsparse._message_program(
         rowptr, len(col), [col], [given.numbers(NODES, width)], code, [], results, is_double
     )

@@ -415,7 +415,7 @@ TEST_P(MessageProgramTest, TheWidestAndTheLongestPrograms) {
   // Every term is live until the sum begins.
   start(small_pattern());
   std::vector<int> terms{load(kByCol, 20), load(kByRow, 20)};
-  while (2 * terms.size() < MessageProgram::kMostInstructions) {
+  while (2 * terms.size() < 160) {
     terms.push_back(apply(kSub, terms.back(), terms[terms.size() - 2]));
   }
   reduce(std::accumulate(terms.rbegin() + 1, terms.rend(), terms.back(),

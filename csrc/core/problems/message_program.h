@@ -2,7 +2,7 @@
 //
 // Each instruction gives one value, a vector of `width` numbers, and names its inputs by the
 // numbers of earlier instructions. All values are float, or all are double. The results are values
-// that are reduced over each row or stored for each entry; no other value reaches memory.
+// that are reduced over some entries or stored for each entry; no other value reaches memory.
 //
 // An instruction gives the same bits for the same inputs in every program and at every entry: the
 // gradient of a maximum computes the messages again, and compares them with it.
@@ -25,6 +25,9 @@ enum class Opcode : uint8_t {
   kSum,     // a as (n, p, q) becomes (n, q)
   kSlice,   // a as (n, p) becomes (n, q), from element r of each run on
   kConcat,  // a as (n, p) and b as (n, q) become (n, p + q)
+
+  // a as (n, q) times the matrix in operand p, which is (q, r), is (n, r). Only on the CPU.
+  kProduct,
 
   // The rest are elementwise, and their inputs have their width.
   kNeg,
@@ -77,32 +80,41 @@ struct Instruction {
   double constant = 0;
 };
 
-// A matrix with contiguous rows, of a floating type or uint8. A load has its width.
+// A matrix of a floating type. One that is loaded may be of uint8, and has contiguous rows of the
+// load's width.
 struct ProgramOperand {
   const void* data = nullptr;
   DType dtype = DType::kFloat32;
   int64_t num_rows = 0;
   int64_t row_stride = 0;
+  int64_t column_stride = 1;
 };
 
 struct ProgramResult {
   // An empty row gives 0, infinity or minus infinity. One NaN makes a minimum or maximum NaN.
-  enum class Kind : uint8_t { kSum, kMin, kMax, kStore };
+  // kOuter takes `value` as (n, p) and `other` as (n, q), and sums the (p, q) products of the first
+  // transposed and the second. It is the gradient of a product's matrix.
+  enum class Kind : uint8_t { kSum, kMin, kMax, kStore, kOuter };
 
   int32_t value = 0;
   Kind kind = Kind::kSum;
-  // kByRow for a reduction. A store is kByEntry, or by an index that is a permutation.
+  // A reduction is kByRow, and a store is kByEntry or by an index that is a permutation. Only on
+  // the CPU, a sum may also be by any index or kWhole, and kOuter is kWhole. All add in a fixed
+  // order.
   Access access = kByRow;
   DType dtype = DType::kFloat32;  // the program's own for a reduction, and any floating one else
-  void* out = nullptr;            // contiguous, with the width of the value
+  void* out = nullptr;            // contiguous
+  int32_t other = 0;              // of kOuter
+  int64_t num_rows = 0;           // of `out`, for a sum by an index and for kOuter, where it is p
 };
 
 // The arrays lie in host memory, and the program has been checked against the operands' shapes.
 struct MessageProgram {
-  static constexpr int kMostInstructions = 160;
-  static constexpr int kMostOperands = 24;
+  // CUDA has lower limits, in cuda/messages/program_plan.cuh.
+  static constexpr int kMostInstructions = 2048;
+  static constexpr int kMostOperands = 128;
   static constexpr int kMostIndices = 8;
-  static constexpr int kMostResults = 12;
+  static constexpr int kMostResults = 64;
   static constexpr int kWidest = 1 << 14;  // and no value is empty
 
   DType dtype = DType::kFloat32;  // or kFloat64

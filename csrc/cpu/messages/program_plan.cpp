@@ -1,29 +1,23 @@
-// Turns instructions into steps, on demand from the results, and then gives the values their slots.
+// Chooses the steps for each instruction and result. A step may take over the work of an earlier
+// one, which is then dropped with the others that no result needs.
 #include "cpu/messages/program_plan.h"
 
 #include <algorithm>
 #include <bit>
-#include <optional>
+#include <span>
+#include <utility>
+
+#include "cpu/messages/program_fetches.h"
+#include "cpu/messages/program_frame.h"
+#include "cpu/messages/program_matrices.h"
+#include "cpu/messages/program_order.h"
 
 namespace fastsparse::cpu {
 namespace {
 
 using Kind = ProgramResult::Kind;
 
-// What a block may keep in L1: its frame, its operands' rows, and those on their way.
-constexpr int64_t kBlockBytes = 16 << 10;
-// A shorter block spends more on starting steps than it loses to L2, until rows are huge.
-constexpr int64_t kShortestBlock = 8;
-constexpr int64_t kLargestFrame = 256 << 10;
-// The hardware follows a row that is longer.
-constexpr int64_t kMostFetchedLines = 16;
-// What a block's last step fetches needs time to arrive, so fetches run this much further ahead.
-constexpr int64_t kSpareLines = 32;
 constexpr int64_t kStreamedBytes = int64_t{8} << 20;
-
-int64_t whole_lines(int64_t bytes) {
-  return ceil_div(bytes, kCacheLine) * kCacheLine;
-}
 
 std::byte* bytes_of(const void* data) {
   return static_cast<std::byte*>(const_cast<void*>(data));
@@ -36,13 +30,42 @@ int64_t cost_of(Opcode opcode) {
 
 class Planner {
  public:
-  Planner(const MessageProgram& program, const ProgramKernels& kernels)
+  Planner(Context& context, const MessageProgram& program, const ProgramKernels& kernels)
       : program_(program),
         kernels_(kernels),
         element_(element_bytes(program.dtype)),
+        is_serial_(context.num_threads() == 1),
+        matrices_(context, program.dtype, kernels),
         values_(program.num_instructions) {}
 
   ProgramPlan plan() && {
+    count_uses();
+    for (int value = 0; value < program_.num_instructions; ++value) {
+      values_[value].place = compute(value);
+    }
+    for (const ProgramResult& result : std::span(program_.results, program_.num_results)) {
+      plan_.offsets.push_back(add_result(result));
+    }
+    drop_unused_steps(plan_, std::ssize(slots_));
+    order_steps(plan_.steps, slots_);
+    for (Step& step : plan_.steps) {
+      plan_.work_per_entry += 1 + step.cost / 4;
+      if (step.run == kernels_.moves.defer) step.out.stride = plan_.deferred_bytes;
+    }
+    const bool is_one_pass = this->is_one_pass();
+    lay_out_frame(plan_, slots_, is_one_pass ? 0 : operand_bytes_, program_.rows.num_entries);
+    plan_.fetches = share_out_fetches(wanted_, plan_.steps, is_one_pass ? 0 : plan_.block_size);
+    return std::move(plan_);
+  }
+
+ private:
+  struct Value {
+    bool varies = false;
+    int uses = 0;
+    Place place;
+  };
+
+  void count_uses() {
     for (int value = 0; value < program_.num_instructions; ++value) {
       const Instruction& instruction = at(value);
       bool varies = instruction.opcode == Opcode::kLoad && instruction.parameters[1] != kWhole;
@@ -52,53 +75,23 @@ class Planner {
       }
       values_[value].varies = varies;
     }
-    for (int i = 0; i < program_.num_results; ++i) ++values_[program_.results[i].value].uses;
-    for (int i = 0; i < program_.num_results; ++i) {
-      const ProgramResult& result = program_.results[i];
-      if (result.kind == Kind::kStore) {
-        add_store(result);
-      } else {
-        plan_.state_offsets[i] = plan_.state_bytes;
-        add_reduction(result);
-      }
+    for (const ProgramResult& result : std::span(program_.results, program_.num_results)) {
+      ++values_[result.value].uses;
+      if (result.kind == Kind::kOuter) ++values_[result.other].uses;
     }
-    lay_out_frame();
-    share_out_fetches();
-    return std::move(plan_);
   }
-
- private:
-  struct Value {
-    bool varies = false;
-    int uses = 0;
-    std::optional<Place> place;
-  };
-
-  // Each value in the frame has one at first. Those whose lives do not meet then share memory.
-  struct Slot {
-    int64_t row_bytes = 0;
-    bool has_one_row = false;
-    bool is_kept = false;  // from block to block
-    int64_t last_use = 0;
-    int64_t offset = 0;
-  };
 
   const Instruction& at(int value) const { return program_.instructions[value]; }
   bool is_wide(int64_t width) const { return width >= kernels_.lanes; }
 
-  // Adds the steps that compute the value, if no others have.
-  Place place_of(int value) {
-    std::optional<Place>& place = values_[value].place;
-    if (!place) place = compute(value);
-    return *place;
-  }
+  Place place_of(int value) const { return values_[value].place; }
 
   // The same, but a narrow value lies in the frame, row after row.
   Place packed_place_of(int value) {
     const Place place = place_of(value);
     const int32_t width = at(value).width;
     if (is_wide(width) || is_packed(place, width)) return place;
-    return values_[value].place.emplace(convert(value, place, program_.dtype));
+    return values_[value].place = convert(value, place, program_.dtype);
   }
 
   bool is_packed(const Place& place, int64_t width) const {
@@ -108,7 +101,7 @@ class Planner {
   Place convert(int value, const Place& from, DType dtype) {
     const int32_t width = at(value).width;
     const bool is_flat = from.access == kByEntry && from.stride == width * element_bytes(dtype);
-    const StepFn run = kernels_.load[static_cast<int>(dtype)];
+    const StepFn run = kernels_.moves.load[static_cast<int>(dtype)];
     return add_step(value, {.run = run, .inputs = {from}, .length = width, .is_flat = is_flat},
                     width);
   }
@@ -121,7 +114,7 @@ class Planner {
       case Opcode::kLoad:
         return load(value);
       case Opcode::kConstant: {
-        const StepFn run = kernels_.load[static_cast<int>(DType::kFloat64)];
+        const StepFn run = kernels_.moves.load[static_cast<int>(DType::kFloat64)];
         const Place number = add_step(
             value, {.run = run, .inputs = {{bytes_of(&instruction.constant)}}, .length = 1}, 1);
         return width == 1 ? number : expand(value, number, width, 1);
@@ -141,9 +134,12 @@ class Planner {
         Step right = copy_of(place_of(instruction.inputs[1]), width / (p + q), q, q, p + q);
         const Place both = right.out = add_step(value, left, width);
         right.out.offset += p * element_;
+        right.inputs[1] = both;  // so that it comes after the left part
         append(right, values_[value].varies, width);
         return both;
       }
+      case Opcode::kProduct:
+        return add_step(value, product(value), width, product_cost(value));
       default:
         return elementwise(value);
     }
@@ -151,7 +147,7 @@ class Planner {
 
   Step copy_of(const Place& from, int32_t runs, int32_t length, int32_t input_pitch,
                int32_t out_pitch) const {
-    return {.run = kernels_.copy,
+    return {.run = kernels_.moves.copy,
             .inputs = {from},
             .length = length,
             .runs = runs,
@@ -177,7 +173,8 @@ class Planner {
     const int32_t width = at(value).width;
     Step step = copy_of(input, width / (p * q), q, q, p * q);
     step.repeats = p;
-    if (q == 1) step = {.run = kernels_.spread, .inputs = {input}, .length = p, .runs = width / p};
+    if (q == 1)
+      step = {.run = kernels_.moves.spread, .inputs = {input}, .length = p, .runs = width / p};
     return add_step(value, step, width);
   }
 
@@ -185,23 +182,57 @@ class Planner {
     const int32_t width = at(value).width;
     const int input = at(value).inputs[0];
     if (p == 1) return place_of(input);
-    Step step{.run = kernels_.add_runs, .length = q, .runs = width / q, .repeats = p};
+    Step step{.run = kernels_.value_sums.add_runs, .length = q, .runs = width / q, .repeats = p};
     if (q == 1) {
       step.length = p;
       const Term term = read_term(input, p, false, step);
-      step.run = kernels_.add_within_runs[static_cast<int>(term)];
+      step.run = kernels_.value_sums.add_within_runs[static_cast<int>(term)];
     } else {
       step.inputs[0] = place_of(input);
     }
     return add_step(value, step, width, at(input).width);
   }
 
+  Step product(int value) {
+    const auto [operand, q, r] = at(value).parameters;
+    return {
+        .run = takes_dots(q, r, kernels_) ? kernels_.products.dots : kernels_.products.product[0],
+        .inputs = {place_of(at(value).inputs[0]), {matrices_.of(program_.operands[operand], r)}},
+        .length = q,
+        .runs = at(value).width / r,
+        .columns = r};
+  }
+
+  // Two multiply-adds take the time of an addition that passes through the frame.
+  int64_t product_cost(int value) const {
+    return int64_t{at(value).width} * at(value).parameters[1] / 2;
+  }
+
+  // The side of an addition whose matrix product can take the addition over, or -1.
+  int product_side(const Instruction& addition) const {
+    for (const int side : {0, 1}) {
+      const int input = addition.inputs[side];
+      if (at(input).opcode == Opcode::kProduct && is_wide(at(input).parameters[2]) &&
+          values_[input].uses == 1 && values_[input].varies) {
+        return side;
+      }
+    }
+    return -1;
+  }
+
   Place elementwise(int value) {
     const Instruction& instruction = at(value);
     const int32_t width = instruction.width;
-    Step step{.run = kernels_.scale, .length = width};
+    if (const int side = instruction.opcode == Opcode::kAdd ? product_side(instruction) : -1;
+        side >= 0) {
+      Step step = product(instruction.inputs[side]);
+      step.run = kernels_.products.product[1];
+      step.inputs[2] = place_of(instruction.inputs[1 - side]);
+      return add_step(value, step, width, product_cost(instruction.inputs[side]));
+    }
+    Step step{.run = kernels_.elementwise.scale, .length = width};
     if (instruction.opcode != Opcode::kMul || !read_scaled(instruction, step)) {
-      step.run = kernels_.elementwise[static_cast<int>(instruction.opcode)];
+      step.run = kernels_.elementwise.by_opcode[static_cast<int>(instruction.opcode)];
       // A slow step goes entry by entry if it can, as it has the time for prefetches.
       step.is_flat = cost_of(instruction.opcode) == 1 || width < 4 * kernels_.lanes;
       for (int i = 0; i < num_inputs(instruction.opcode); ++i) {
@@ -209,6 +240,10 @@ class Planner {
         step.is_flat &= is_packed(step.inputs[i], width);
       }
     }
+    // A last pack that overlaps another would read what that has written, and so could a factor.
+    step.may_overwrite =
+        (step.is_flat || width % kernels_.lanes == 0) &&
+        (step.run != kernels_.elementwise.scale || step.inputs[0].slot != step.inputs[1].slot);
     return add_step(value, step, width, width * cost_of(instruction.opcode));
   }
 
@@ -240,34 +275,87 @@ class Planner {
     return Term::kProduct;
   }
 
-  void add_reduction(const ProgramResult& result) {
+  // Returns the result's place among ProgramPlan::offsets.
+  int64_t add_result(const ProgramResult& result) {
+    if (result.kind == Kind::kOuter) return add_outer(result);
+    if (result.kind != Kind::kStore) {
+      return result.access >= 0 ? add_sum_by_index(result) : add_reduction(result);
+    }
+    add_store(result);
+    return 0;
+  }
+
+  // Takes room for some elements at the end of an area of `bytes`, and returns where it is.
+  int64_t reserve(int64_t& bytes, int64_t count) const {
+    return std::exchange(bytes, bytes + whole_lines(count * element_));
+  }
+
+  int64_t add_reduction(const ProgramResult& result) {
     const int32_t width = at(result.value).width;
+    const bool is_total = result.access == kWhole;
     Step step{.out = {.data = bytes_of(result.out), .stride = width * element_},
               .length = width,
               .is_flat = !is_wide(width),
-              .state_offset = plan_.state_bytes};
+              .is_total = is_total,
+              .state_offset = reserve(is_total ? plan_.total_bytes : plan_.state_bytes, width)};
     if (result.kind == Kind::kSum) {
-      step.run = kernels_.sum[static_cast<int>(read_term(result.value, width, true, step))];
+      step.run =
+          kernels_.reductions.sum[static_cast<int>(read_term(result.value, width, true, step))];
     } else {
-      step.run = result.kind == Kind::kMin ? kernels_.min : kernels_.max;
+      step.run = result.kind == Kind::kMin ? kernels_.reductions.min : kernels_.reductions.max;
       step.inputs[0] = packed_place_of(result.value);
     }
-    plan_.state_bytes += whole_lines(width * element_);
     append(step, true, width);
+    return step.state_offset;
+  }
+
+  int64_t add_outer(const ProgramResult& result) {
+    const auto p = static_cast<int32_t>(result.num_rows);
+    const int32_t runs = at(result.value).width / p;
+    Step step{.run = kernels_.products.outer,
+              .inputs = {place_of(result.value), place_of(result.other)},
+              .length = p,
+              .runs = runs,
+              .columns = at(result.other).width / runs};
+    if (is_outer_transposed(step.length, step.columns, kernels_)) {
+      std::swap(step.inputs[0], step.inputs[1]);
+      std::swap(step.length, step.columns);
+    }
+    const int64_t size = size_in_panels(step.length, step.columns, kernels_);
+    step.state_offset = reserve(plan_.total_bytes, size);
+    append(step, true, runs * size / 2);
+    return step.state_offset;
+  }
+
+  // A single thread meets the entries in their order, so it need not defer the additions.
+  int64_t add_sum_by_index(const ProgramResult& result) {
+    const int32_t width = at(result.value).width;
+    Step step{.inputs = {place_of(result.value)}, .length = width};
+    if (is_serial_) {
+      step.run = kernels_.reductions.scatter_add;
+      step.out = {
+          .data = bytes_of(result.out), .stride = width * element_, .access = result.access};
+      want_fetched(step.out, result.num_rows, width * element_);
+    } else {
+      step.run = kernels_.moves.defer;
+      step.out.offset = reserve(plan_.deferred_bytes, width);
+    }
+    append(step, true, width);
+    return step.out.offset;
   }
 
   void add_store(const ProgramResult& result) {
     const int32_t width = at(result.value).width;
     const int64_t row_bytes = width * element_bytes(result.dtype);
     const Place input = place_of(result.value);
-    Step step{.run = kernels_.store[static_cast<int>(result.dtype)],
+    Step step{.run = kernels_.moves.store[static_cast<int>(result.dtype)],
               .out = {.data = bytes_of(result.out), .stride = row_bytes, .access = result.access},
               .inputs = {input},
               .length = width,
               .is_flat = result.access == kByEntry && is_packed(input, width)};
     if (result.dtype == program_.dtype && program_.rows.num_entries >= kStreamedBytes / row_bytes &&
         (reinterpret_cast<uintptr_t>(result.out) | row_bytes) % kCacheLine == 0) {
-      step.run = kernels_.stream;
+      step.run = kernels_.moves.stream;
       plan_.streams = true;
     } else {
       want_fetched(step.out, program_.rows.num_entries, row_bytes);
@@ -288,14 +376,9 @@ class Planner {
     return step.out;
   }
 
-  void append(const Step& step, bool varies, int64_t cost) {
-    if (!varies) return plan_.setup.push_back(step);
-    for (const Place& place : {step.out, step.inputs[0], step.inputs[1], step.inputs[2]}) {
-      if (place.slot != Place::kNoSlot) slots_[place.slot].last_use = std::ssize(plan_.steps);
-    }
-    plan_.steps.push_back(step);
-    plan_.work_per_entry += 1 + cost / 4;
-    fetch_shares_.push_back(step.is_flat || step.length == 1 ? 0 : cost);
+  void append(Step step, bool varies, int64_t cost) {
+    step.cost = cost;
+    (varies ? plan_.steps : plan_.setup).push_back(step);
   }
 
   void want_fetched(const Place& rows, int64_t num_rows, int64_t row_bytes) {
@@ -305,110 +388,33 @@ class Planner {
     if (rows.stride == 0 || num_rows <= kPrivateCacheBytes / rows.stride) return;
     plan_.fetches_by_entry |= rows.access == kByEntry;
     operand_bytes_ += row_bytes;
-    // Rows start at multiples of `alignment`, so none starts later than this in its first line.
-    const auto bits = reinterpret_cast<uintptr_t>(rows.data) | rows.stride | kCacheLine;
-    const int64_t latest = kCacheLine - (int64_t{1} << std::countr_zero(bits));
-    const int64_t lines = lesser(ceil_div(latest + row_bytes, kCacheLine), kMostFetchedLines);
-    wanted_.push_back(
-        {rows.data, rows.stride, staged_at(rows.access), static_cast<int32_t>(lines)});
+    wanted_.push_back(fetch_of(rows, row_bytes));
   }
 
   // Whether one loop reads the operands' rows, which then need not wait in L1 for another.
   bool is_one_pass() const {
-    if (plan_.steps.size() != 1) return false;
+    if (plan_.steps.size() != 1 || plan_.steps[0].columns > 0) return false;
     const auto width = static_cast<uint32_t>(plan_.steps[0].length);
     return std::has_single_bit(width) && width <= kLongestTile * kernels_.lanes;
-  }
-
-  void lay_out_frame() {
-    // Slots are in the order of their first steps. One takes over the memory of the first that is
-    // as wide and was last read before that step, so no step writes where it reads.
-    std::vector<int64_t> first_use(slots_.size());
-    for (int64_t i = std::ssize(plan_.steps) - 1; i >= 0; --i) {
-      if (const int slot = plan_.steps[i].out.slot; slot != Place::kNoSlot) first_use[slot] = i;
-    }
-    std::vector<Slot> memories;
-    std::vector<int64_t> memory_of;
-    int64_t entry_bytes = 0;
-    for (const Slot& slot : slots_) {
-      const auto free = std::ranges::find_if(memories, [&](const Slot& memory) {
-        return !slot.is_kept && !memory.is_kept && memory.row_bytes >= slot.row_bytes &&
-               memory.last_use < first_use[memory_of.size()];
-      });
-      memory_of.push_back(free - memories.begin());
-      if (free != memories.end()) {
-        free->last_use = slot.last_use;
-      } else {
-        memories.push_back(slot);
-        entry_bytes += slot.has_one_row ? 0 : slot.row_bytes;
-      }
-    }
-
-    const int64_t shortest = clamped<int64_t>(kLargestFrame / (entry_bytes + 1), 1, kShortestBlock);
-    const int64_t fitting = kBlockBytes / (entry_bytes + (is_one_pass() ? 0 : operand_bytes_) + 1);
-    plan_.block_size = clamped(fitting / kShortestBlock * kShortestBlock, shortest, kLongestBlock);
-    for (Slot& memory : memories) {
-      memory.offset = plan_.frame_bytes;
-      // Flat steps end in a whole register, for which this leaves room.
-      plan_.frame_bytes +=
-          whole_lines(memory.row_bytes * (memory.has_one_row ? 1 : plan_.block_size));
-    }
-    for (std::vector<Step>* steps : {&plan_.setup, &plan_.steps}) {
-      for (Step& step : *steps) {
-        for (Place* place : {&step.out, &step.inputs[0], &step.inputs[1], &step.inputs[2]}) {
-          if (place->slot != Place::kNoSlot)
-            place->offset += memories[memory_of[place->slot]].offset;
-        }
-      }
-    }
-  }
-
-  // A burst of prefetches would stall until most had arrived, so each step takes a share of the
-  // lines that goes with its time.
-  void share_out_fetches() {
-    int64_t lines_left = 0;
-    int64_t shares_left = 0;
-    for (const Fetch& fetch : wanted_) lines_left += fetch.num_lines;
-    for (const int64_t share : fetch_shares_) shares_left += share;
-    if (lines_left == 0) return;
-    const int64_t needed = is_one_pass() ? ceil_div(Prefetching{}.lines_in_flight, lines_left)
-                                         : plan_.block_size + ceil_div(kSpareLines, lines_left);
-    const int64_t distance = lesser(needed, kLookahead);
-    plan_.fetches.reserve(lines_left);
-    auto next = wanted_.begin();
-    for (size_t i = 0; i < plan_.steps.size() && shares_left > 0; ++i) {
-      Step& step = plan_.steps[i];
-      int64_t lines = (lines_left * fetch_shares_[i] + shares_left / 2) / shares_left;
-      lines_left -= lines;
-      shares_left -= fetch_shares_[i];
-      step.fetches = plan_.fetches.data() + plan_.fetches.size();
-      for (; lines > 0; ++step.num_fetches) {
-        const auto taken =
-            static_cast<int32_t>(std::min<int64_t>({lines, next->num_lines, Fetch::kMostLines}));
-        plan_.fetches.push_back({next->data, next->stride, next->ahead + distance, taken});
-        lines -= taken;
-        next->data += taken * kCacheLine;
-        next->num_lines -= taken;
-        if (next->num_lines == 0) ++next;
-      }
-    }
   }
 
   const MessageProgram& program_;
   const ProgramKernels& kernels_;
   int64_t element_;
+  bool is_serial_;
+  PackedMatrices matrices_;
   std::vector<Value> values_;
   std::vector<Slot> slots_;
   std::vector<Fetch> wanted_;
-  std::vector<int64_t> fetch_shares_;  // by step
-  int64_t operand_bytes_ = 0;          // that an entry keeps in L1
+  int64_t operand_bytes_ = 0;  // that an entry keeps in L1
   ProgramPlan plan_;
 };
 
 }  // namespace
 
-ProgramPlan plan_program(const MessageProgram& program, const ProgramKernels& kernels) {
-  return Planner(program, kernels).plan();
+ProgramPlan plan_program(Context& context, const MessageProgram& program,
+                         const ProgramKernels& kernels) {
+  return Planner(context, program, kernels).plan();
 }
 
 }  // namespace fastsparse::cpu

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/checked.h"
 #include "core/problems/message_program.h"
 #include "cpu/reduce/window.h"
 
@@ -13,10 +14,22 @@ namespace fastsparse::cpu {
 inline constexpr int64_t kLongestBlock = 256;
 // A reduction passes over a block once for each tile, of a power of two of registers.
 inline constexpr int64_t kLongestTile = 8;
+// A matrix product keeps this many rows of its result in registers.
+inline constexpr int64_t kProductRows = 6;
 inline constexpr int64_t kStagedPitch = kWindowEntries + kLookahead;
 
 FS_INLINE constexpr int64_t staged_at(Access access) {
   return (access - kByEntry) * kStagedPitch;
+}
+
+FS_INLINE constexpr int64_t whole_lines(int64_t bytes) {
+  return ceil_div(bytes, kCacheLine) * kCacheLine;
+}
+
+template <class Visitor>
+void visit_program_type(DType dtype, const Visitor& visitor) {
+  if (dtype == DType::kFloat64) return visitor.template operator()<double>();
+  visitor.template operator()<float>();
 }
 
 // Where a value lies: for each entry, `offset` bytes into the row that `access` chooses. With
@@ -58,7 +71,11 @@ struct Block {
   std::byte* frame = nullptr;
   const Segment* segments = nullptr;
   int64_t num_segments = 0;
-  std::byte* state = nullptr;  // if set, the reductions of the only row go here
+  // The reductions of this row go to `state`, as other tasks have parts of it too.
+  int64_t state_row = kNoIndex;
+  std::byte* state = nullptr;
+  std::byte* totals = nullptr;    // of the chunk's entries so far
+  std::byte* deferred = nullptr;  // the block's values for the sums by an index
 };
 
 struct Step;
@@ -68,7 +85,7 @@ struct Step {
   StepFn run = nullptr;
   Place out;
   Place inputs[3];
-  // A row has `runs` runs of `length` elements. Only the steps that move data have several.
+  // A row has `runs` runs of `length` elements. Elementwise steps have one.
   int32_t length = 0;
   int32_t runs = 1;
   int32_t repeats = 1;
@@ -76,8 +93,12 @@ struct Step {
   int32_t out_pitch = 0;
   // Of a scaled product: element i of the first input meets element i >> shift of the second.
   int32_t shift = 0;
-  bool is_flat = false;  // it takes a block's consecutive rows in one loop, and fetches nothing
-  int64_t state_offset = 0;
+  int32_t columns = 0;    // of the matrix of a product or an outer product, which has `length` rows
+  bool is_flat = false;   // it takes a block's consecutive rows in one loop, and fetches nothing
+  bool is_total = false;  // a sum over all entries
+  bool may_overwrite = false;  // an input of its own width
+  int64_t cost = 0;            // for each entry, in additions
+  int64_t state_offset = 0;    // in Block::state or Block::totals
   const Fetch* fetches = nullptr;
   int32_t num_fetches = 0;
 };
@@ -85,21 +106,49 @@ struct Step {
 // What a sum adds up: its input, the product of two, or their scaled product.
 enum class Term : uint8_t { kValue, kProduct, kScaled };
 
-// The loops of one type in one instruction set. Products are of values that fill a register.
-struct ProgramKernels {
-  int lanes;
+struct ElementwiseSteps {
+  StepFn scale;
+  StepFn by_opcode[kNumOpcodes];
+};
+
+struct MoveSteps {
   StepFn load[5];  // by DType, as is the next
   StepFn store[4];
-  StepFn stream;              // a store of whole cache lines that bypasses the caches
-  StepFn copy;                // each run, `repeats` times
-  StepFn spread;              // each of `runs` elements, to a run
+  StepFn stream;  // a store of whole cache lines that bypasses the caches
+  StepFn defer;   // a store to Block::deferred
+  StepFn copy;    // each run, `repeats` times
+  StepFn spread;  // each of `runs` elements, to a run
+};
+
+struct ValueSumSteps {
   StepFn add_runs;            // `repeats` runs, to one
   StepFn add_within_runs[2];  // each run, to one element; by Term
-  StepFn scale;
+};
+
+struct ReductionSteps {
   StepFn sum[3];  // by Term
   StepFn min;
   StepFn max;
-  StepFn elementwise[kNumOpcodes];
+  StepFn scatter_add;
+  void (*add_totals)(const std::byte* totals, Span elements, double* sums);
+};
+
+// program_matrices.h has the layout of the matrices.
+struct ProductSteps {
+  int panel_packs;
+  StepFn product[2];  // the second input is the matrix; [1] adds the third to the result
+  StepFn dots;        // a product with few columns, each of which is contiguous
+  StepFn outer;       // adds to a matrix in Block::totals
+};
+
+// The loops of one type in one instruction set. A Term's factors are values that fill a register.
+struct ProgramKernels {
+  int lanes;
+  const ElementwiseSteps& elementwise;
+  const MoveSteps& moves;
+  const ValueSumSteps& value_sums;
+  const ReductionSteps& reductions;
+  const ProductSteps& products;
 };
 
 }  // namespace fastsparse::cpu

@@ -1,3 +1,4 @@
+#include "cpu/messages/program_steps.h"
 #include "cpu/simd/dot.h"
 #include "cpu/simd/elementwise.h"
 #include "cpu/simd/indices.h"
@@ -20,9 +21,22 @@ constexpr FloatingKernels kFloatingKernels{
 }  // namespace
 
 extern const AttentionKernels kAttentionKernels[];
-extern const ProgramKernels* const kProgramKernels[];
 extern const SearchKernels kSearchKernels;
 extern const FarthestKernels kFarthestKernels;
+
+extern const ElementwiseSteps kElementwiseSteps[2];
+extern const MoveSteps kMoveSteps[2];
+extern const ValueSumSteps kValueSumSteps[2];
+extern const ReductionSteps kReductionSteps[2];
+extern const ProductSteps kProductSteps[2];
+
+template <class T, int kType = std::is_same_v<T, double> ? 1 : 0>
+constexpr ProgramKernels kProgramKernelsOf{kFullPack<T>,           kElementwiseSteps[kType],
+                                           kMoveSteps[kType],      kValueSumSteps[kType],
+                                           kReductionSteps[kType], kProductSteps[kType]};
+
+constexpr const ProgramKernels* kProgramKernels[] = {&kProgramKernelsOf<float>,
+                                                     &kProgramKernelsOf<double>};
 
 // In the order of DType.
 extern constinit const SimdKernels kKernels{copy_indices,
