@@ -1,12 +1,13 @@
 """`python -m fastsparse run`."""
 
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 from pyg_support import pyg  # noqa: F401 - skips without it
-from support import REPOSITORY
+from support import REPOSITORY, run_python
 
 WITH_WORKERS = """
 import importlib.util, multiprocessing, sys
@@ -92,3 +93,17 @@ def test_the_example_learns_on_fused_layers(tmp_path):
     done = run("--report", example, "--nodes", 3000, "--epochs", 40, folder=tmp_path)
     assert "GCNConv\n    123 calls, 123 fused, " in done.stderr
     assert float(done.stdout.split()[-1]) > 0.8
+
+
+@pytest.mark.slow
+def test_the_plain_potential_has_the_same_loss_curve(tmp_path):
+    example = REPOSITORY / "examples/plain_potential.py"
+    assert "fastsparse" not in example.read_text()
+    plain = run_python("import sys; sys.argv[1:] = ['--steps', '6']\n" + example.read_text())
+    done = run("--report", example, "--steps", 6, folder=tmp_path)
+    assert done.returncode == 0, done.stderr
+    expected, actual = (
+        [float(loss) for loss in re.findall(r"loss (\S+)", text)] for text in (plain, done.stdout)
+    )
+    assert actual == pytest.approx(expected, rel=1e-3)
+    assert actual[5] < actual[0] / 2
