@@ -12,6 +12,7 @@ COMMANDS = {
     "training": "an epoch of a GCN",
     "pyg-layers": "PyG's and hand-written layers on a fixed graph, with and without fusion",
     "pyg-models": "PyG's models on a new graph at every step",
+    "forces": "whole potentials that train on forces, and the largest system that fits",
     "distributed": "a sharded product",
     "tuning": "the constants of the CUDA kernels",
     "graph-files": "turns the public sources into the files that --graphs takes",
@@ -37,6 +38,8 @@ def main() -> None:
     study.add_arguments(parser)
     options = parser.parse_args(chosen.options)
     torch.set_num_threads(options.threads)
+    if "device" in options and options.device.type == "cuda":
+        torch.cuda.set_device(options.device.index or 0)
     warnings.filterwarnings("ignore", "Sparse (CSR|invariant)")
     study.run(options)
 

@@ -18,15 +18,17 @@ def add_graphs(parser: ArgumentParser, default: Sequence[str] | None) -> None:
     )
 
 
+def add_device(parser: ArgumentParser, default: str = "cpu") -> None:
+    parser.add_argument("--device", type=torch.device, default=default)
+
+
 def add_setting(parser: ArgumentParser, device: str = "cpu") -> None:
-    parser.add_argument("--device", type=torch.device, default=device)
+    add_device(parser, device)
     parser.add_argument("--scale", type=float, default=1, help="of the like_ graphs and of clouds")
     parser.add_argument("--rounds", type=int, default=graphs.Setting.rounds)
 
 
 def setting_of(options: Namespace) -> graphs.Setting:
-    if options.device.type == "cuda":
-        torch.cuda.set_device(options.device.index or 0)
     return graphs.Setting(options.device, options.scale, options.rounds)
 
 

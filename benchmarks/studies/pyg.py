@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+import torch
 from torch import Tensor
 
 import fastsparse
@@ -9,6 +10,7 @@ import fastsparse
 from ..harness import timing
 from ..harness.operation import OURS
 
+ONEDNN = "oneDNN"
 # Returns the results and the gradients.
 Step = Callable[[], Sequence[Tensor]]
 
@@ -27,14 +29,23 @@ def agree(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> bool:
 
 
 def median_seconds(
-    steps: Mapping[str, Step], seconds_per_turn: float, rounds: int = 3
+    steps: Mapping[str, Step], seconds_per_turn: float, rounds: int, device: torch.device
 ) -> dict[str, float]:
+    def wait() -> None:
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+
     def turn(contender: str) -> timing.Turn:
+        def finish_step() -> None:
+            steps[contender]()
+            wait()
+
         def take(seconds: float) -> list[float]:
             switch_to(contender)
+            wait()
             # Switching off has made us forget the graph. PyG has nothing to win back.
             warms_below = 3 if contender.startswith(OURS) else 0.25
-            return timing.time_calls(steps[contender], seconds, warms_below)
+            return timing.time_calls(finish_step, seconds, warms_below)
 
         return take
 

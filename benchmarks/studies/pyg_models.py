@@ -1,4 +1,4 @@
-"""Times CPU training steps of three-layer PyG models that get a new graph at every step.
+"""Times training steps of three-layer PyG models that get a new graph at every step.
 
 So nothing outlives a step: sorting and transposing are part of our time. Batches are made
 beforehand.
@@ -20,7 +20,7 @@ from torch_geometric.loader import NeighborLoader
 
 from ..harness import graphs
 from ..harness.operation import OURS
-from ..harness.options import add_graphs
+from ..harness.options import add_device, add_graphs
 from . import handwritten, pyg
 
 WIDTH, HEADS, CLASSES, BATCHES = 64, 4, 10, 4
@@ -104,15 +104,16 @@ def training_step(model: Module, batches: list[Data]) -> pyg.Step:
         for data in batches:
             optimizer.zero_grad()
             out = model(data)
-            torch.nn.functional.cross_entropy(out, torch.arange(len(out)) % CLASSES).backward()
+            labels = torch.arange(len(out), device=out.device) % CLASSES
+            torch.nn.functional.cross_entropy(out, labels).backward()
             optimizer.step()
         return [out.detach(), *(p.grad for p in model.parameters() if p.grad is not None)]
 
     return step
 
 
-def measure(case: str, name: str, batches: list[Data]) -> float:
-    model = Model(name)
+def measure(case: str, name: str, batches: list[Data], device: torch.device) -> float:
+    model, batches = Model(name).to(device), [data.to(device) for data in batches]
     steps = {contender: training_step(model, batches) for contender in (OURS, "PyG")}
     results = []
     for contender, step in steps.items():
@@ -120,11 +121,12 @@ def measure(case: str, name: str, batches: list[Data]) -> float:
         results.append(step())
     if not pyg.agree(*results):
         raise SystemExit(f"{name} on {case}: the results disagree")
-    seconds = pyg.median_seconds(steps, 0.05, 15 if batches[0].num_nodes < 5000 else 3)
+    seconds = pyg.median_seconds(steps, 0.05, 15 if batches[0].num_nodes < 5000 else 3, device)
     return seconds["PyG"] / seconds[OURS]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_device(parser)
     add_graphs(parser, ["arxiv_size"])
     parser.add_argument("--models", nargs="+", choices=list(LAYERS), default=list(LAYERS))
     parser.add_argument("--molecules", nargs="*", type=int, default=[32, 128, 512], help="a batch")
@@ -140,7 +142,7 @@ def run(options: argparse.Namespace) -> None:
     print(f"{'batches':24}{'nodes':>7}{'edges':>8}", *(f"{name:>11}" for name in options.models))
     everything = []
     for case, batches in cases.items():
-        speedups = [measure(case, name, batches) for name in options.models]
+        speedups = [measure(case, name, batches, options.device) for name in options.models]
         sizes = f"{batches[0].num_nodes:7}{batches[0].num_edges:8}"
         print(f"{case:24}{sizes}", *(f"{each:10.2f}x" for each in speedups), flush=True)
         everything += speedups

@@ -2,9 +2,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 
-def benchmark(gpu, command):
-    options = f"--device {gpu} --scale 0.0005 --graphs like_arxiv --widths 16 --rounds 1"
+
+def benchmark(gpu, command, sizes="--scale 0.0005 --graphs like_arxiv --widths 16 --rounds 1"):
+    options = f"--device {gpu} {sizes}"
     result = subprocess.run(
         [sys.executable, "-m", "benchmarks", *command.split(), *options.split()],
         cwd=Path(__file__).parents[2],
@@ -24,3 +26,18 @@ def test_benchmark_runs_and_its_peers_agree(gpu, tmp_path):
 
 def test_the_constants_can_be_swept(gpu):
     assert "l2_percent=45 narrowest_tile=64" in benchmark(gpu, "tuning")
+
+
+@pytest.mark.parametrize(
+    ("command", "sizes"),
+    [
+        ("pyg-layers --groups mlps --no-compile", "--graphs dense --max-edges 40000 --rounds 1"),
+        ("forces", "--widths 64 --rounds 1"),
+        ("pyg-models --models GCN", "--molecules 32 --graphs small"),
+    ],
+)
+def test_the_studies_of_models_run_and_agree(gpu, command, sizes):
+    pytest.importorskip("torch_geometric")
+    if gpu.type != "cuda":
+        pytest.skip("times and peaks of memory come from torch.cuda")
+    assert "geometric mean" in benchmark(gpu, command, sizes)

@@ -3,17 +3,18 @@
 import copy
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Module
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map
 
 from ...harness import graphs
 from ...harness.memory import with_peak_bytes
 from ...harness.operation import OURS
+from ...peers import onednn
 from .. import pyg
 from .inputs import EDGE_LISTS, INPUTS, Problem
 from .layers import LAYERS, Layer
@@ -28,17 +29,31 @@ _INDUCTOR_OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def shuffled_edges(graph: graphs.Graph, max_edges: int | None) -> tuple[int, Tensor]:
-    """The number of nodes and the edges. Nodes are merged to keep the mean degree under a limit."""
-    num_nodes, edge_index = max(graph.sizes), torch.stack([graph.col, graph.row])[:, graph.shuffle]
-    if max_edges is None or graph.nnz <= max_edges:
-        return num_nodes, edge_index
-    num_nodes = max(num_nodes * max_edges // graph.nnz, 1)
-    return num_nodes, edge_index[:, :max_edges] % num_nodes
+class EdgeList(NamedTuple):
+    name: str
+    num_nodes: int
+    edges: Tensor
+
+    @classmethod
+    def shuffled(cls, graph: graphs.Graph) -> "EdgeList":
+        edges = torch.stack([graph.col, graph.row])[:, graph.shuffle]
+        return cls(graph.name, max(graph.sizes), edges)
+
+    def cut_to(self, max_edges: int | None) -> "EdgeList":
+        """Nodes are merged to keep the mean degree."""
+        if max_edges is None or self.edges.size(1) <= max_edges:
+            return self
+        num_nodes = max(self.num_nodes * max_edges // self.edges.size(1), 1)
+        return EdgeList(
+            f"{self.name}:{max_edges}", num_nodes, self.edges[:, :max_edges] % num_nodes
+        )
 
 
-def arguments_of(layer: Layer, problem: Problem) -> list[Any]:
-    arguments = [INPUTS[name](problem) for name in layer.inputs.split()]
+def arguments_of(layer: Layer, problem: Problem, device: torch.device) -> list[Any]:
+    arguments = tree_map(
+        lambda tensor: tensor.detach().to(device).requires_grad_(tensor.requires_grad),
+        [INPUTS[name](problem) for name in layer.inputs.split()],
+    )
     for tensor in tree_leaves(arguments):  # one compilation serves every graph
         # Nodes and edges are on the first axis, but for an edge list and a batch of queries.
         torch._dynamo.maybe_mark_dynamic(tensor, int(tensor.dim() > 1 and len(tensor) == 2))
@@ -53,45 +68,53 @@ def training_step(layer: Layer, module: Module, arguments: list[Any], contender:
     call: Callable[..., Any] = module
     if contender in _INDUCTOR_OPTIONS:
         call = torch.compile(module, options=_INDUCTOR_OPTIONS[contender])
+    # torch.manual_seed takes as long as a small layer.
+    seed = torch.cuda.manual_seed if leaves[0].is_cuda else torch.default_generator.manual_seed
 
     def step() -> list[Tensor]:
-        torch.default_generator.manual_seed(0)
+        seed(0)
         outs = tree_leaves(layer.output(module, call(*arguments)))
-        seeds = [incoming(out.shape) for out in outs]
-        gradients = torch.autograd.grad(outs, leaves, seeds, materialize_grads=True)
+        vectors = [incoming(out.shape, out.device) for out in outs]
+        gradients = torch.autograd.grad(outs, leaves, vectors, materialize_grads=True)
         return [*(out.detach() for out in outs), *gradients]
 
-    return step
+    return onednn.products()(step) if contender == pyg.ONEDNN else step
 
 
 @functools.lru_cache(maxsize=2)
-def incoming(shape: torch.Size) -> Tensor:
+def incoming(shape: torch.Size, device: torch.device) -> Tensor:
     """NumPy allocates it, so it counts in nobody's peak of memory."""
-    return torch.from_numpy(np.random.default_rng(3).random(shape, dtype=np.float32) - 0.5)
+    values = np.random.default_rng(3).random(shape, dtype=np.float32) - 0.5
+    return torch.from_numpy(values).to(device)
 
 
-def measure(name: str, graph: graphs.Graph, others: Sequence[str], rounds: int) -> Case:
+def measure(
+    name: str, graph: EdgeList, width: int, others: Sequence[str], setting: graphs.Setting
+) -> Case:
     """Times eager PyG, fastsparse and `others`. One that raises or disagrees is left out."""
-    layer = LAYERS[name]
+    layer, device = LAYERS[name], setting.device
     pyg.switch_to(EAGER)
     torch.manual_seed(0)
-    module = layer.make(64)
-    problem = Problem(*shuffled_edges(graph, layer.max_edges), 64)
-    arguments = arguments_of(layer, problem)
-    case = Case(name, graph.name)
+    module = layer.make(width).to(device)
+    _, num_nodes, edges = graph.cut_to(layer.max_edges)
+    problem = Problem(num_nodes, edges, width)
+    arguments = arguments_of(layer, problem, device)
+    case = Case(name, graph.name, width)
 
     steps = {EAGER: training_step(layer, module, arguments, EAGER)}
-    expected, case.peak_bytes[EAGER] = with_peak_bytes(steps[EAGER])
+    if device.type == "cuda":
+        steps[EAGER]()  # so that cuBLAS's workspace and `incoming` are in nobody's peak
+    expected, case.peak_bytes[EAGER] = with_peak_bytes(steps[EAGER], device)
 
     def admit(contender: str) -> None:
         pyg.switch_to(contender)
         if contender == CEILING:
-            inputs = arguments_of(layer, problem._replace(edges=problem.edges[:, :0]))
+            inputs = arguments_of(layer, problem._replace(edges=edges[:, :0]), device)
         else:
             inputs = arguments
         step = training_step(layer, module, inputs, contender)
         if contender == OURS:  # the first call, which also sorts and transposes the graph
-            results, case.peak_bytes[OURS] = with_peak_bytes(step)
+            results, case.peak_bytes[OURS] = with_peak_bytes(step, device)
         else:
             results = step()
         if contender == CEILING or pyg.agree(results, expected):
@@ -105,5 +128,5 @@ def measure(name: str, graph: graphs.Graph, others: Sequence[str], rounds: int) 
             admit(contender)
         except Exception as error:
             case.missing[contender] = f"{type(error).__name__}: {error}".splitlines()[0][:200]
-    case.seconds = pyg.median_seconds(steps, 0.1, rounds)
+    case.seconds = pyg.median_seconds(steps, 0.1, setting.rounds, device)
     return case

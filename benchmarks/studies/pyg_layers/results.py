@@ -16,9 +16,14 @@ class Case:
 
     layer: str
     graph: str
+    width: int
     seconds: dict[str, float] = field(default_factory=dict)
     peak_bytes: dict[str, float] = field(default_factory=dict)
     missing: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def title(self) -> str:
+        return f"{self.layer} on {self.graph} at {self.width} features"
 
     @property
     def failed(self) -> bool:
@@ -28,14 +33,14 @@ class Case:
         return contender in self.seconds or contender in self.missing
 
 
-# By layer and graph.
-Cases = dict[tuple[str, str], Case]
+# By layer, graph and width.
+Cases = dict[tuple[str, str, int], Case]
 
 
 def read(path: Path) -> Cases:
     """A later line replaces an earlier one of the same case."""
     cases = (Case(**json.loads(line)) for line in path.read_text().splitlines())
-    return {(case.layer, case.graph): case for case in cases}
+    return {(case.layer, case.graph, case.width): case for case in cases}
 
 
 def append(path: Path, case: Case) -> None:

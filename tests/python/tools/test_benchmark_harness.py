@@ -70,6 +70,18 @@ def test_a_planted_wrong_result_is_refused(culprit, tmp_path, monkeypatch, capsy
     assert "no wrong results" not in capsys.readouterr().out
 
 
+def test_the_peak_is_the_most_that_a_call_holds_at_once(monkeypatch):
+    monkeypatch.syspath_prepend(REPOSITORY)
+    memory = importlib.import_module("benchmarks.harness.memory")
+    held = torch.empty(5000)
+
+    def call():
+        torch.empty(300)
+        return [torch.empty(100), torch.empty(250), held][0]
+
+    assert memory.with_peak_bytes(call)[1] == 4 * 350
+
+
 @pytest.mark.slow
 def test_public_sources_become_graph_files(tmp_path):
     (tmp_path / "ogbl_ddi/raw").mkdir(parents=True)
@@ -133,7 +145,7 @@ def test_a_run_of_layers_is_resumed_and_tabulated(run_layers, tmp_path, monkeypa
     path = tmp_path / "layers.jsonl"
     printed = run_layers(f"--layers Gated --results {path}")
     assert "missing: compiled: RuntimeError: no compiler" in printed
-    assert "loss, PyG: Gated on tiny, 0.50x" in printed
+    assert "loss, PyG: Gated on tiny at 64 features, 0.50x" in printed
     run_layers(f"--layers Gated LightGCN --results {path}")
     lines = path.read_text().splitlines()
     assert [json.loads(line)["layer"] for line in lines] == ["Gated", "LightGCN"]
@@ -143,6 +155,21 @@ def test_a_run_of_layers_is_resumed_and_tabulated(run_layers, tmp_path, monkeypa
     second = json.loads(lines[0]) | {"graph": "other", "seconds": seconds}
     path.write_text(f"{lines[0]}\n{json.dumps(second)}\n")
     assert "| `Gated` | 2.0 | 0.50 | 3.0 |" in run_layers(f"--markdown {path}")
+
+
+def test_widths_and_cut_graphs_are_cases_of_their_own(run_layers, tmp_path):
+    path = tmp_path / "layers.jsonl"
+    options = f"--layers MeshGraphNet --no-compile --onednn --results {path}"
+    assert "missing" not in run_layers(f"{options} --widths 8 16")
+    run_layers(f"{options} --widths 8 --max-edges 100")
+    cases = list(map(json.loads, path.read_text().splitlines()))
+    keys = [(case["graph"], case["width"]) for case in cases]
+    assert keys == [("tiny", 8), ("tiny", 16), ("tiny:100", 8)]
+    narrow, wide, cut = (case["peak_bytes"]["PyG"] for case in cases)
+    assert cut < narrow < wide
+    table = run_layers(f"--markdown {path}")
+    assert "| On its worst graph | Over PyG on oneDNN | PyG's peak memory over ours |" in table
+    assert "| `MeshGraphNet`, 16 features | 0.50 | 0.50 | 0.50 |" in table
 
 
 def test_a_layer_with_a_wrong_result_is_refused(layer_study, run_layers, tmp_path, monkeypatch):
@@ -155,3 +182,87 @@ def test_a_layer_with_a_wrong_result_is_refused(layer_study, run_layers, tmp_pat
     case = json.loads((tmp_path / "layers.jsonl").read_text())
     assert case["missing"] == {"fastsparse": "the results disagree"}
     assert "fastsparse" not in case["seconds"]
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+def test_the_peer_runs_second_derivatives_on_onednn(monkeypatch):
+    monkeypatch.syspath_prepend(REPOSITORY)
+    onednn = importlib.import_module("benchmarks.peers.onednn")
+    monkeypatch.setattr(onednn, "_wins_trial", lambda *_: True)
+    torch.manual_seed(0)
+    linear, x = torch.nn.Linear(5, 3), torch.randn(7, 5, requires_grad=True)
+
+    def gradients_and_calls():
+        with torch.profiler.profile() as profile:
+            (slope,) = torch.autograd.grad(linear(x).tanh().sum(), x, create_graph=True)
+            gradients = torch.autograd.grad(slope.square().sum(), [x, *linear.parameters()])
+        return gradients, [event.name for event in profile.events()]
+
+    with onednn.products():
+        actual, calls = gradients_and_calls()
+    expected, usual = gradients_and_calls()
+    torch.testing.assert_close(actual, expected)
+    products = usual.count("aten::mm") + usual.count("aten::addmm")
+    assert calls.count("mkldnn::_linear_pointwise") == products == 6
+    assert "mkldnn::_linear_pointwise" not in usual
+
+
+@pytest.fixture
+def force_study(layer_study):
+    return importlib.import_module("benchmarks.studies.forces")
+
+
+@pytest.fixture
+def run_forces(force_study, monkeypatch, capsys):
+    """Runs the study on a tiny system, and returns what it printed."""
+
+    def twice_as_fast(steps, *_):
+        return {contender: 1.0 if contender == "fastsparse" else 2.0 for contender in steps}
+
+    monkeypatch.setattr("benchmarks.studies.pyg.median_seconds", twice_as_fast)
+
+    def run(options):
+        monkeypatch.setattr(
+            sys, "argv", f"benchmarks forces --atoms 40 --widths 8 {options}".split()
+        )
+        importlib.import_module("benchmarks.__main__").main()
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.mark.slow
+def test_every_potential_runs_and_agrees(force_study, run_forces):
+    printed = run_forces("--models " + " ".join(force_study.POTENTIALS))
+    assert printed.count("8 features") == len(force_study.POTENTIALS)
+    assert "eager  2.00x" in printed.partition("geometric mean")[2]
+
+
+def test_a_potential_with_wrong_forces_is_refused(force_study, run_forces, monkeypatch):
+    class Leaky(torch.nn.Linear):
+        def forward(self, z, pos, edge_index, batch):
+            return super().forward(pos + 0.01 * pos.detach()).square().sum(0)
+
+    monkeypatch.setitem(force_study.POTENTIALS, "EGNN", lambda _: Leaky(3, 1))
+    with pytest.raises(SystemExit, match=r"forces are 1\.0e-02 off a finite difference"):
+        run_forces("--models EGNN")
+
+
+@pytest.mark.parametrize("start", [10, 5000])
+@pytest.mark.parametrize(
+    ("peak_of", "largest"),
+    [
+        (lambda size: 10 * size, 1000),
+        (lambda size: 2000 + 10 * size, 800),
+        (lambda size: size if size <= 300 else 100 * size, 300),
+        (lambda size: 20_000 + size, 0),
+    ],
+)
+def test_the_search_finds_the_largest_size_that_fits(force_study, peak_of, largest, start):
+    assert 0.93 * largest <= force_study.largest_that_fits(peak_of, 10_000, start) <= largest
+
+
+@pytest.mark.slow
+def test_unfused_systems_that_fit_a_cap_are_equally_large(run_forces):
+    printed = run_forces("--models EGNN --atoms 15 --cap 0.005")
+    assert 0.9 < float(printed.partition("larger")[2].partition("x")[0]) < 1.1
