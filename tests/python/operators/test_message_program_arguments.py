@@ -122,7 +122,7 @@ def test_fake_results_have_the_real_shapes() -> None:
         ({"code": [CONSTANT, *LOAD_X[1:]]}, "is a constant, but constants has no more"),
         ({"constants": [1.0]}, "constants has 1 elements, but code uses 0"),
         ({"code": LOAD_X + TIMES_W}, "instruction 1 has operand 1, outside"),
-        (product(W.t()), "operands[1] has shape [5, 3], but instruction 1 needs [3, 5]"),
+        (product(W.t()), "operands[1] has shape (5, 3), but instruction 1 needs (3, 5)"),
         (product(W.byte()), "operands[1] has dtype Byte, but instruction 1 needs a floating"),
         (product(W[:0], [PRODUCT, 10, 0, 0, 0, 1, 0, 5]), "instruction 1 has q 0, outside"),
         (product(W, [PRODUCT, 11, *TIMES_W[2:]]), "call for a multiple of 5"),
