@@ -7,6 +7,7 @@ import torch
 
 import fastsparse
 from fastsparse._fuse import layers, sizes
+from fastsparse._fuse.programs import tiles
 
 NODES, EDGES = 9, 50
 
@@ -30,6 +31,7 @@ def no_thresholds():
         for name in vars(sizes):
             if name.startswith("LEAST"):
                 patch.setattr(sizes, name, 0)
+        patch.setattr(tiles, "LEAST_EDGES", 32)
         yield
 
 

@@ -16,8 +16,8 @@ from .pending import Pending, autograd_context
 from .programs.expressions import WIDE
 from .rules import IN_PLACE, ON_TENSORS, RULES
 
-# A longer chain is stored, so that the kernel has room for its gradient.
-_DEEPEST = 32
+# A longer chain is stored, as each program that extends it would run all of it again.
+_DEEPEST = 48
 
 
 class Variable:

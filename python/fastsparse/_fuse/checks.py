@@ -69,18 +69,22 @@ def static(sizes: Sequence[Any]) -> tuple[int, ...]:
     return tuple(map(int, sizes))
 
 
+def require_kernels(tensor: Tensor) -> None:
+    require(allows_programs(), "it is traced or transformed")
+    require(tensor.is_cpu or (tensor.is_cuda and not cuda_problem()), "the device has no kernels")
+    require(is_traced() or not is_capturing(tensor), "a CUDA graph is being captured")
+
+
 def index_of(tensor: Any, size: int, like: Any, is_subscript: bool = False) -> Index:
     """Declines a bad index, so that the error is that of the call as it was written."""
-    require(allows_programs(), "it is traced or transformed")
     require_dense(tensor)
     require(
         tensor.dim() == 1 and tensor.dtype in INDEX_TYPES, "the index is no int32 or int64 vector"
     )
     require(tensor.device == like.device, "the operands' devices differ")
-    require(tensor.is_cpu or (tensor.is_cuda and not cuda_problem()), "the device has no kernels")
+    require_kernels(tensor)
     if is_traced():
         return Index(IndexPlan(tensor.clone()), size, is_subscript)
-    require(not is_capturing(tensor), "a CUDA graph is being captured")
     plan = plan_of(tensor)
     require(plan.extents()[0] <= size, "an index is negative or out of range")
     return Index(plan, size)

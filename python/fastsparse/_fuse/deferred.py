@@ -16,6 +16,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
+from torch.nn.functional import linear
 from torch.overrides import TorchFunctionMode
 
 from .._runtime import torch_private as private
@@ -54,6 +55,7 @@ class Deferred(Tensor, Variable):
             tensor = _WithGradientOf.apply(pending.placeholder, [tensor])
         tensor.pending, tensor.history = pending, tensor.grad_fn
         if _STATE.scope is not None:
+            _STATE.scope.num_edges = max(_STATE.scope.num_edges, message.num_edges)
             _STATE.scope.tensors.append(weakref.ref(tensor))
             private.before_each_compilation(_resolve_for_dynamo)
         return tensor
@@ -131,6 +133,13 @@ class Scope:
         self.context = autograd_context()
         self.tensors: list[weakref.ref[Tensor]] = []
         self.is_watched = False
+        self.num_edges = 0  # of the innermost layer, as its indices and gathers tell
+
+    def sees(self, function: Any, args: Sequence[Any]) -> bool:
+        """A Linear starts a message only from a tensor with a row for each edge."""
+        if function is linear and self.is_watched and args and type(args[0]) is not Deferred:
+            return isinstance(args[0], Tensor) and args[0].shape[:1] == (self.num_edges,)
+        return self.is_watched
 
     def resolve_all(self, obstacle: str) -> None:
         for reference in self.tensors:
@@ -170,7 +179,7 @@ class _Watch(TorchFunctionMode):
     ) -> Any:
         if not is_dynamo_compiling() and func in _WATCHED:
             scope = _STATE.scope
-            if func == _SET_DATA or (scope is not None and scope.is_watched and may_gather()):
+            if func == _SET_DATA or (scope is not None and scope.sees(func, args) and may_gather()):
                 return call(func, args, kwargs or {})
         return func(*args, **(kwargs or {}))
 
@@ -185,12 +194,13 @@ def run_unfused(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         _STATE.scope = outer
 
 
-def run_in_scope(function: Any, args: Any, kwargs: dict[str, Any], watches: bool) -> Any:
-    """Calls a layer. With `watches`, its own indexing is seen too, and not only PyG's."""
+def run_in_scope(function: Any, args: Any, kwargs: dict[str, Any], num_edges: int | None) -> Any:
+    """Calls a layer. Given `num_edges`, its own indexing is seen too, and not only PyG's."""
     outer = _STATE.scope
     scope = _STATE.scope = outer if outer and outer.context == autograd_context() else Scope()
+    outer_edges, scope.num_edges = scope.num_edges, num_edges or scope.num_edges
     try:
-        if scope.is_watched or not watches:
+        if scope.is_watched or num_edges is None:
             result = function(*args, **kwargs)
         else:
             with _watching(scope):
@@ -199,7 +209,7 @@ def run_in_scope(function: Any, args: Any, kwargs: dict[str, Any], watches: bool
             scope.resolve_all("it outlives the call")
         return result
     finally:
-        _STATE.scope = outer
+        _STATE.scope, scope.num_edges = outer, outer_edges
 
 
 @contextlib.contextmanager

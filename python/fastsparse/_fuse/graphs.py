@@ -15,10 +15,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
+from torch.nn.functional import linear
 
-from .._runtime.torch_private import CAN_FUSE, custom_pass_type, inductor_config
+from .._ops.message_program import DTYPES
+from .._runtime.torch_private import CAN_FUSE, custom_pass_type, example_of, inductor_config
 from . import report
 from .calls import Caller, Variable
+from .checks import INDEX_TYPES
 from .pending import Pending
 from .rules import ON_TENSORS, RULES
 
@@ -26,6 +29,7 @@ _SAME_NAMES = ("add", "sub", "mul", "pow", "neg", "lt", "le", "gt", "ge", "eq", 
 _OPERATORS = {
     **{getattr(operator, name): getattr(Tensor, name) for name in _SAME_NAMES},
     operator.truediv: Tensor.div,
+    operator.matmul: Tensor.matmul,
     operator.iadd: Tensor.add_,
     operator.isub: Tensor.sub_,
     operator.imul: Tensor.mul_,
@@ -94,17 +98,34 @@ def _may_be_tensor(node: fx.Node) -> bool:
     return first is None or isinstance(first, Tensor)
 
 
-def _starts_a_message(node: fx.Node) -> bool:
+def _is_indexing(node: fx.Node) -> bool:
     is_indexed = sum(map(_may_be_tensor, node.all_input_nodes)) > 1
-    return is_indexed and _function_of(node) in ON_TENSORS
+    return is_indexed and (function := _function_of(node)) in ON_TENSORS and function is not linear
+
+
+def _sizes_of(value: Any, dtypes: Sequence[torch.dtype]) -> list[int]:
+    """Those of the node's example, where data do not decide them."""
+    example = value.meta.get("example_value") if isinstance(value, fx.Node) else None
+    is_wanted = isinstance(example, Tensor) and example.dtype in dtypes
+    return [example_of(size) or 0 for size in example.shape] if is_wanted else []  # type: ignore[union-attr]
+
+
+def _starts(graph: fx.Graph) -> list[fx.Node]:
+    """The gathers and scatters, and each Linear with as many rows as their longest index."""
+    found = list(filter(_is_indexing, graph.nodes))
+    inputs = (each for node in found for each in node.all_input_nodes)
+    num_edges = max((size for each in inputs for size in _sizes_of(each, INDEX_TYPES)), default=0)
+    linears = (node for node in graph.nodes if node.target is linear and node.args and num_edges)
+    return found + [node for node in linears if _sizes_of(node.args[0], DTYPES)[:1] == [num_edges]]
 
 
 def rewrite(graph: fx.Graph) -> bool:
     """Returns whether it found a gather or a scatter."""
+    starts = set(_starts(graph))
     held: set[fx.Node] = set()
     for node in list(graph.nodes):
         follows = not held.isdisjoint(node.all_input_nodes)
-        if node.op in ("call_function", "call_method") and (follows or _starts_a_message(node)):
+        if node.op in ("call_function", "call_method") and (follows or node in starts):
             if _function_of(node) in RULES and _may_be_tensor(node):
                 held.add(node)
             node.op, node.target = "call_function", _step(node)
@@ -119,7 +140,7 @@ def rewrite(graph: fx.Graph) -> bool:
 
 def backend(module: fx.GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
     """`torch.compile(model, backend="fastsparse")`."""
-    starts = filter(_starts_a_message, module.graph.nodes)
+    starts = _starts(module.graph)
     name = "compiled code" + next((line for node in starts for line in _lines_of(node)), "")
     parts = [each for each in module.modules() if isinstance(each, fx.GraphModule) and CAN_FUSE]
     rewritten = [each for each in parts if rewrite(each.graph)]

@@ -20,18 +20,16 @@ def is_small(arguments: tuple[Any, ...]) -> bool:
     return not sizes.repays_sorting(max(edges), num_nodes, width)
 
 
-def has_large_index(values: Any, depth: int = 2) -> bool:
+def longest_index(values: Any, depth: int = 2) -> int:
     """It looks into sequences, dicts, such as that of a module's buffers, and PyG's Data."""
+    longest = -1
     for value in values:
         if isinstance(value, Tensor):
-            if (
-                value.dtype in INDEX_TYPES
-                and max(value.shape, default=0) >= sizes.LEAST_WATCHED_LENGTH
-            ):
-                return True
-        elif depth > 0 and (parts := _parts_of(value)) and has_large_index(parts, depth - 1):
-            return True
-    return False
+            if value.dtype in INDEX_TYPES:
+                longest = max(longest, *value.shape, 0)
+        elif depth > 0 and (parts := _parts_of(value)):
+            longest = max(longest, longest_index(parts, depth - 1))
+    return longest
 
 
 def _parts_of(value: Any) -> Any:

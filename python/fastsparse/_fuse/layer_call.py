@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn import Module, TransformerEncoder
 
 from .._runtime.torch_private import CAN_FUSE
-from . import report
+from . import report, sizes
 from .deferred import run_in_scope, run_unfused, unwatched
-from .layer_arguments import has_large_index, is_small
+from .layer_arguments import is_small, longest_index
 from .layers import passes_messages
 from .restart import Start, asks_for_an_address
 
@@ -84,10 +84,11 @@ def _call_fused(
 ) -> Any:
     arguments = *args, *kwargs.values()
     own = [each for each in vars(layer).values() if type(each) in (Tensor, dict)]
-    watches = has_large_index(arguments) or has_large_index(own, 1)
+    num_edges = max(longest_index(arguments), longest_index(own, 1))
+    watches = num_edges >= sizes.LEAST_WATCHED_LENGTH
     start = Start(layer if watches and type(layer) not in _OBSTACLES else None, arguments)
     try:
-        return run_in_scope(Module.__call__, (layer, *args), kwargs, watches)
+        return run_in_scope(Module.__call__, (layer, *args), kwargs, num_edges if watches else None)
     except RuntimeError as error:
         if not asks_for_an_address(error) or not start.return_to():
             raise

@@ -29,6 +29,8 @@ class Message:
     base: Message | None = None
     strided: Tensor | None = None
     replay: Callable[[Tensor], Tensor]
+    # Weak references to the Pending of each message from a product up to this one.
+    holders: tuple[Any, ...] = ()
 
     def __init__(
         self, node: Node, features: Shape, axis: int, dtype: torch.dtype, inputs: Sequence[Any]
@@ -43,6 +45,10 @@ class Message:
         self.float64: bool = first.float64
         self.widest: int = max(node.width, *(getattr(each, "widest", 0) for each in inputs))
         self.depth: int = 1 + max(getattr(each, "depth", 0) for each in inputs)
+        self.has_products: bool = any(getattr(each, "has_products", False) for each in inputs)
+        if self.has_products:
+            known = (own for each in inputs for own in getattr(each, "holders", ()))
+            self.holders = tuple(dict.fromkeys(own for own in known if own() is not None))
         # 16-bit values are computed in float32, so torch's have been rounded and ours have not.
         is_computed = dtype in DTYPES and dtype.itemsize == 2 and node.op != "load"
         self.is_unrounded: bool = is_computed or any(getattr(e, "is_unrounded", 0) for e in inputs)
@@ -96,8 +102,8 @@ class Message:
         return torch.empty((), dtype=self.dtype, device=self.device).expand(self.shape)
 
     def bind(self, by: Index | int, reduce: str, dtype: torch.dtype) -> tuple[Call, list[Operand]]:
-        shape = self.shape_with(by.size if isinstance(by, Index) else self.num_edges)
-        layout = Layout(shape, self.axis, dtype)
+        length = by.size if isinstance(by, Index) else 1 if by == WHOLE else self.num_edges
+        layout = Layout(self.shape_with(length), self.axis, dtype)
         return bind(self.node, by, reduce, layout, self.num_edges, self.float64)
 
     def evaluate(
@@ -107,7 +113,7 @@ class Message:
         dtype: torch.dtype | None = None,
         known: Tensor | None = None,
     ) -> Tensor:
-        """The tensor itself, or its reduction by an index. Only a sum has a gradient."""
+        """The tensor itself, its reduction by an index, or its total. Only a sum has a gradient."""
         dtype = dtype or self.dtype
         call, operands = self.bind(by, reduce, dtype if dtype in DTYPES else torch.float16)
         with torch.set_grad_enabled(self.requires_grad and reduce == "sum"):

@@ -12,9 +12,10 @@ from torch import Tensor
 from .._runtime.modes import eagerly, is_traced
 from .._runtime.torch_private import copy_on_write, in_func_transform, saved_tensor_hooks
 from .message import Message
-from .programs.autograd import evaluate
+from .programs.autograd import Call, evaluate
 from .programs.expressions import BY_EDGE, Node
-from .programs.operands import Intermediate
+from .programs.operands import Intermediate, Operand
+from .sharing import store_shared
 
 
 def autograd_context() -> tuple[Any, ...]:
@@ -43,10 +44,12 @@ class Pending:
             if base is not None and base.placeholder is not None:
                 self.placeholder = message.replay(base.placeholder)
             else:
-                self._call = message.bind(BY_EDGE, "sum", message.dtype)
-                self.placeholder = evaluate(*self._call, message.like())
+                self.placeholder = evaluate(*self._bound(), message.like())
             self._value = Intermediate(copy_on_write(self.placeholder), message.axis, self)
             message.node = Node("intermediate", (message.node,), message.node.width, (self._value,))
+        self.has_been_computed = False  # by a program that ran past it
+        if message.has_products and base is None and message.dtype.is_floating_point:
+            message.holders += (weakref.ref(self),)
 
     @property
     def root(self) -> Pending:
@@ -73,16 +76,29 @@ class Pending:
             self.placeholder = None  # which may come to hold this object
         return self.tensor
 
+    def store(self) -> None:
+        """Materializes it, and has the messages that are made from it read the tensor."""
+        operand, node = (
+            Operand.snapshot(self.materialize(), self.message.axis, BY_EDGE),
+            self.message.node,
+        )
+        node.op, node.inputs, node.parameters = "load", (), (operand,)
+
+    def _bound(self) -> tuple[Call, list[Operand]]:
+        return self.message.bind(BY_EDGE, "sum", self.message.dtype)
+
     def _fill(self) -> Tensor:
         has_history = self.context[0] and self.placeholder is None
         whole = None if self.base is None else self.base.materialize()
+        if whole is None and self.context == autograd_context():
+            store_shared(self.message, is_stored=True)
         with torch.inference_mode(self.context[1]), torch.set_grad_enabled(has_history):
             if whole is not None:
                 values = self.message.replay(whole)
+            elif self.placeholder is None:
+                values = self.message.evaluate()
             else:
-                values = (
-                    self.message.evaluate() if self.placeholder is None else evaluate(*self._call)
-                )
+                values = evaluate(*self._bound())
         if self.placeholder is None:
             return values
         self.placeholder.data = values

@@ -1,9 +1,13 @@
-"""The sizes below which sorting an index may cost more than it saves. It may be used only once."""
+"""The sizes beyond which fusion may cost more than it saves. An index may be used only once."""
 
 # Of the messages. Where a node has few, they take little more room than the nodes do.
 LEAST_ELEMENTS = 1 << 19
 LEAST_ELEMENTS_IN_SHORT_ROWS = 1 << 20
 _SHORT_ROW = 3
+# Of the input or the result of a Linear that starts a message. Smaller ones stay in a cache.
+LEAST_ELEMENTS_OF_A_PRODUCT = 1 << 19
+# Of the shorter side of a matrix. Beyond it, a second product costs more than fusion saves.
+WIDEST_PRODUCT = 512
 # Assumed for the messages of a layer whose arguments are narrower.
 USUAL_WIDTH = 64
 # Of any index that a layer is given or holds, for all its calls of torch to be looked at.

@@ -35,6 +35,16 @@ def cuda_problem() -> str | None:
     return _load_once()
 
 
+def has_cuda_kernels(tensor: torch.Tensor) -> bool:
+    """Whether the operators run on a GPU for this tensor, be it the simulated one."""
+    return tensor.is_cuda or _is_simulated()
+
+
+@functools.cache
+def _is_simulated() -> bool:
+    return _first_library() != _CPU_LIBRARY
+
+
 def build_info() -> Stamp:
     """Returns what the native libraries were built from and for.
 

@@ -25,6 +25,7 @@ NAMES = {
     "_C._are_functorch_transforms_active": "the fused gradient of attention",
     "_C._dispatch_tls_local_include_set": "quick calls, and keeping derived indices",
     "_C._autograd._get_current_graph_task_keep_graph": "freeing a transpose after its last use",
+    "_C._will_engine_execute_node": "skipping the gradients that autograd.grad does not ask for",
     "_C._functorch.get_interpreter_stack": "saving no more than gradients need in torch.func",
     "_C.DisableTorchFunctionSubclass": "matrices as arguments of torch's functions while compiling",
     "_guards.CompileContext.try_get": "advice on operators, and Inductor with fusion on 2.10",
@@ -142,6 +143,14 @@ def in_func_jvp() -> bool:
     """Also in a compiled graph, which enters forward mode unseen by `in_forward_ad`."""
     stack = _FOUND["_C._functorch.get_interpreter_stack"]
     return stack is None or any(each.key().name == "Jvp" for each in stack() or ())
+
+
+def will_be_differentiated(node: Any) -> bool:
+    """Whether the backward pass that is running needs the gradient that goes to this node."""
+    if _FOUND["_C._will_engine_execute_node"] is not None:
+        with contextlib.suppress(RuntimeError):  # for a leaf that `autograd.grad` asks for
+            return _FOUND["_C._will_engine_execute_node"](node)
+    return True
 
 
 def version_of(tensor: Tensor) -> int:

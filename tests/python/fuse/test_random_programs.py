@@ -34,6 +34,14 @@ BINARY = [
 ]
 
 
+def through_a_linear(draw, values, matrix, bias):
+    """Of one value, or of several side by side. The result has the width of `bias`."""
+    parts = [draw.choice(values) for _ in range(draw.randint(1, 3))]
+    joined = torch.cat([each.expand(-1, HEADS, -1) for each in parts], -1)
+    weight = matrix[:, : joined.size(-1)] / joined.size(-1) ** 0.5
+    return functional.linear(joined, weight, draw.choice([bias, None]))
+
+
 def extremum(reduce):
     def scatter(messages, index):
         base = messages.new_zeros(NODES, *messages.shape[1:])
@@ -47,12 +55,14 @@ RESULTS = [added, added, extremum("mean"), extremum("amax"), extremum("amin"), l
 
 
 def random_layer(seed):
-    def layer(x, y, e, w, table, p, src, dst, kind):
+    def layer(x, y, e, w, table, p, matrix, src, dst, kind):
         draw = random.Random(seed)
         values = [x[src], y[dst], x.index_select(0, dst), table[kind]]
         for _ in range(draw.randint(1, 7)):
             a = draw.choice(values[-3:])
-            if draw.random() < 0.45:
+            if draw.random() < 0.3:
+                values.append(through_a_linear(draw, [a, *values, e], matrix, p[0]))
+            elif draw.random() < 0.45:
                 values.append(draw.choice(UNARY)(a))
             else:
                 values.append(draw.choice(BINARY)(a, draw.choice([*values, e, w, p])))
@@ -68,7 +78,7 @@ def test_results_and_two_derivatives(batch, device):
         torch.manual_seed(seed)
         width, num_edges = (1, 3, 8, 18)[seed % 4], (2, 37, 70)[seed % 3]
         shapes = [(NODES, HEADS, width), (NODES, HEADS, 1), (num_edges, HEADS, width)]
-        shapes += [(num_edges, 1, 1), (TYPES, 1, width), (HEADS, width)]
+        shapes += [(num_edges, 1, 1), (TYPES, 1, width), (HEADS, width), (width, 3 * width)]
         operands = [randn(*shape, device=device) for shape in shapes]
         indices = *ends(device, num_edges), torch.randint(TYPES, (num_edges,), device=device)
         assert_same_when_fused(random_layer(seed), *operands, *indices, outcome=None)

@@ -69,6 +69,8 @@ FEATURES = {
     "edges last": lambda a: (a.t().contiguous() * a.t().contiguous().sum(0)).t().contiguous(),
     "norms": lambda a: functional.normalize(a) * torch.linalg.vector_norm(a, 1, -1, True),
     "layer norm": lambda a: functional.layer_norm(a, [WIDTH], torch.arange(24.0).to(a)),
+    "softmax": lambda a: a.view(-1, 3, 8).softmax(1).flatten(1) + functional.softmax(a * 400, -1),
+    "repeat": lambda a: a.view(-1, 2, 12).repeat(1, 2, 3),
     "power of tensors": lambda a: a.sigmoid() ** a.cos(),
     "in place": lambda a: functional.relu(a.clone().mul_(2).add_(a), inplace=True).sigmoid(),
     "dropout": lambda a: functional.dropout(a, 0.4) + torch.rand_like(a),
@@ -217,7 +219,7 @@ def test_dtypes_are_promoted_as_in_torch(dtype, weights, device):
         lambda a: a.view(WIDTH, -1).t().reshape(-1, WIDTH),
         lambda a: torch.cat([a[1:], a[:1]]),
         lambda a: a.float().double(),
-        lambda a: a @ torch.ones(WIDTH, WIDTH, dtype=a.dtype),
+        lambda a: torch.ones(EDGES, EDGES, dtype=a.dtype) @ a,
     ],
 )
 def test_what_has_no_rule_runs_as_written(function):
@@ -230,7 +232,7 @@ def test_what_has_no_rule_runs_as_written(function):
 def test_a_long_message_and_many_operands():
     def layer(x, src, dst):
         message = x[src]
-        for step in range(45):
+        for step in range(70):
             message = (message + (x * step)[dst]).sin()
         return added(message, dst)
 

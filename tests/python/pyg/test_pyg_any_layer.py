@@ -22,11 +22,18 @@ FUSED = {
     "gated": lambda: nn.ResGatedGraphConv(WIDTH, WIDTH),
     "supergat": lambda: nn.SuperGATConv(WIDTH, WIDTH, 2, dropout=0.3).eval(),
     "tag": lambda: nn.TAGConv(WIDTH, WIDTH),
-}
-PARTLY_FUSED = {
     "cg": lambda: nn.CGConv(WIDTH),
     "edge": lambda: nn.EdgeConv(torch.nn.Linear(2 * WIDTH, WIDTH)),
     "feast": lambda: nn.FeaStConv(WIDTH, WIDTH, 2),
+    "pna": lambda: nn.PNAConv(
+        WIDTH,
+        WIDTH,
+        ["mean", "min", "max", "std"],
+        ["identity"],
+        torch.arange(4),
+        towers=2,
+        pre_layers=2,
+    ),
 }
 
 
@@ -43,20 +50,6 @@ def test_other_forms_of_a_graph(name, form):
     if form == "adj_t":
         edges = SparseTensor.from_edge_index(edges.as_tensor(), sparse_sizes=(NODES, NODES))
     assert_same_as_pyg(FUSED[name]().double(), randn(NODES, WIDTH), edges)
-
-
-@pytest.mark.parametrize("name", PARTLY_FUSED)
-def test_a_linear_on_the_edges_runs_as_written(name):
-    layer, x, edges = PARTLY_FUSED[name]().double(), randn(NODES, WIDTH), random_edges()
-
-    def step():
-        out = layer(x, edges)
-        return out, torch.autograd.grad(out.sin().sum(), [x, *layer.parameters()])
-
-    expected = step()
-    with acceleration():
-        torch.testing.assert_close(step(), expected)
-        assert {outcome.split(" at ")[0] for outcome in outcomes()} == {"partly fused", "linear"}
 
 
 def test_a_hook_gets_the_messages():

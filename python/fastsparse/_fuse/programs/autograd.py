@@ -10,13 +10,14 @@ from torch import Tensor
 from torch.nn import Parameter
 
 from ..._runtime.modes import is_eager, is_traced
-from ..._runtime.torch_private import in_forward_ad
-from . import decomposition, execution
+from ..._runtime.torch_private import in_forward_ad, will_be_differentiated
+from . import decomposition, execution, operator
 from .derivatives import differentiated, gradient, read_by_gradient
 from .expressions import Node
 from .indices import Index
 from .operands import Intermediate, Layout, Operand
 from .program import Program, Result, write_out
+from .slices import narrowed
 
 
 class Call(NamedTuple):
@@ -76,7 +77,7 @@ def bind(
     first = binder.number(by)
     instructions, (value,) = write_out([node], binder.bound)
     reads = tuple(binder.number(each.by) for each in binder.operands)
-    program = Program(instructions, reads, (Result(value, first, reduce),), float64)
+    program = narrowed(Program(instructions, reads, (Result(value, first, reduce),), float64))
     layouts = tuple(each.layout for each in binder.operands)
     held = {at: each for each, at in binder.operands.items() if isinstance(each, Intermediate)}
     call = Call(program, binder.indices, num_edges, layouts, (layout,), held)
@@ -102,7 +103,7 @@ def _saved(call: Call, needs: Sequence[bool]) -> frozenset[int]:
 
 
 def _computed(call: Call, tensors: Sequence[Any]) -> list[Tensor]:
-    return call.run(execution.execute_in_graph if is_traced() else execution.execute, tensors)
+    return call.run(operator.execute if is_traced() else execution.execute, tensors)
 
 
 class _Evaluate(torch.autograd.Function):
@@ -110,7 +111,7 @@ class _Evaluate(torch.autograd.Function):
     def forward(ctx: Any, call: Call, known: list[Any], *tensors: Any) -> tuple[Tensor, ...]:
         read = _saved(call, ctx.needs_input_grad[2:])
         ctx.save_for_backward(*(each if at in read else None for at, each in enumerate(tensors)))
-        ctx.call = call
+        ctx.call, ctx.has_input = call, [each is not None for each in tensors]
         ctx.set_materialize_grads(False)
         # autograd forbids editing a view that was made in here.
         return tuple(map(Tensor.detach, _computed(call, tensors) if known[0] is None else known))
@@ -125,8 +126,12 @@ class _Evaluate(torch.autograd.Function):
 def _gradients(ctx: Any, grads: Sequence[Tensor | None]) -> dict[int, Tensor]:
     call, tensors = ctx.call, list(ctx.saved_tensors)
     skipped = {at for at, each in call.intermediates.items() if not each.is_materialized}
+    # Forces are taken by `autograd.grad`, which has no use for the gradients of the weights.
+    inputs = (at for at, is_so in enumerate(ctx.has_input) if is_so)
     wanted = tuple(
-        at for at, is_so in enumerate(ctx.needs_input_grad[2:]) if is_so and at not in skipped
+        at
+        for at, (node, _) in zip(inputs, ctx.next_functions, strict=True)
+        if node is not None and at not in skipped and will_be_differentiated(node)
     )
     given = tuple(at for at, grad in enumerate(grads) if grad is not None)
     program, owners = gradient(call.program, wanted, given)

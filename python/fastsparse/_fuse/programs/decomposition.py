@@ -1,6 +1,6 @@
 """A program in plain PyTorch, with a tensor for each value.
 
-It serves programs past the kernel's limits, and backward passes under `vmap` or a dispatch mode.
+It serves backward passes under `vmap` or a dispatch mode, and programs over parameters alone.
 """
 
 from collections.abc import Sequence
@@ -25,18 +25,22 @@ def execute(
     dtypes: tuple[torch.dtype, ...],
 ) -> list[Tensor]:
     rows = [checked_index(index.plan.index, index.size).long() for index in indices]
-    like = rows[0].new_empty((), dtype=torch.float64 if program.float64 else torch.float32)
+    like = next(each for each in (*rows, *operands) if each is not None)
+    like = torch.empty((), dtype=program.dtype, device=like.device)
 
     def gathered(value: Tensor, by: int, reduce: str) -> Tensor:
-        if by in (BY_EDGE, WHOLE):
-            return value.clone() if by == BY_EDGE else value.sum(0, keepdim=True)
+        if by == WHOLE:
+            return value * num_edges if len(value) == 1 else value.sum(0, keepdim=True)
+        value = value.expand(num_edges, -1)
+        if by == BY_EDGE:
+            return value.clone()
         start = {"sum": 0, "min": torch.inf, "max": -torch.inf}[reduce]
         out = like.new_full((indices[by].size, value.size(1)), start)
         if reduce == "sum":
             return out.index_add(0, rows[by], value)
         return out.scatter_reduce(0, rows[by][:, None].expand_as(value), value, "a" + reduce)
 
-    values: list[Tensor] = []
+    values: list[Tensor] = []  # with one row where all edges share it
     for each in program.instructions:
         if each.op == "load":
             by, value = program.operands[each.parameters[0]], operands[each.parameters[0]]
@@ -48,8 +52,12 @@ def execute(
             own = values[each.inputs[0]].detach()
             value = (own == gathered(own, by, *each.parameters)[rows[by]]).to(like.dtype)
         else:
-            value = _computed(each, *(values[at] for at in each.inputs))
-        values.append(value.expand(num_edges, each.width))
+            inputs = [values[at] for at in each.inputs]
+            if each.op != "product":
+                length = max(map(len, inputs))
+                inputs = [own.expand(length, -1) for own in inputs]
+            value = _computed(each, *inputs)
+        values.append(value)
 
     results = (gathered(values[value], by, reduce) for value, by, reduce in program.results)
     return [result.to(dtype) for result, dtype in zip(results, dtypes, strict=True)]
@@ -72,6 +80,17 @@ def _computed(instruction: Instruction, a: Tensor, *others: Tensor) -> Tensor:
             value = split(a, run).narrow(2, start, length)
         case "concat":
             value = torch.cat([split(a, parameters[0]), split(others[0], parameters[1])], 2)
+        case "product":
+            q, r, is_transposed, _ = parameters
+            matrix = others[0].reshape((r, q) if is_transposed else (q, r))
+            with torch.autocast(a.device.type, enabled=False):
+                value = split(a, q) @ (matrix.t() if is_transposed else matrix)
+        case "outer":  # the mean stands for each edge's, as only their sum is used
+            with torch.autocast(a.device.type, enabled=False):
+                total = a.reshape(-1, parameters[0]).t() @ others[0].reshape(-1, parameters[1])
+            return total.reshape(1, width) / len(a)
+        case "softplus":
+            value = torch.nn.functional.softplus(a, threshold=float.fromhex(parameters[0]))
         case "detach" | "intermediate":
             value = a.detach() if op == "detach" else a
         case "leaky":

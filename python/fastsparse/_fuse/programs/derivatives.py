@@ -20,24 +20,38 @@ from .expressions import (
     less,
     load,
     number_of,
+    outer,
     part,
     power,
+    product,
     sign,
+    softplus_slope,
     where,
 )
 from .program import MOST_CACHED, Program, Result, write_out
+from .slices import narrowed
 
 
-def _of_slice(g: Node, y: Node, a: Node) -> tuple[Node]:
-    run, length, start = y.parameters
-    num_runs, rest = a.width // run, run - start - length
+def _padded(g: Node, run: int, length: int, start: int) -> Node:
+    num_runs, rest = g.width // length, run - start - length
     padded = join(constant(0, num_runs * start), g, num_runs) if start > 0 else g
-    return (join(padded, constant(0, num_runs * rest), num_runs) if rest > 0 else padded,)
+    return join(padded, constant(0, num_runs * rest), num_runs) if rest > 0 else padded
 
 
 def _of_concat(g: Node, y: Node, a: Node, b: Node) -> tuple[Node, Node]:
     first, second = y.parameters
     return part(g, first + second, first, 0), part(g, first + second, second, first)
+
+
+def _of_product(g: Node, y: Node, a: Node, matrix: Node) -> tuple[Node, Node]:
+    q, r, is_transposed, dtype = y.parameters
+    of_matrix = outer(g, a, r, dtype) if is_transposed else outer(a, g, q, dtype)
+    return product(g, matrix, r, not is_transposed, dtype), of_matrix
+
+
+def _of_outer(g: Node, y: Node, a: Node, b: Node) -> tuple[Node, Node]:
+    p, q, dtype = y.parameters
+    return product(b, g, q, True, dtype), product(a, g, p, False, dtype)
 
 
 def _of_pow(g: Node, y: Node, a: Node, b: Node) -> tuple[Node | None, Node | None]:
@@ -58,8 +72,10 @@ def _of_extremum(g: Node, a: Node, b: Node, loses: Callable[..., Node]) -> tuple
 _RULES: dict[str, Callable[..., tuple[Node | None, ...]]] = {
     "expand": lambda g, y, a: (add_up(g, *y.parameters),),
     "sum": lambda g, y, a: (expand(g, *y.parameters),),
-    "slice": _of_slice,
+    "slice": lambda g, y, a: (_padded(g, *y.parameters),),
     "concat": _of_concat,
+    "product": _of_product,
+    "outer": _of_outer,
     "intermediate": lambda g, y, a: (g,),
     "neg": lambda g, y, a: (-g,),
     "abs": lambda g, y, a: (g * sign(a),),
@@ -71,7 +87,8 @@ _RULES: dict[str, Callable[..., tuple[Node | None, ...]]] = {
     "sin": lambda g, y, a: (g * elementwise("cos", a),),
     "cos": lambda g, y, a: (g * -elementwise("sin", a),),
     "tanh": lambda g, y, a: (g * (1 - y * y),),
-    "sigmoid": lambda g, y, a: (g * (1 - y) * y,),
+    "sigmoid": lambda g, y, a: (g * ((1 - y) * y),),
+    "softplus": lambda g, y, a: (g * softplus_slope(a, float.fromhex(y.parameters[0])),),
     "erf": lambda g, y, a: (g * (elementwise("exp", -(a * a)) * (2 / math.sqrt(math.pi))),),
     "add": lambda g, y, a, b: (g, g),
     "sub": lambda g, y, a, b: (g, -g),
@@ -104,7 +121,10 @@ def gradient(
     found: dict[int, Node] = {}
     for node in filter(gradients.__contains__, reversed(nodes)):
         if node.op in ("load", "intermediate") and node.parameters[0] in wanted:
-            found[node.parameters[0]] = gradients[node]
+            own, (operand, *slices) = gradients[node], node.parameters
+            while slices:
+                own, slices = _padded(own, *slices[-3:]), slices[:-3]
+            found[operand] = found[operand] + own if operand in found else own
         elif node.op in _RULES:
             terms = _RULES[node.op](gradients[node], node, *node.inputs)
             for each, term in zip(node.inputs, terms, strict=True):
@@ -114,7 +134,7 @@ def gradient(
     instructions, values = write_out(found.values())
     operands = program.operands + tuple(program.results[at].by for at in given)
     results = tuple(Result(value, operands[at]) for value, at in zip(values, found, strict=True))
-    return Program(instructions, operands, results, program.float64), tuple(found)
+    return narrowed(Program(instructions, operands, results, program.float64)), tuple(found)
 
 
 @functools.lru_cache(MOST_CACHED)

@@ -1,11 +1,13 @@
 """Expressions over the values of one edge. A value is a flat vector of `width` numbers.
 
-The operations are those of csrc/core/problems/message_program.h, and four that the kernel does not
-tell from others: "detach", "intermediate", "leaky" and "tie".
+The operations are those of csrc/core/problems/message_program.h, "outer", and five that `lowered`
+spells in those: "detach", "intermediate", "leaky", "softplus" and "tie".
 """
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 # How an operand is read or a result is gathered, where that is not by an index.
@@ -19,7 +21,7 @@ Value: TypeAlias = "Node | float"
 
 
 class Node:
-    """An operation and its inputs. It never changes."""
+    """An operation and its inputs. It changes only into a load of its own values."""
 
     __slots__ = ("inputs", "op", "parameters", "width")
 
@@ -30,6 +32,10 @@ class Node:
         self.inputs = inputs
         self.width = width
         self.parameters = parameters
+
+    def with_inputs(self, inputs: Iterable[Node]) -> Node:
+        own = tuple(inputs)
+        return self if own == self.inputs else Node(self.op, own, self.width, self.parameters)
 
     def __add__(self, other: Value) -> Node:
         return elementwise("add", self, other)
@@ -51,6 +57,27 @@ class Node:
 
     def __neg__(self) -> Node:
         return elementwise("neg", self)
+
+
+def in_order(roots: Iterable[Node]) -> list[Node]:
+    """Each node that the roots need, after its inputs. Derivatives are too deep for recursion."""
+    found: dict[Node, None] = {}
+    stack = list(roots)[::-1]
+    while stack:
+        missing = [each for each in stack[-1].inputs if each not in found]
+        if missing:
+            stack += reversed(missing)
+        else:
+            found[stack.pop()] = None
+    return list(found)
+
+
+def rewritten(roots: Iterable[Node], rewrite: Callable[[Node], Node]) -> list[Node]:
+    """Rewrites each node, after its inputs have been."""
+    own, new = list(roots), dict[Node, Node]()
+    for node in in_order(own):
+        new[node] = rewrite(node.with_inputs(new[each] for each in node.inputs))
+    return [new[root] for root in own]
 
 
 def load(operand: Any, width: int) -> Node:
@@ -88,6 +115,15 @@ def where(condition: Node, a: Value, b: Value) -> Node:
 def leaky(condition: Node, a: Node, slope: float) -> Node:
     """`where(condition, a, a * slope)`, whose derivative is as short."""
     return Node("leaky", (condition, a), a.width, (float(slope).hex(),))
+
+
+def softplus(a: Node, threshold: float) -> Node:
+    """`a` itself above the threshold. Its derivative is one sigmoid."""
+    return Node("softplus", (a,), a.width, (float(threshold).hex(),))
+
+
+def softplus_slope(a: Node, threshold: float) -> Node:
+    return elementwise("sigmoid", where(less(threshold, a), math.inf, a))
 
 
 def tie(a: Node, extremum: Node, reduce: str) -> Node:
@@ -136,3 +172,33 @@ def part(a: Node, run: int, length: int, start: int) -> Node:
 def join(a: Node, b: Node, num_runs: int) -> Node:
     """Concatenates `a` and `b` as (num_runs, -) along their last axis."""
     return Node("concat", (a, b), a.width + b.width, (a.width // num_runs, b.width // num_runs))
+
+
+def product(a: Node, matrix: Node, q: int, is_transposed: bool, dtype: int) -> Node:
+    """`a` as (n, q) times a matrix that all edges share, which is (q, r), or (r, q) if transposed.
+
+    `dtype` is the number in DTYPES of the type in which a GPU multiplies.
+    """
+    r = matrix.width // q
+    return Node("product", (a, matrix), a.width // q * r, (q, r, is_transposed, dtype))
+
+
+def outer(a: Node, b: Node, p: int, dtype: int) -> Node:
+    """`a` as (n, p), transposed, times `b` as (n, q). It is only ever added up over all edges."""
+    q = b.width // (a.width // p)
+    return Node("outer", (a, b), p * q, (p, q, dtype))
+
+
+def lowered(node: Node) -> Node:
+    """The node in operations that the kernel has."""
+    match node.op, node.inputs:
+        case "detach" | "intermediate", (a,):
+            return a
+        case "tie", (a, extremum):
+            return equal(a, extremum)
+        case "leaky", (condition, a):
+            return where(condition, a, a * float.fromhex(node.parameters[0]))
+        case "softplus", (a,):
+            is_linear = less(float.fromhex(node.parameters[0]), a)
+            return where(is_linear, a, elementwise("log1p", elementwise("exp", a)))
+    return node

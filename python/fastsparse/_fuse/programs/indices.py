@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+import torch
 from torch import Tensor
 
-from ..._ops.gather import take
+from ..._ops.gather import scatter_sum, take
 from ..._ops.longest_row import UNKNOWN, LongestRow
 from ..._ops.reordered_values import ReorderedValues
 from ..._ops.sort import group_index
@@ -24,6 +25,27 @@ class Index(NamedTuple):
 
     def sort(self) -> Sort:
         return self.plan.derived(("sort", self.size), lambda: Sort(self))
+
+    def counts(self) -> Tensor:
+        """The number of edges of each group."""
+        index, size = self.plan.index, self.size
+        return self.plan.derived(
+            ("counts", size),
+            lambda: scatter_sum(torch.ones_like(index), 0, size, index, None, None),
+        )
+
+    def tiles(self, length: int) -> list[Index]:
+        """The index of each run of that many edges."""
+        index = self.plan.index
+        plans = self.plan.derived(
+            ("tiles", length), lambda: tuple(map(IndexPlan, index.split(length)))
+        )
+        return [Index(plan, self.size) for plan in plans]
+
+    def sample(self, step: int) -> Index:
+        index = self.plan.index
+        plan = self.plan.derived(("sample", step), lambda: IndexPlan(index[::step].contiguous()))
+        return Index(plan, self.size)
 
     def paired_with(self, other: Index) -> Index:
         """Numbers the pairs of the two indices, row by row."""

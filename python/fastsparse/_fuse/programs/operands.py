@@ -66,7 +66,10 @@ class Operand:
         self.by = by
 
     @staticmethod
-    def snapshot(tensor: Tensor, axis: int | None, by: Index | int) -> Operand:
+    def snapshot(
+        tensor: Tensor, axis: int | None, by: Index | int, is_saved: bool = False
+    ) -> Operand:
+        """`is_saved` tells that torch would have saved the tensor for the backward pass."""
         if axis:  # as the kernel reads it
             rows = tensor.movedim(axis, 0).clone(memory_format=torch.contiguous_format)
             return Operand(rows.movedim(0, axis), axis, by)
@@ -74,7 +77,8 @@ class Operand:
             return Operand(tensor.clone(), axis, by)
         operand = Operand(copy_on_write(tensor), axis, by)
         # A copy of features by edge would cost the memory that fusion saves. No one resizes these.
-        if by != BY_EDGE or not tensor.requires_grad or isinstance(tensor, torch.nn.Parameter):
+        is_activation = is_saved or tensor.requires_grad
+        if by != BY_EDGE or not is_activation or isinstance(tensor, torch.nn.Parameter):
             memory = tensor.untyped_storage()
             operand._sharing = _SHARINGS.get(id(memory)) or _Sharing(memory)
             _SHARINGS[id(memory)] = operand._sharing

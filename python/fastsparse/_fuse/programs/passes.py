@@ -1,6 +1,7 @@
 """Divides a program into passes over the edges, and encodes each for the kernel.
 
-A pass visits the edges in the order of one index, and so can reduce by that index only.
+A pass visits the edges in the order of one index, and reduces by that. On a CPU it can also sum by
+other indices, which spares computing the messages again.
 """
 
 import functools
@@ -9,8 +10,8 @@ from typing import NamedTuple
 import torch
 
 from ..._ops import message_program as kernel
-from .expressions import BY_EDGE, WHOLE, WIDE, Node, equal, expand, where
-from .program import MOST_CACHED, Instruction, Program, write_out
+from .expressions import BY_EDGE, WHOLE, WIDE, Node, expand, lowered
+from .program import MOST_CACHED, Program, write_out
 
 
 class Code(NamedTuple):
@@ -21,6 +22,8 @@ class Code(NamedTuple):
     instructions: list[int]
     constants: list[float]
     results: list[int]
+    matrices: dict[int, tuple[int, int, bool]]  # for an operand of a product: q, r, is_transposed
+    sizes: dict[int, int]  # for a place in `results`, the index whose size belongs there
 
 
 class WeightedSum(NamedTuple):
@@ -50,39 +53,37 @@ class TooLargeError(Exception):
 
 
 @functools.lru_cache(MOST_CACHED)
-def passes_of(program: Program, dtypes: tuple[torch.dtype, ...]) -> list[Pass] | None:
-    """None if the kernel cannot hold the program. `dtypes` are those of the results."""
-    nodes = program.nodes(_for_kernel)
-    own = torch.float64 if program.float64 else torch.float32
+def passes_of(program: Program, dtypes: tuple[torch.dtype, ...], on_gpu: bool) -> list[Pass] | None:
+    """None if the kernel cannot hold some result. `dtypes` are those of the results."""
+    has_products = program.has_products()
+    if has_products and on_gpu:
+        return None
+    nodes = program.nodes(lowered)
     outputs = [
         _Output(nodes[value], "store", by, dtype)
         if by == BY_EDGE
-        else _Output(nodes[value], reduce, by, own)
+        else _Output(nodes[value], reduce, by, program.dtype)
         for (value, by, reduce), dtype in zip(program.results, dtypes, strict=True)
     ]
     indices = [result.by for result in program.results if result.by >= 0]
-    first = indices[0] if indices else _order_for_stores(program)
+    first = min(indices) if indices else _order_for_stores(program)
     groups: dict[int, list[int]] = {}
-    for number, result in enumerate(program.results):
-        groups.setdefault(result.by if result.by >= 0 else first, []).append(number)
+    for number, (_, by, reduce) in enumerate(program.results):
+        joins_first = by < 0 or (has_products and reduce == "sum")
+        groups.setdefault(first if joins_first else by, []).append(number)
+
+    def passes(by: int, numbers: list[int]) -> list[Pass]:
+        try:
+            return [_pass(program, by, numbers, [outputs[number] for number in numbers], on_gpu)]
+        except TooLargeError:
+            if (half := len(numbers) // 2) == 0:
+                raise
+        return passes(by, numbers[:half]) + passes(by, numbers[half:])
+
     try:
-        return [
-            _pass(program, by, numbers, [outputs[number] for number in numbers])
-            for by, numbers in groups.items()
-        ]
+        return [each for by, numbers in groups.items() for each in passes(by, numbers)]
     except TooLargeError:
         return None
-
-
-def _for_kernel(node: Node) -> Node:
-    if node.op in ("detach", "intermediate"):
-        return node.inputs[0]
-    if node.op == "tie":
-        return equal(*node.inputs)
-    if node.op == "leaky":
-        condition, value = node.inputs
-        return where(condition, value, value * float.fromhex(node.parameters[0]))
-    return node
 
 
 def _order_for_stores(program: Program) -> int:
@@ -95,10 +96,12 @@ def _order_for_stores(program: Program) -> int:
     return min(indices) if is_better else BY_EDGE
 
 
-def _pass(program: Program, by: int, numbers: list[int], outputs: list[_Output]) -> Pass:
-    is_one_sum = len(outputs) == 1 and outputs[0].kind == "sum" and outputs[0].by != WHOLE
-    weighted_sum = _weighted_sum(program, by, outputs[0]) if is_one_sum else None
-    return Pass(by, numbers, _encode(program, by, outputs), weighted_sum)
+def _pass(
+    program: Program, by: int, numbers: list[int], outputs: list[_Output], on_gpu: bool
+) -> Pass:
+    is_one_sum = len(outputs) == 1 and (outputs[0].kind, outputs[0].by) == ("sum", by)
+    weighted_sum = _weighted_sum(program, by, outputs[0], on_gpu) if is_one_sum else None
+    return Pass(by, numbers, _encode(program, by, outputs, on_gpu), weighted_sum)
 
 
 def _factors(node: Node) -> list[Node]:
@@ -109,7 +112,7 @@ def _factors(node: Node) -> list[Node]:
     )
 
 
-def _weighted_sum(program: Program, by: int, output: _Output) -> WeightedSum | None:
+def _weighted_sum(program: Program, by: int, output: _Output, on_gpu: bool) -> WeightedSum | None:
     weights, others = [], []
     for factor in _factors(output.node):
         if factor.op == "expand" and factor.parameters[1] == 1:
@@ -129,12 +132,21 @@ def _weighted_sum(program: Program, by: int, output: _Output) -> WeightedSum | N
     if product.op == "load" and program.operands[product.parameters[0]] == BY_EDGE:
         return WeightedSum(operand, heads, product.parameters[0])
     store = _Output(product, "store", None, output.dtype)
-    return WeightedSum(operand, heads, _encode(program, by, [store]))
+    return WeightedSum(operand, heads, _encode(program, by, [store], on_gpu))
 
 
-def _encode(program: Program, by: int, outputs: list[_Output]) -> Code:
-    instructions, values = write_out(output.node for output in outputs)
-    code = Code([], [], [], [], [])
+def _without_matrix(node: Node) -> Node:
+    """The kernel reads a matrix from its operand, and not from a value."""
+    if node.op != "product":
+        return node
+    a, matrix = node.inputs
+    return Node("product", (a,), node.width, (*matrix.parameters, *node.parameters[:3]))
+
+
+def _encode(program: Program, by: int, outputs: list[_Output], on_gpu: bool) -> Code:
+    roots = [each.node.inputs if each.node.op == "outer" else [each.node] * 2 for each in outputs]
+    instructions, values = write_out((node for pair in roots for node in pair), _without_matrix)
+    code = Code([], [], [], [], [], {}, {})
 
     def access(how: int | None) -> int:
         if how == WHOLE:
@@ -150,23 +162,30 @@ def _encode(program: Program, by: int, outputs: list[_Output]) -> Code:
         if op == "load":
             numbers = len(code.operands), access(program.operands[parameters[0]])
             code.operands.append(parameters[0])
+        elif op == "product":
+            numbers = len(code.operands), *parameters[1:3]
+            code.matrices[len(code.operands)] = parameters[1:]
+            code.operands.append(parameters[0])
         elif op == "constant":
             numbers = ()
             code.constants.append(float.fromhex(parameters[0]))
         code.instructions.extend(kernel.instruction(op, width, inputs, numbers))
-    for value, (_, kind, how, dtype) in zip(values, outputs, strict=True):
-        place = access(how) if kind == "store" else kernel.BY_ROW
-        code.results.extend(kernel.result(value, kind, place, dtype))
-    _require_room(instructions, code, len(outputs))
+    for value, other, (node, kind, how, dtype) in zip(
+        values[::2], values[1::2], outputs, strict=True
+    ):
+        if node.op == "outer":
+            result = kernel.result(value, "outer", kernel.WHOLE, dtype, other, node.parameters[0])
+        else:  # on a GPU, the rows of a total are added up afterwards
+            place = kernel.BY_ROW if how == WHOLE and on_gpu else access(how)
+            result = kernel.result(value, kind, place, dtype, 0, 1)
+        code.results.extend(result)
+        if kind == "sum" and how is not None and how >= 0:
+            code.sizes[len(code.results) - 1] = how
+    needs = len(instructions), len(code.operands), len(code.indices), len(outputs)
+    if any(need > most for need, most in zip(needs, limits_of(on_gpu), strict=True)):
+        raise TooLargeError
     return code
 
 
-def _require_room(instructions: tuple[Instruction, ...], code: Code, num_results: int) -> None:
-    if (
-        len(instructions) > kernel.MOST_INSTRUCTIONS
-        or len(code.operands) > kernel.MOST_OPERANDS
-        or len(code.indices) > kernel.MOST_INDICES
-        or num_results > kernel.MOST_RESULTS
-        or max(each.width for each in instructions) > kernel.WIDEST
-    ):
-        raise TooLargeError
+def limits_of(on_gpu: bool) -> kernel.Limits:
+    return kernel.CUDA_LIMITS if on_gpu else kernel.CPU_LIMITS

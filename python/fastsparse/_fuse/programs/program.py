@@ -6,6 +6,8 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import torch
+
 from .expressions import Node
 
 # For each cache of what is derived from programs.
@@ -40,6 +42,14 @@ class Program(NamedTuple):
             nodes.append(rewrite(Node(op, tuple(nodes[at] for at in inputs), width, parameters)))
         return nodes
 
+    @property
+    def dtype(self) -> torch.dtype:
+        """That of all its values."""
+        return torch.float64 if self.float64 else torch.float32
+
+    def has_products(self) -> bool:
+        return any(each.op in ("product", "outer") for each in self.instructions)
+
     def to_text(self) -> str:
         return json.dumps(self)
 
@@ -55,23 +65,30 @@ def write_out(
     roots: Iterable[Node], rewrite: Callable[[Node], Node] = lambda node: node
 ) -> tuple[tuple[Instruction, ...], list[int]]:
     """The instructions that the roots need, each only once, and the numbers of the roots."""
-    writer = _Writer(rewrite)
+    writer = Writer(rewrite)
     values = [writer.number(root) for root in roots]
     return tuple(writer.instructions), values
 
 
-class _Writer:
-    def __init__(self, rewrite: Callable[[Node], Node]) -> None:
+class Writer:
+    """Gives equal expressions the same number."""
+
+    def __init__(self, rewrite: Callable[[Node], Node] = lambda node: node) -> None:
         self.instructions: dict[Instruction, int] = {}
         self._numbers: dict[Node, int] = {}
         self._rewrite = rewrite
 
-    def number(self, node: Node) -> int:
-        number = self._numbers.get(node)
-        if number is None:
-            new = self._rewrite(node)
-            inputs = tuple(map(self.number, new.inputs))
-            instruction = Instruction(new.op, inputs, new.width, new.parameters)
-            number = self.instructions.setdefault(instruction, len(self.instructions))
-            self._numbers[node] = number
-        return number
+    def number(self, root: Node) -> int:
+        numbers, instructions = self._numbers, self.instructions
+        stack: list[tuple[Node, Node | None]] = [(root, None)]
+        while stack:
+            node, new = stack.pop()
+            if new is not None:
+                inputs = tuple([numbers[each] for each in new.inputs])
+                instruction = Instruction(new.op, inputs, new.width, new.parameters)
+                numbers[node] = instructions.setdefault(instruction, len(instructions))
+            elif node not in numbers:
+                new = self._rewrite(node)
+                stack.append((node, new))
+                stack += [(each, None) for each in reversed(new.inputs)]
+        return numbers[root]

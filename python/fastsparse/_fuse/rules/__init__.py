@@ -4,7 +4,7 @@ A rule has the function's signature, and gets a Message in place of each deferre
 messages or tensors, or raises UnsupportedError before it has changed anything.
 """
 
-from . import elementwise, features, gathers, scatters, views
+from . import elementwise, features, gathers, norms, products, scatters, views
 from .table import IN_PLACE, ON_TENSORS, RULES
 
 __all__ = [
@@ -14,6 +14,8 @@ __all__ = [
     "elementwise",
     "features",
     "gathers",
+    "norms",
+    "products",
     "scatters",
     "views",
 ]

@@ -22,6 +22,7 @@ from ..programs.expressions import (
     less,
     power,
     sign,
+    softplus,
     where,
 )
 from .table import IN_PLACE, rule
@@ -62,8 +63,7 @@ _tanh, _sigmoid = _op("tanh"), _op("sigmoid")
 
 
 def _softplus(x: Node, beta: float = 1, threshold: float = 20) -> Node:
-    is_linear = less(threshold, x * beta)
-    return where(is_linear, x, _log1p(_exp(where(is_linear, 0, x * beta))) / beta)
+    return softplus(x * beta, threshold) / beta
 
 
 def _elu(x: Node, alpha: float, rate: float = 1) -> Node:
@@ -256,6 +256,16 @@ def _leaky_relu(x: Message, negative_slope: Any = 0.01, *, inplace: bool = False
     return floating(lambda a: leaky(a, a, _number(negative_slope)), x)
 
 
+@rule("prelu")
+def _prelu(x: Message, weight: Any) -> Message:
+    require(isinstance(x, Message) and isinstance(weight, Tensor), "the slope is a message")
+    require(weight.dim() <= 1 and weight.dtype == x.dtype, "the dtypes or shapes differ")
+    is_by_channel = x.rank > 1 and x.axis != 1 and weight.numel() == x.shape[1]
+    require(weight.numel() == 1 or is_by_channel, "the dtypes or shapes differ")
+    slopes = weight.view(-1, *[1] * (x.rank - 2))
+    return floating(lambda a, slope: where(less(0, a), a, a * slope), x, slopes)
+
+
 @rule("elu")
 def _elu_rule(x: Message, alpha: Any = 1.0, *, inplace: bool = False) -> Message:
     return floating(lambda a: _elu(a, _number(alpha)), x)
@@ -311,7 +321,7 @@ def convert(x: Message, dtype: torch.dtype) -> Message:
 
 
 def _cast(x: Message, dtype: torch.dtype) -> Message:
-    if dtype != x.dtype:
+    if dtype != x.dtype and not torch.is_autocast_enabled(x.device.type):
         _require_rounded(x)
     return convert(x, dtype)
 

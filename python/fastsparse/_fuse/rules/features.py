@@ -1,25 +1,25 @@
-"""Sums, norms and concatenations along the axes of one edge's value."""
+"""Sums and concatenations along the axes of one edge's value."""
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from ..checks import axis_of, require
 from ..message import Broadcast, Message
-from ..programs.expressions import Node, add_up, elementwise, join, power, where
-from .elementwise import add, clamp, div, floating, sub, widened
+from ..programs.expressions import add_up, expand, join
+from .elementwise import div, widened
 from .table import rule
 from .views import view_of
 
 _ALONG_THE_EDGES = "it works along the edges"
 
 
-def _axes(x: Message, dim: Any) -> list[int]:
+def axes_of(x: Message, dim: Any) -> list[int]:
     dims = list(dim) if isinstance(dim, (list, tuple)) else [dim]
     require(dim is not None and len(dims) > 0, _ALONG_THE_EDGES)
     axes = sorted({axis_of(each, x.rank) for each in dims}, reverse=True)
@@ -27,10 +27,10 @@ def _axes(x: Message, dim: Any) -> list[int]:
     return axes
 
 
-def _total(x: Message, dim: Any, keepdim: bool) -> Message:
+def total(x: Message, dim: Any, keepdim: bool) -> Message:
     require(x.dtype.is_floating_point, "the result is not a floating number")
     node, features, edge_axis = x.node, list(x.features), x.axis
-    for axis in _axes(x, dim):
+    for axis in axes_of(x, dim):
         at = axis - (axis > x.axis)
         node = add_up(node, features[at], math.prod(features[at + 1 :]))
         features[at : at + 1] = [1] if keepdim else []
@@ -40,79 +40,20 @@ def _total(x: Message, dim: Any, keepdim: bool) -> Message:
 
 @rule(torch.sum, Tensor.sum)
 def _sum(x: Message, dim: Any = None, keepdim: bool = False, *, axis: Any = None) -> Message:
-    return _total(widened(x), axis if dim is None else dim, keepdim)
+    return total(widened(x), axis if dim is None else dim, keepdim)
 
 
 @rule(torch.mean, Tensor.mean)
-def _mean(x: Message, dim: Any = None, keepdim: bool = False) -> Message:
-    total = _total(x, dim, keepdim)
-    return div(total, x.node.width // total.node.width)
-
-
-def _root(a: Node) -> Node:
-    """The gradient of a norm is 0 at 0."""
-    return where(a, power(where(a, a, 1), 0.5), 0)
-
-
-@rule(torch.linalg.vector_norm)
-def _vector_norm(x: Message, ord: Any = 2, dim: Any = None, keepdim: bool = False) -> Message:
-    require(type(ord) in (int, float) and ord in (1, 2), "the norm is neither 1 nor 2")
-    require(x.dtype.itemsize > 2, "autocast may widen the result")
-    if ord == 1:
-        return _total(floating(functools.partial(elementwise, "abs"), x), dim, keepdim)
-    return floating(_root, _total(floating(lambda a: a * a, x), dim, keepdim))
-
-
-@rule(torch.norm, Tensor.norm)
-def _norm(
-    x: Message,
-    p: Any = "fro",
-    dim: Any = None,
-    keepdim: bool = False,
-    out: Any = None,
-    dtype: Any = None,
-) -> Message:
-    require(out is None and dtype is None, "out or dtype is given")
-    return _vector_norm(x, 2 if p == "fro" else p, dim, keepdim)
-
-
-@rule(torch.linalg.norm)
-def _linalg_norm(x: Message, ord: Any = None, dim: Any = None, keepdim: bool = False) -> Message:
-    require(type(dim) is int, "the norm is that of a matrix")
-    return _norm(x, 2 if ord is None else ord, dim, keepdim)
-
-
-@rule(functional.normalize)
-def _normalize(x: Message, p: Any = 2, dim: Any = 1, eps: Any = 1e-12, out: Any = None) -> Message:
-    return div(x, clamp(_norm(x, p, dim, True, out), min=eps))
-
-
-@rule(functional.layer_norm)
-def _layer_norm(
-    x: Message,
-    normalized_shape: Sequence[int],
-    weight: Any = None,
-    bias: Any = None,
-    eps: float = 1e-5,
-) -> Message:
-    require(isinstance(x, Message), "only a parameter is a message")
-    x, dims = widened(x), list(range(-len(normalized_shape), 0))
-    shapes = [normalized_shape, *(each.shape for each in (weight, bias) if each is not None)]
-    require(all(tuple(shape) == x.shape[-len(dims) :] for shape in shapes), "the shapes differ")
-    centered = sub(x, _mean(x, dims, True))
-    variance = _mean(floating(lambda a: a * a, centered), dims, True)
-    out = floating(Node.__mul__, centered, floating(lambda a: power(a + eps, -0.5), variance))
-    out = out if weight is None else floating(Node.__mul__, out, weight)
-    out = out if bias is None else add(out, bias)
-    require(out.dtype == x.dtype, "the dtypes differ")
-    return out
+def mean(x: Message, dim: Any = None, keepdim: bool = False) -> Message:
+    sums = total(x, dim, keepdim)
+    return div(sums, x.node.width // sums.node.width)
 
 
 @rule(torch.cat, torch.concat)
 def _cat(tensors: Sequence[Any], dim: Any = 0) -> Message:
     broadcast = Broadcast(*tensors)
     first = broadcast.inputs[0]
-    (axis,) = _axes(first, dim)
+    (axis,) = axes_of(first, dim)
     others = first.shape[:axis], first.shape[axis + 1 :]
     for shape in (tuple(each.shape) for each in tensors):
         is_same = len(shape) == first.rank and (shape[:axis], shape[axis + 1 :]) == others
@@ -136,3 +77,14 @@ def _stack(tensors: Sequence[Any], dim: Any = 0) -> Message:
         )
 
     return _cat([unsqueezed(each) for each in tensors], dim)
+
+
+@rule(Tensor.repeat)
+def _repeat(x: Message, *repeats: Any) -> Message:
+    counts = list(repeats[0] if len(repeats) == 1 and isinstance(repeats[0], Sequence) else repeats)
+    require(len(counts) == x.rank and all(type(each) is int and each > 0 for each in counts), "")
+    require(counts.pop(x.axis) == 1, _ALONG_THE_EDGES)
+    node, inner = x.node, 1
+    for size, count in zip(reversed(x.features), reversed(counts), strict=True):
+        node, inner = expand(node, count, inner * size), inner * size * count
+    return Message(node, tuple(map(operator.mul, x.features, counts)), x.axis, x.dtype, [x])

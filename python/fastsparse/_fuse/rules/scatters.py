@@ -21,6 +21,7 @@ from ..message import Message
 from ..programs.expressions import BY_EDGE
 from ..programs.indices import Index
 from ..programs.operands import Operand
+from ..sharing import store_shared
 from .table import functions_named, rule
 
 _OPERATORS = torch.ops.fastsparse
@@ -40,7 +41,9 @@ def grouped(
         src = Message.read(Operand(src, axis, BY_EDGE), index.size(0))  # which is read at once
     require(not src.is_narrow, "")
     require(axis == src.axis and src.dtype.is_floating_point, "it does not reduce the edges")
-    return src, index_of(index, size, src, is_subscript)
+    by = index_of(index, size, src, is_subscript)
+    store_shared(src)
+    return src, by
 
 
 def _onto(
