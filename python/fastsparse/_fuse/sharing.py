@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 # Multiply-adds for each element. From the first number on, a store is quicker than a second run.
 # From the second on, that is worth memory which would otherwise follow the nodes.
 _QUICKER, _MUCH_QUICKER = 32, 192
-_LINEAR = "add", "sub", "neg", "slice", "expand", "product", "intermediate", "detach"
+_LINEAR = "add", "sub", "neg", "slice", "expand", "product"
 
 
 def store_shared(message: Message, is_stored: bool = False) -> None:
@@ -53,7 +53,7 @@ def _work(root: Node) -> int:
         inputs = [on_edges[each] for each in node.inputs]
         if node.op == "load":
             on_edges[node] = node.width * (node.parameters[0].by == BY_EDGE)
-        elif node.op == "concat":
+        elif node.op in ("concat", "intermediate", "detach"):
             on_edges[node] = sum(inputs)
         else:
             on_edges[node] = node.width * (any(inputs) or node.op not in _LINEAR)

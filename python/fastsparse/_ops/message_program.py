@@ -34,7 +34,6 @@ class Limits(NamedTuple):
 
 CPU_LIMITS = Limits(instructions=2048, operands=128, indices=8, results=64)
 CUDA_LIMITS = Limits(instructions=160, operands=24, indices=8, results=12)
-MOST_INSTRUCTIONS, MOST_OPERANDS, MOST_INDICES, MOST_RESULTS = CUDA_LIMITS
 WIDEST = 1 << 14
 
 # It has no derivatives of its own: those of a program are other programs.

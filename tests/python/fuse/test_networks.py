@@ -62,7 +62,9 @@ LAYERS = {
     "of a scaled sum": lambda x, e, w, b, j, i: added(
         linear(e[:, :1] * x[j] - 2 * x[i], w).sin(), i
     ),
-    "of edge features": lambda x, e, w, b, j, i: added(linear(silu(linear(e, w, b)), w) * x[j], i),
+    "of edge features": lambda x, e, w, b, j, i: added(
+        linear(silu(linear(e[:, :9], w[:, :9], b)), w) * x[j], i
+    ),
     "without a gather": lambda x, e, w, b, j, i: added(linear(e, w, b).sin(), i),
     "before a sum": lambda x, e, w, b, j, i: added(linear(x[j] * x[i], w, b), i),
     "before a weighted sum": lambda x, e, w, b, j, i: added(
@@ -82,7 +84,7 @@ LAYERS = {
     "to one number": lambda x, e, w, b, j, i: added(
         (linear(x[j] * x[i], w).tanh() @ b)[:, None] * x[j], i
     ),
-    "by matmul": lambda x, e, w, b, j, i: added(torch.mm((x[j] * e) @ w.t(), w).sin(), i),
+    "by matmul": lambda x, e, w, b, j, i: added(torch.mm((x[j] * x[i]) @ w.t(), w).sin(), i),
     "by bmm": lambda x, e, w, b, j, i: added(
         x[j][:, None, :4] @ linear(e, w).view(-1, 4, 4).tanh(), i
     ),
@@ -161,7 +163,7 @@ def products_on_edges(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "count"),
-    [("of a gather", 0), ("before a sum", 0), ("before a weighted sum", 0), ("of both ends", 4)],
+    [("of a gather", 0), ("before a sum", 0), ("before a weighted sum", 1), ("of both ends", 4)],
 )
 def test_products_leave_the_edges(name, count, products_on_edges):
     """One that stays runs forward, again in the backward pass, and for each of its gradients."""
@@ -208,11 +210,10 @@ def test_the_input_of_a_linear_still_gets_its_gradient(device):
 
 def test_weights_and_edge_features_may_change_after_a_linear():
     def layer(x, e, w, b, j, i):
-        with torch.no_grad():
-            e, w = e.clone(), w.clone()
-            message = linear(e, w)
-            e.zero_(), w.zero_()
-            return added(message * x[j], i)
+        e, w = e.detach().clone(), w.detach().clone()
+        message = linear(e, w)
+        e.zero_(), w.zero_()
+        return added(message * x[j], i)
 
     assert_same_when_fused(layer, *arguments())
 

@@ -37,7 +37,8 @@ class Call(NamedTuple):
             for number, (layout, tensor) in enumerate(zip(self.operands, tensors, strict=True))
         ]
         dtypes = tuple(layout.dtype for layout in self.results)
-        results = execute(self.program, matrices, self.indices, self.num_edges, dtypes)
+        program = self.program if self.is_gradient else narrowed(self.program)
+        results = execute(program, matrices, self.indices, self.num_edges, dtypes)
         return list(map(Layout.from_matrix, self.results, results))
 
 
@@ -77,7 +78,7 @@ def bind(
     first = binder.number(by)
     instructions, (value,) = write_out([node], binder.bound)
     reads = tuple(binder.number(each.by) for each in binder.operands)
-    program = narrowed(Program(instructions, reads, (Result(value, first, reduce),), float64))
+    program = Program(instructions, reads, (Result(value, first, reduce),), float64)
     layouts = tuple(each.layout for each in binder.operands)
     held = {at: each for each, at in binder.operands.items() if isinstance(each, Intermediate)}
     call = Call(program, binder.indices, num_edges, layouts, (layout,), held)

@@ -102,15 +102,9 @@ _RULES: dict[str, Callable[..., tuple[Node | None, ...]]] = {
 }
 
 
-@functools.lru_cache(MOST_CACHED)
-def gradient(
+def _gradients(
     program: Program, wanted: tuple[int, ...], given: tuple[int, ...]
-) -> tuple[Program, tuple[int, ...]]:
-    """The program for the gradients of the `wanted` operands, and the operand of each result.
-
-    The gradients of the results `given`, which must be sums, come after the old operands. An
-    "intermediate" whose operand is wanted takes its value's gradient, and passes none on.
-    """
+) -> dict[int, Node]:
     nodes, gradients = program.nodes(), dict[Node, Node]()
 
     def add(node: Node, term: Node) -> None:
@@ -130,6 +124,22 @@ def gradient(
             for each, term in zip(node.inputs, terms, strict=True):
                 if term is not None:
                     add(each, term)
+    return found
+
+
+@functools.lru_cache(MOST_CACHED)
+def gradient(
+    program: Program, wanted: tuple[int, ...], given: tuple[int, ...]
+) -> tuple[Program, tuple[int, ...]]:
+    """The program for the gradients of the `wanted` operands, and the operand of each result.
+
+    The gradients of the results `given`, which must be sums, come after the old operands. An
+    "intermediate" whose operand is wanted takes its value's gradient, and passes none on.
+    """
+    found = _gradients(narrowed(program), wanted, given)
+    if narrowed(program) != program:  # torch gives zeros to what only an unused part reads
+        whole = _gradients(program, wanted, given)
+        found = {at: found.get(at) or constant(0, node.width) for at, node in whole.items()}
 
     instructions, values = write_out(found.values())
     operands = program.operands + tuple(program.results[at].by for at in given)
