@@ -23,7 +23,7 @@ UNARY = [
     lambda a: a.mean(1, keepdim=True),
     lambda a: a[:, -1:],
     lambda a: a[..., :1],
-    lambda a: a.norm(dim=-1, keepdim=True),
+    lambda a: (a + 0.1).norm(dim=-1, keepdim=True),  # at 0, torch has no second derivative
     lambda a: torch.cat(a.chunk(2, -1)[::-1], -1),
     lambda a: functional.dropout(a, 0.3),
 ]
