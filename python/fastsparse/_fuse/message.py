@@ -14,8 +14,9 @@ from torch import Tensor
 
 from .._ops.message_program import DTYPES, WIDEST
 from .checks import UnsupportedError, is_same_size, require, require_dense, static
-from .programs.autograd import Call, bind, evaluate
-from .programs.expressions import BY_EDGE, WHOLE, WIDE, Node, constant, expand, load
+from .programs.autograd import evaluate, share_backward_pass
+from .programs.calls import Call, bind
+from .programs.expressions import BY_EDGE, WHOLE, WIDE, Node, constant, expand, in_order, load
 from .programs.indices import Index
 from .programs.operands import Layout, Operand
 
@@ -117,7 +118,9 @@ class Message:
         dtype = dtype or self.dtype
         call, operands = self.bind(by, reduce, dtype if dtype in DTYPES else torch.float16)
         with torch.set_grad_enabled(self.requires_grad and reduce == "sum"):
-            return evaluate(call, operands, known).to(dtype)
+            result = evaluate(call, operands, known)
+            share_backward_pass(result)
+            return result.to(dtype)
 
 
 class _Start(NamedTuple):
@@ -179,9 +182,17 @@ class Broadcast:
             is_whole = is_whole or is_same_size(tensor.size(axis), 1)
         if tensor.dtype != torch.bool and (tensor.dtype not in DTYPES or tensor.dim() == 0):
             tensor = tensor.to(torch.float64 if first.float64 else torch.float32)
-        operand = Operand.snapshot(tensor, *((None, WHOLE) if is_whole else (axis, BY_EDGE)))
+        operand = self._known(tensor) if axis == 0 and tensor.requires_grad else None
+        operand = operand or Operand.snapshot(
+            tensor, *((None, WHOLE) if is_whole else (axis, BY_EDGE))
+        )
         stored = _features(tensor, axis)
         return expanded(load(operand, math.prod(stored)), stored, features), features
+
+    def _known(self, tensor: Tensor) -> Operand | None:
+        """In `e + f(e)`, a second operand would have a gradient of its own for each edge."""
+        loads = (each for each in in_order([self._first.node]) if each.op == "load")
+        return next((o for each in loads if (o := each.parameters[0]).holds_edges_of(tensor)), None)
 
     @functools.cached_property
     def features(self) -> Shape:

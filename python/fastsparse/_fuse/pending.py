@@ -12,7 +12,8 @@ from torch import Tensor
 from .._runtime.modes import eagerly, is_traced
 from .._runtime.torch_private import copy_on_write, in_func_transform, saved_tensor_hooks
 from .message import Message
-from .programs.autograd import Call, evaluate
+from .programs.autograd import evaluate, share_backward_pass
+from .programs.calls import Call
 from .programs.expressions import BY_EDGE, Node
 from .programs.operands import Intermediate, Operand
 from .sharing import store_shared
@@ -103,4 +104,5 @@ class Pending:
             return values
         self.placeholder.data = values
         self._value.is_materialized = True
+        share_backward_pass(self.placeholder)
         return self.placeholder

@@ -25,7 +25,8 @@ NAMES = {
     "_C._are_functorch_transforms_active": "the fused gradient of attention",
     "_C._dispatch_tls_local_include_set": "quick calls, and keeping derived indices",
     "_C._autograd._get_current_graph_task_keep_graph": "freeing a transpose after its last use",
-    "_C._will_engine_execute_node": "skipping the gradients that autograd.grad does not ask for",
+    "_C._will_engine_execute_node": "fusing layers",
+    "_C._current_graph_task_id": "fusing layers",
     "_C._functorch.get_interpreter_stack": "saving no more than gradients need in torch.func",
     "_C.DisableTorchFunctionSubclass": "matrices as arguments of torch's functions while compiling",
     "_guards.CompileContext.try_get": "advice on operators, and Inductor with fusion on 2.10",
@@ -147,10 +148,15 @@ def in_func_jvp() -> bool:
 
 def will_be_differentiated(node: Any) -> bool:
     """Whether the backward pass that is running needs the gradient that goes to this node."""
-    if _FOUND["_C._will_engine_execute_node"] is not None:
-        with contextlib.suppress(RuntimeError):  # for a leaf that `autograd.grad` asks for
-            return _FOUND["_C._will_engine_execute_node"](node)
+    asks = _required("_C._will_engine_execute_node")
+    with contextlib.suppress(RuntimeError):  # for a leaf that `autograd.grad` asks for
+        return asks(node)
     return True
+
+
+def backward_pass_id() -> int:
+    """Each call of `backward` or `autograd.grad` has its own. It is -1 outside them."""
+    return _required("_C._current_graph_task_id")()
 
 
 def version_of(tensor: Tensor) -> int:

@@ -1,8 +1,14 @@
-"""Evaluates expressions over tensors, with derivatives of every order."""
+"""Evaluates expressions over tensors, with derivatives of every order.
+
+Several results often come from one message. The backward pass of a later one then hands its
+gradient to that of an earlier one, so that one program computes the message again for both.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+import weakref
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -10,79 +16,11 @@ from torch import Tensor
 from torch.nn import Parameter
 
 from ..._runtime.modes import is_eager, is_traced
-from ..._runtime.torch_private import in_forward_ad, will_be_differentiated
+from ..._runtime.torch_private import backward_pass_id, in_forward_ad, will_be_differentiated
 from . import decomposition, execution, operator
+from .calls import Call, joined
 from .derivatives import differentiated, gradient, read_by_gradient
-from .expressions import Node
-from .indices import Index
-from .operands import Intermediate, Layout, Operand
-from .program import Program, Result, write_out
-from .slices import narrowed
-
-
-class Call(NamedTuple):
-    """A program, and all its arguments but the operands."""
-
-    program: Program
-    indices: Sequence[Index]
-    num_edges: int
-    operands: tuple[Layout, ...]
-    results: tuple[Layout, ...]
-    intermediates: dict[int, Intermediate]  # by the number of the operand
-    is_gradient: bool = False
-
-    def run(self, execute: Callable[..., list[Tensor]], tensors: Sequence[Any]) -> list[Tensor]:
-        matrices = [
-            None if tensor is None or number in self.intermediates else layout.to_matrix(tensor)
-            for number, (layout, tensor) in enumerate(zip(self.operands, tensors, strict=True))
-        ]
-        dtypes = tuple(layout.dtype for layout in self.results)
-        program = self.program if self.is_gradient else narrowed(self.program)
-        results = execute(program, matrices, self.indices, self.num_edges, dtypes)
-        return list(map(Layout.from_matrix, self.results, results))
-
-
-class _Binder:
-    """Numbers the operands and the indices of an expression."""
-
-    def __init__(self) -> None:
-        self.indices: list[Index] = []
-        self.operands: dict[Operand, int] = {}
-
-    def number(self, by: Index | int) -> int:
-        if isinstance(by, int):
-            return by
-        for number, known in enumerate(self.indices):
-            if known is by or (known.plan is by.plan and known.size == by.size):
-                return number
-        self.indices.append(by)
-        return len(self.indices) - 1
-
-    def bound(self, node: Node) -> Node:
-        while node.op == "intermediate":
-            value = node.parameters[0]
-            if value.is_materialized or value.holder() is not None:
-                break
-            node = node.inputs[0]
-        if node.op not in ("load", "intermediate"):
-            return node
-        number = self.operands.setdefault(node.parameters[0], len(self.operands))
-        return Node(node.op, node.inputs, node.width, (number,))
-
-
-def bind(
-    node: Node, by: Index | int, reduce: str, layout: Layout, num_edges: int, float64: bool
-) -> tuple[Call, list[Operand]]:
-    """The call that reduces or stores an expression, and its operands."""
-    binder = _Binder()
-    first = binder.number(by)
-    instructions, (value,) = write_out([node], binder.bound)
-    reads = tuple(binder.number(each.by) for each in binder.operands)
-    program = Program(instructions, reads, (Result(value, first, reduce),), float64)
-    layouts = tuple(each.layout for each in binder.operands)
-    held = {at: each for each, at in binder.operands.items() if isinstance(each, Intermediate)}
-    call = Call(program, binder.indices, num_edges, layouts, (layout,), held)
-    return call, list(binder.operands)
+from .operands import Operand
 
 
 def evaluate(call: Call, operands: Sequence[Operand], known: Tensor | None = None) -> Tensor:
@@ -96,6 +34,18 @@ def evaluate(call: Call, operands: Sequence[Operand], known: Tensor | None = Non
     # autograd would run through an input, and free its graph, even if we gave it no gradient.
     tensors = (o.tensor if n else o.tensor.detach() for o, n in zip(operands, needs, strict=True))
     return _Evaluate.apply(call, [known], *tensors)[0]
+
+
+def share_backward_pass(result: Tensor) -> None:
+    """Lets later results of the same operands hand their gradients to this one of `evaluate`."""
+    node: Any = result.grad_fn
+    if isinstance(node, _Evaluate._backward_cls) and not is_traced():
+        call, needs = node.call, node.needs_input_grad[2:]
+        shared = [each for each, is_so in zip(call.identities, needs, strict=True) if is_so]
+        node.earlier = list({id(own): own for each in shared for own in each.nodes}.values())
+        node.shared, reference = set(shared), weakref.ref(node)
+        for each in shared:
+            each.nodes.append(reference)
 
 
 def _saved(call: Call, needs: Sequence[bool]) -> frozenset[int]:
@@ -113,19 +63,38 @@ class _Evaluate(torch.autograd.Function):
         read = _saved(call, ctx.needs_input_grad[2:])
         ctx.save_for_backward(*(each if at in read else None for at, each in enumerate(tensors)))
         ctx.call, ctx.has_input = call, [each is not None for each in tensors]
+        ctx.earlier = ()
+        ctx.handed = {}  # for each backward pass, the work of later nodes; None once it is done
         ctx.set_materialize_grads(False)
         # autograd forbids editing a view that was made in here.
         return tuple(map(Tensor.detach, _computed(call, tensors) if known[0] is None else known))
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        found = _gradients(ctx, grads) if any(grad is not None for grad in grads) else {}
+        found = _backward(ctx, grads)
         return None, None, *map(found.get, range(len(ctx.call.operands)))
 
 
+class _Work(NamedTuple):
+    call: Call
+    tensors: list[Any]
+    grads: list[Tensor | None]
+
+    def joined_by(self, other: _Work) -> _Work:
+        call, numbers = joined(self.call, other.call)
+        tensors = self.tensors + [None] * (len(call.operands) - len(self.tensors))
+        for at, tensor in zip(numbers, other.tensors, strict=True):
+            if tensors[at] is None or (tensor is not None and tensor.requires_grad):
+                tensors[at] = tensor
+        return _Work(call, tensors, self.grads + other.grads)
+
+
 @torch.compiler.disable
-def _gradients(ctx: Any, grads: Sequence[Tensor | None]) -> dict[int, Tensor]:
-    call, tensors = ctx.call, list(ctx.saved_tensors)
+def _backward(ctx: Any, grads: Sequence[Tensor | None]) -> dict[int, Tensor]:
+    call, pass_id = ctx.call, backward_pass_id()
+    handed, ctx.handed[pass_id] = ctx.handed.get(pass_id) or [], None
+    if not handed and all(grad is None for grad in grads):
+        return {}
     skipped = {at for at, each in call.intermediates.items() if not each.is_materialized}
     # Forces are taken by `autograd.grad`, which has no use for the gradients of the weights.
     inputs = (at for at, is_so in enumerate(ctx.has_input) if is_so)
@@ -134,6 +103,19 @@ def _gradients(ctx: Any, grads: Sequence[Tensor | None]) -> dict[int, Tensor]:
         for at, (node, _) in zip(inputs, ctx.next_functions, strict=True)
         if node is not None and at not in skipped and will_be_differentiated(node)
     )
+    works = [_Work(call, list(ctx.saved_tensors), list(grads)), *handed]
+    for node in (reference() for reference in ctx.earlier if not handed and pass_id >= 0):
+        if node is not None and node.handed.get(pass_id, ()) is not None:
+            if node.shared >= {call.identities[at] for at in wanted} and will_be_differentiated(
+                node
+            ):
+                node.handed.setdefault(pass_id, []).extend(works)
+                return {}
+    return _gradients(functools.reduce(_Work.joined_by, works), wanted)
+
+
+def _gradients(work: _Work, wanted: tuple[int, ...]) -> dict[int, Tensor]:
+    call, tensors, grads = work
     given = tuple(at for at, grad in enumerate(grads) if grad is not None)
     program, owners = gradient(call.program, wanted, given)
     for at, each in call.intermediates.items():

@@ -89,6 +89,9 @@ def _computed(instruction: Instruction, a: Tensor, *others: Tensor) -> Tensor:
             with torch.autocast(a.device.type, enabled=False):
                 total = a.reshape(-1, parameters[0]).t() @ others[0].reshape(-1, parameters[1])
             return total.reshape(1, width) / len(a)
+        case "silu":
+            s = a.sigmoid()
+            value = a * s if parameters[0] == 0 else s + a * s * (1 - s)
         case "softplus":
             value = torch.nn.functional.softplus(a, threshold=float.fromhex(parameters[0]))
         case "detach" | "intermediate":

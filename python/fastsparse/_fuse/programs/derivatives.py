@@ -15,6 +15,7 @@ from .expressions import (
     elementwise,
     equal,
     expand,
+    in_order,
     join,
     leaky,
     less,
@@ -25,6 +26,7 @@ from .expressions import (
     power,
     product,
     sign,
+    silu,
     softplus_slope,
     where,
 )
@@ -62,6 +64,13 @@ def _of_pow(g: Node, y: Node, a: Node, b: Node) -> tuple[Node | None, Node | Non
     return of_base, g * where(is_flat, 0, y * elementwise("log", a))
 
 
+def _of_silu(g: Node, y: Node, a: Node) -> tuple[Node]:
+    if y.parameters[0] == 0:
+        return (g * silu(a, 1),)
+    s = elementwise("sigmoid", a)
+    return (g * (s + y * (1 - s - s)),)
+
+
 def _of_extremum(g: Node, a: Node, b: Node, loses: Callable[..., Node]) -> tuple[Node, Node]:
     """A tie gives half to each."""
     g = where(equal(a, b), g * 0.5, g)
@@ -88,6 +97,7 @@ _RULES: dict[str, Callable[..., tuple[Node | None, ...]]] = {
     "cos": lambda g, y, a: (g * -elementwise("sin", a),),
     "tanh": lambda g, y, a: (g * (1 - y * y),),
     "sigmoid": lambda g, y, a: (g * ((1 - y) * y),),
+    "silu": _of_silu,
     "softplus": lambda g, y, a: (g * softplus_slope(a, float.fromhex(y.parameters[0])),),
     "erf": lambda g, y, a: (g * (elementwise("exp", -(a * a)) * (2 / math.sqrt(math.pi))),),
     "add": lambda g, y, a, b: (g, g),
@@ -150,8 +160,8 @@ def gradient(
 @functools.lru_cache(MOST_CACHED)
 def read_by_gradient(program: Program, wanted: tuple[int, ...]) -> frozenset[int]:
     """The operands that have to be saved for the backward pass."""
-    backward, _ = gradient(program, wanted, tuple(range(len(program.results))))
-    return frozenset(each.parameters[0] for each in backward.instructions if each.op == "load")
+    found = _gradients(program, wanted, tuple(range(len(program.results))))
+    return frozenset(each.parameters[0] for each in in_order(found.values()) if each.op == "load")
 
 
 @functools.lru_cache(MOST_CACHED)

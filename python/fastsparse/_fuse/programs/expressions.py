@@ -1,7 +1,7 @@
 """Expressions over the values of one edge. A value is a flat vector of `width` numbers.
 
-The operations are those of csrc/core/problems/message_program.h, "outer", and five that `lowered`
-spells in those: "detach", "intermediate", "leaky", "softplus" and "tie".
+The operations are those of csrc/core/problems/message_program.h, "outer", and some that `lowered`
+spells in those. They have shorter derivatives than their spellings, or mark a value.
 """
 
 from __future__ import annotations
@@ -126,6 +126,11 @@ def softplus_slope(a: Node, threshold: float) -> Node:
     return elementwise("sigmoid", where(less(threshold, a), math.inf, a))
 
 
+def silu(a: Node, order: int = 0) -> Node:
+    """`a * sigmoid(a)`, or its first derivative."""
+    return Node("silu", (a,), a.width, (order,))
+
+
 def tie(a: Node, extremum: Node, reduce: str) -> Node:
     """`equal`, for a load by an index that gives the "min" or "max" of `a` by that index."""
     return Node("tie", (a, extremum), a.width, (reduce,))
@@ -198,6 +203,9 @@ def lowered(node: Node) -> Node:
             return equal(a, extremum)
         case "leaky", (condition, a):
             return where(condition, a, a * float.fromhex(node.parameters[0]))
+        case "silu", (a,):
+            s = elementwise("sigmoid", a)
+            return a * s if node.parameters[0] == 0 else s + a * s * (1 - s)
         case "softplus", (a,):
             is_linear = less(float.fromhex(node.parameters[0]), a)
             return where(is_linear, a, elementwise("log1p", elementwise("exp", a)))

@@ -7,13 +7,13 @@ are shared by copy-on-write, and copied only if the backward pass reads them.
 from __future__ import annotations
 
 import weakref
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..._runtime.modes import is_traced
-from ..._runtime.torch_private import copy_on_write
+from ..._runtime.torch_private import copy_on_write, is_same_memory
 from .expressions import BY_EDGE, WIDE
 from .indices import Index
 
@@ -55,15 +55,24 @@ class _Sharing:
 _SHARINGS: weakref.WeakValueDictionary[int, _Sharing] = weakref.WeakValueDictionary()
 
 
+class Readers:
+    """Weak references to the nodes of the autograd graph that give an operand a gradient."""
+
+    def __init__(self) -> None:
+        self.nodes: list[weakref.ref[Any]] = []
+
+
 class Operand:
     """What a "load" reads. No one else writes the tensor."""
 
     _sharing: _Sharing | None = None
+    _source: tuple[weakref.ref[Tensor], Any] | None = None  # with its grad_fn
 
     def __init__(self, tensor: Tensor, axis: int | None, by: Index | int) -> None:
         self.tensor = tensor
         self.layout = Layout(tuple(tensor.shape), axis, tensor.dtype)
         self.by = by
+        self.readers = Readers()
 
     @staticmethod
     def snapshot(
@@ -76,6 +85,7 @@ class Operand:
         if axis is None or not _can_share(tensor):
             return Operand(tensor.clone(), axis, by)
         operand = Operand(copy_on_write(tensor), axis, by)
+        operand._source = weakref.ref(tensor), tensor.grad_fn
         # A copy of features by edge would cost the memory that fusion saves. No one resizes these.
         is_activation = is_saved or tensor.requires_grad
         if by != BY_EDGE or not is_activation or isinstance(tensor, torch.nn.Parameter):
@@ -83,6 +93,14 @@ class Operand:
             operand._sharing = _SHARINGS.get(id(memory)) or _Sharing(memory)
             _SHARINGS[id(memory)] = operand._sharing
         return operand
+
+    def holds_edges_of(self, tensor: Tensor) -> bool:
+        """Whether it is a snapshot of the tensor as that is now, with a row for each edge."""
+        if self._source is None or self.by != BY_EDGE or not self.tensor.requires_grad:
+            return False
+        source, history = self._source
+        is_same = source() is tensor and history is tensor.grad_fn and tensor.requires_grad
+        return is_same and is_same_memory(self.tensor, tensor)
 
     def outlive_the_call(self) -> None:
         if self._sharing is not None:

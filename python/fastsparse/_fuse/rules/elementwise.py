@@ -22,6 +22,7 @@ from ..programs.expressions import (
     less,
     power,
     sign,
+    silu,
     softplus,
     where,
 )
@@ -79,7 +80,7 @@ _UNARY: dict[Any, Formula] = {
     **{name: _op(name) for name in ("neg", "abs", "sqrt", "sin", "cos", "tanh", "sigmoid", "erf")},
     "relu": lambda x: where(x, x, 0),
     "relu6": lambda x: _hardtanh(x, 0, 6),
-    "silu": lambda x: x * _sigmoid(x),
+    "silu": silu,
     "mish": lambda x: x * _tanh(_softplus(x)),
     "selu": lambda x: _elu(x, 1.6732632423543772) * 1.0507009873554805,
     "logsigmoid": lambda x: -_softplus(-x, 1, 40),
