@@ -92,6 +92,30 @@ void csr2csc(benchmark::State& state) {
                              w.indices(w.num_entries)});
 }
 
+// Sums x_j W over each row. The gradient sums g_i W by column and the outer products of x_j and
+// g_i.
+void linear_on_edges(benchmark::State& state, bool is_gradient) {
+  using Kind = ProgramResult::Kind;
+  constexpr DType kType = DType::kFloat32;
+  Workload w(state);
+  const auto width = static_cast<int32_t>(w.width);
+  const auto matrix = [&](int64_t num_rows) { return w.ones(kType, num_rows * width); };
+  const ProgramOperand operands[] = {{matrix(w.size), kType, w.size, width},
+                                     {matrix(w.size), kType, w.size, width},
+                                     {matrix(width), kType, width, 1, width}};
+  const Instruction code[] = {{Opcode::kLoad, width, {}, {0, 0}},
+                              {Opcode::kLoad, width, {}, {1, kByRow}},
+                              {Opcode::kProduct, width, {is_gradient ? 1 : 0}, {2, width, width}}};
+  const ProgramResult results[] = {
+      {2, Kind::kSum, is_gradient ? 0 : kByRow, kType, matrix(w.size), 0, w.size},
+      {0, Kind::kOuter, kWhole, kType, matrix(width), 1, width}};
+  const int num_products = is_gradient ? 2 : 1;
+  w.measure(state, MessageProgram{kType, w.csr, code, operands, &w.csr.col, results, 3, 3, 1,
+                                  num_products});
+  state.counters["FLOP"] = {static_cast<double>(w.num_entries * width * width * 2 * num_products),
+                            benchmark::Counter::kIsIterationInvariantRate};
+}
+
 // Sizes whose x fits in L2 and in no cache, each with short and with long rows.
 template <int64_t... kWidths, class Benchmark>
 void shapes(Benchmark* benchmark) {
@@ -102,6 +126,7 @@ void shapes(Benchmark* benchmark) {
 
 const auto kProducts = [](auto* benchmark) { shapes<7, 16, 47, 64, 100, 256>(benchmark); };
 const auto kScatters = [](auto* benchmark) { shapes<1, 8, 64>(benchmark); };
+const auto kNetworks = [](auto* benchmark) { shapes<64, 128>(benchmark); };
 
 BENCHMARK_CAPTURE(spmm, sum, Reduction::kSum, DType::kFloat32)->Apply(kProducts);
 BENCHMARK_CAPTURE(spmm, sum_bfloat16, Reduction::kSum, DType::kBFloat16)->Apply(kProducts);
@@ -109,6 +134,8 @@ BENCHMARK_CAPTURE(spmm, max, Reduction::kMax, DType::kFloat32)->Apply(kProducts)
 BENCHMARK(sddmm)->Apply(kProducts);
 BENCHMARK_CAPTURE(scatter, sum, Reduction::kSum)->Apply(kScatters);
 BENCHMARK_CAPTURE(scatter, max, Reduction::kMax)->Apply(kScatters);
+BENCHMARK_CAPTURE(linear_on_edges, forward, false)->Apply(kNetworks);
+BENCHMARK_CAPTURE(linear_on_edges, gradient, true)->Apply(kNetworks);
 BENCHMARK(csr2csc)->Apply([](auto* benchmark) { shapes<1>(benchmark); });
 
 }  // namespace

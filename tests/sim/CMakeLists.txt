@@ -21,6 +21,7 @@ target_link_options(fastsparse_sim_kernels INTERFACE ${sanitizers})
 add_executable(fastsparse_sim_tests
   fault_test.cpp
   large_offset_test.cpp
+  program_limits_test.cpp
   schedule_test.cpp
   simulated_device.cpp
   simulator_test.cpp)

@@ -10,6 +10,10 @@ constexpr int64_t kBlockBytes = 16 << 10;
 // A shorter block spends more on starting steps than it loses to L2, until rows are huge.
 constexpr int64_t kShortestBlock = 8;
 constexpr int64_t kLargestFrame = 256 << 10;
+// A block passes over each matrix once, and loads and stores each outer product. That costs more
+// than values in L2 or L3 do, so it is longer than fits L1.
+constexpr int64_t kProductBlock = 8 * kProductRows;
+constexpr int64_t kLargestProductFrame = 2 << 20;
 
 // Lets slots whose lives do not meet share memory.
 class Memories {
@@ -83,9 +87,11 @@ int64_t block_for_l1(int64_t entry_bytes, int64_t operand_bytes) {
 }
 
 int64_t block_for_products(int64_t entry_bytes, int64_t operand_bytes) {
-  const int64_t shortest = clamped<int64_t>((1 << 20) / (entry_bytes + 1) / 6 * 6, 6, 48);
-  const int64_t fitting = kBlockBytes / (entry_bytes + operand_bytes + 1);
-  return clamped<int64_t>(fitting / 24 * 24, shortest, 240);
+  int64_t size = kProductBlock;
+  while (size > kProductRows && size * entry_bytes > kLargestProductFrame) size /= 2;
+  while (2 * size <= kLongestBlock && 2 * size * (entry_bytes + operand_bytes) <= kBlockBytes)
+    size *= 2;
+  return size;
 }
 
 }  // namespace
@@ -95,9 +101,8 @@ void lay_out_frame(ProgramPlan& plan, const std::vector<Slot>& slots, int64_t op
   const Memories memories(plan, slots);
   int64_t entry_bytes = 0;
   for (const Slot& memory : memories.all) entry_bytes += memory.has_one_row ? 0 : memory.row_bytes;
-  const auto is_product = [](const Step& step) { return step.columns > 0; };
   const bool has_products =
-      std::ranges::any_of(plan.steps, is_product) || std::ranges::any_of(plan.setup, is_product);
+      std::ranges::any_of(plan.steps, [](const Step& step) { return step.columns > 0; });
   plan.block_size = has_products ? block_for_products(entry_bytes, operand_bytes)
                                  : block_for_l1(entry_bytes, operand_bytes);
 
@@ -106,8 +111,8 @@ void lay_out_frame(ProgramPlan& plan, const std::vector<Slot>& slots, int64_t op
   std::vector<int64_t> offsets;
   for (const Slot& memory : memories.all) {
     offsets.push_back(plan.frame_bytes);
-    plan.frame_bytes += whole_lines(memory.row_bytes * (memory.has_one_row ? 1 : num_rows)) +
-                        (has_products ? kCacheLine : 0);
+    plan.frame_bytes +=
+        whole_lines(memory.row_bytes * (memory.has_one_row ? 1 : num_rows)) + kCacheLine;
   }
   for (std::vector<Step>* steps : {&plan.setup, &plan.steps}) {
     for (Step& step : *steps) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -17,10 +18,17 @@ namespace {
 
 using Kind = ProgramResult::Kind;
 
+// Rows that lie a multiple of this apart share a few sets of L1.
+constexpr int64_t kConflictingStride = 1 << 10;
 constexpr int64_t kStreamedBytes = int64_t{8} << 20;
 
 std::byte* bytes_of(const void* data) {
   return static_cast<std::byte*>(const_cast<void*>(data));
+}
+
+// Step::shift, where each factor scales a run of this length.
+int32_t shift_for(uint32_t run) {
+  return static_cast<int32_t>(std::bit_width(run - 1));
 }
 
 // Relative to an addition.
@@ -94,6 +102,15 @@ class Planner {
     return values_[value].place = convert(value, place, program_.dtype);
   }
 
+  // The same, but a column of the value fits in L1.
+  Place staggered_place_of(int value) {
+    const Place place = place_of(value);
+    if (place.stride == 0 || place.stride % kConflictingStride != 0) return place;
+    const int32_t width = at(value).width;
+    return add_step(value, copy_of(place, 1, width, width, width),
+                    width + static_cast<int32_t>(kCacheLine / element_));
+  }
+
   bool is_packed(const Place& place, int64_t width) const {
     return place.slot != Place::kNoSlot && place.stride == width * element_;
   }
@@ -139,7 +156,7 @@ class Planner {
         return both;
       }
       case Opcode::kProduct:
-        return add_step(value, product(value), width, product_cost(value));
+        return add_product(value, product(value));
       default:
         return elementwise(value);
     }
@@ -204,32 +221,37 @@ class Planner {
   }
 
   // Two multiply-adds take the time of an addition that passes through the frame.
-  int64_t product_cost(int value) const {
-    return int64_t{at(value).width} * at(value).parameters[1] / 2;
+  static int64_t cost_of_product(const Step& step) {
+    return int64_t{step.runs} * step.length * step.columns / 2;
   }
 
-  // The side of an addition whose matrix product can take the addition over, or -1.
-  int product_side(const Instruction& addition) const {
+  Place add_product(int value, const Step& step) {
+    return add_step(value, step, at(value).width, cost_of_product(step));
+  }
+
+  // Whether its only reader may take it over.
+  bool is_private_product(int value) const {
+    return at(value).opcode == Opcode::kProduct && is_wide(at(value).parameters[2]) &&
+           values_[value].uses == 1 && values_[value].varies;
+  }
+
+  // The value as one step, if it adds something to a private product.
+  std::optional<Step> product_and_addition(int value) {
+    const Instruction& addition = at(value);
     for (const int side : {0, 1}) {
-      const int input = addition.inputs[side];
-      if (at(input).opcode == Opcode::kProduct && is_wide(at(input).parameters[2]) &&
-          values_[input].uses == 1 && values_[input].varies) {
-        return side;
-      }
+      if (addition.opcode != Opcode::kAdd || !is_private_product(addition.inputs[side])) continue;
+      Step step = product(addition.inputs[side]);
+      step.run = kernels_.products.product[1];
+      step.inputs[2] = place_of(addition.inputs[1 - side]);
+      return step;
     }
-    return -1;
+    return std::nullopt;
   }
 
   Place elementwise(int value) {
+    if (const auto step = product_and_addition(value)) return add_product(value, *step);
     const Instruction& instruction = at(value);
     const int32_t width = instruction.width;
-    if (const int side = instruction.opcode == Opcode::kAdd ? product_side(instruction) : -1;
-        side >= 0) {
-      Step step = product(instruction.inputs[side]);
-      step.run = kernels_.products.product[1];
-      step.inputs[2] = place_of(instruction.inputs[1 - side]);
-      return add_step(value, step, width, product_cost(instruction.inputs[side]));
-    }
     Step step{.run = kernels_.elementwise.scale, .length = width};
     if (instruction.opcode != Opcode::kMul || !read_scaled(instruction, step)) {
       step.run = kernels_.elementwise.by_opcode[static_cast<int>(instruction.opcode)];
@@ -257,7 +279,7 @@ class Planner {
       if (!is_wide(run) || !(is_scalar || std::has_single_bit(run))) continue;
       step.inputs[0] = place_of(product.inputs[1 - side]);
       step.inputs[1] = place_of(factor.inputs[0]);
-      step.shift = static_cast<int32_t>(std::bit_width(run - 1));
+      step.shift = shift_for(run);
       return true;
     }
     return false;
@@ -310,20 +332,36 @@ class Planner {
   }
 
   int64_t add_outer(const ProgramResult& result) {
-    const auto p = static_cast<int32_t>(result.num_rows);
-    const int32_t runs = at(result.value).width / p;
-    Step step{.run = kernels_.products.outer,
-              .inputs = {place_of(result.value), place_of(result.other)},
-              .length = p,
-              .runs = runs,
-              .columns = at(result.other).width / runs};
-    if (is_outer_transposed(step.length, step.columns, kernels_)) {
-      std::swap(step.inputs[0], step.inputs[1]);
-      std::swap(step.length, step.columns);
+    int first = result.value;
+    int second = result.other;
+    const auto runs = static_cast<int32_t>(at(first).width / result.num_rows);
+    if (is_outer_transposed(result.num_rows, at(second).width / runs, kernels_)) {
+      std::swap(first, second);
     }
-    const int64_t size = size_in_panels(step.length, step.columns, kernels_);
-    step.state_offset = reserve(plan_.total_bytes, size);
-    append(step, true, runs * size / 2);
+    if (at(first).width == 1 && at(second).width % kernels_.lanes == 0) {
+      return add_scaled_total(first, second);
+    }
+    Step step{.run = kernels_.products.outer,
+              .inputs = {staggered_place_of(first), place_of(second)},
+              .length = at(first).width / runs,
+              .runs = runs,
+              .columns = at(second).width / runs};
+    step.state_offset =
+        reserve(plan_.total_bytes, size_in_panels(step.length, step.columns, kernels_));
+    append(step, true, cost_of_product(step));
+    return step.state_offset;
+  }
+
+  // An outer product of one row, whose panels are that row itself.
+  int64_t add_scaled_total(int factor, int value) {
+    const int32_t width = at(value).width;
+    const Step step{.run = kernels_.reductions.sum[static_cast<int>(Term::kScaled)],
+                    .inputs = {place_of(value), place_of(factor)},
+                    .length = width,
+                    .shift = shift_for(width),
+                    .is_total = true,
+                    .state_offset = reserve(plan_.total_bytes, width)};
+    append(step, true, width);
     return step.state_offset;
   }
 
@@ -344,6 +382,17 @@ class Planner {
     return step.out.offset;
   }
 
+  // Has a product write straight to the result, if nothing else needs its value.
+  bool store_from_product(int value, const Place& out) {
+    if (values_[value].uses > 1) return false;
+    auto step = is_private_product(value) ? product(value) : product_and_addition(value);
+    if (!step) return false;
+    step->out = out;
+    want_fetched(out, program_.rows.num_entries, out.stride);
+    append(*step, true, cost_of_product(*step));
+    return true;
+  }
+
   void add_store(const ProgramResult& result) {
     const int32_t width = at(result.value).width;
     const int64_t row_bytes = width * element_bytes(result.dtype);
@@ -353,6 +402,7 @@ class Planner {
               .inputs = {input},
               .length = width,
               .is_flat = result.access == kByEntry && is_packed(input, width)};
+    if (result.dtype == program_.dtype && store_from_product(result.value, step.out)) return;
     if (result.dtype == program_.dtype && program_.rows.num_entries >= kStreamedBytes / row_bytes &&
         (reinterpret_cast<uintptr_t>(result.out) | row_bytes) % kCacheLine == 0) {
       step.run = kernels_.moves.stream;

@@ -23,7 +23,7 @@ using Kind = ProgramResult::Kind;
 // sizes of a block divide both.
 constexpr int64_t kShortestChunk = 192;
 constexpr int64_t kLongestChunk = 4 * kShortestChunk;
-constexpr int64_t kFewestChunks = 32;
+constexpr int64_t kFewestChunks = 16;
 // What each thread may leave in one wave, which should still be in a cache when it is merged.
 constexpr int64_t kWaveBytes = 1 << 20;
 

@@ -2,7 +2,7 @@
 //
 // A tile of the result stays in registers: kProductRows rows of one panel's columns. Each element
 // is one chain of multiply-adds, in the order of the summed axis, so its bits do not depend on the
-// tile that it falls into.
+// tile that it falls into. The loops over that axis test at their end, or GCC spills the tile.
 #include "cpu/simd/dot.h"
 #include "cpu/simd/program_rows.h"
 
@@ -16,8 +16,10 @@ constexpr int kPanelPacks = 4;
 constexpr int kPanelPacks = 2;
 #endif
 
-// The runs that are taken together. Any tile's height divides it.
-constexpr int64_t kBatch = 96;
+// The part of a matrix that stays in L2 while the runs pass by.
+constexpr int64_t kGroupBytes = 128 << 10;
+// The runs that are taken together.
+constexpr int64_t kBatch = 16 * kProductRows;
 
 // The addresses of a batch of a value's runs, which are the rows of a matrix, wherever they lie.
 // Past the end of the batch the last one repeats, so that no tile is partial.
@@ -72,21 +74,30 @@ FS_INLINE int64_t num_runs(const Step& step, const Block& block) {
   return (step.out.stride == 0 ? 1 : block.size) * step.runs;
 }
 
-// Calls body<packs>(first column, column of the last pack) for each panel. The last pack of all
-// moves back to end with the columns, if there are enough of them.
+// Calls body<packs>(their columns) for groups of up to `most` panels that have as many packs each.
 template <class T, int kPacks = kPanelPacks, class Body>
-FS_INLINE void for_each_panel(int64_t columns, const Body& body, int64_t first = 0) {
-  constexpr int64_t kLanes = kFullPack<T>;
-  for (; first + (kPacks - 1) * kLanes < columns; first += kPacks * kLanes) {
-    const int64_t last = clamped<int64_t>(columns - kLanes, 0, first + (kPacks - 1) * kLanes);
-    body.template operator()<kPacks>(first, last);
+FS_INLINE void for_each_group(int64_t columns, int64_t most, const Body& body, int64_t first = 0) {
+  constexpr int64_t kWidth = int64_t{kPacks} * kFullPack<T>;
+  for (int64_t left = (columns - first + kFullPack<T> - 1) / kWidth; left > 0; left -= most) {
+    const Span group{first, first + lesser(left, most) * kWidth};
+    body.template operator()<kPacks>(group);
+    first = group.end;
   }
-  if constexpr (kPacks > 1) for_each_panel<T, kPacks - 1>(columns, body, first);
+  if constexpr (kPacks > 1) for_each_group<T, kPacks - 1>(columns, most, body, first);
+}
+
+// The last pack of all moves back to end with the columns, if there are enough of them.
+template <class T, int kPacks>
+FS_INLINE int64_t column_of(int pack, int64_t first, int64_t columns) {
+  const int64_t column = first + int64_t{pack} * kFullPack<T>;
+  return pack < kPacks - 1 ? column : lesser(column, greater<int64_t>(columns - kFullPack<T>, 0));
 }
 
 template <class T>
-FS_INLINE int64_t num_panels(int64_t columns) {
-  return ceil_div(columns, int64_t{kPanelPacks} * kFullPack<T>);
+FS_INLINE int64_t num_groups(int64_t columns, int64_t most) {
+  int64_t count = 0;
+  for_each_group<T>(columns, most, [&]<int>(Span /*group*/) FS_INLINE_LAMBDA { ++count; });
+  return count;
 }
 
 template <class T, int kRows, int kPacks>
@@ -123,41 +134,54 @@ struct Tile {
 // A row that is narrower than a pack spills into the next, which is written later. The frame has
 // room after the last.
 template <class T, int kPacks, bool kAdds>
-[[gnu::noinline]] void product_tile(T* const* inputs, const T* panel, int64_t depth,
-                                    T* const* addends, T* const* outs, int64_t first,
-                                    int64_t last) {
+[[gnu::noinline]] void product_tiles(const Step& step, Span group, T* const* inputs,
+                                     T* const* addends, T* const* outs) {
   using P = Full<T>;
-  Tile<T, kProductRows, kPacks> tile;
-  tile.for_each([](int, int, auto& sums) FS_INLINE_LAMBDA { sums = P::all(0); });
-#pragma GCC unroll 2
-  for (int64_t k = 0; k < depth; ++k, panel += kPacks * P::kSize) {
-    tile.add([&](int i) FS_INLINE_LAMBDA { return inputs[i][k]; }, panel);
+  const int64_t depth = step.length;
+  const int64_t columns = step.columns;
+  const T* panel = reinterpret_cast<const T*>(step.inputs[1].data) + group.begin * depth;
+  const T* rows[kProductRows];
+  FS_UNROLL
+  for (int i = 0; i < kProductRows; ++i) rows[i] = inputs[i];
+  for (int64_t first = group.begin; first < group.end; first += kPacks * P::kSize) {
+    Tile<T, kProductRows, kPacks> tile;
+    tile.for_each([](int, int, auto& sums) FS_INLINE_LAMBDA { sums = P::all(0); });
+    int64_t k = 0;
+    do {
+      tile.add([&](int i) FS_INLINE_LAMBDA { return rows[i][k]; }, panel);
+      panel += kPacks * P::kSize;
+    } while (++k < depth);
+    FS_UNROLL
+    for (int i = 0; i < kProductRows; ++i) {
+      const T* addend = kAdds ? addends[i] : nullptr;
+      T* out = outs[i];
+      FS_UNROLL
+      for (int j = 0; j < kPacks; ++j) {
+        const int64_t at = column_of<T, kPacks>(j, first, columns);
+        P::store(out + at, kAdds ? tile.sums[i][j] + P::load(addend + at) : tile.sums[i][j]);
+      }
+    }
   }
-  tile.for_each([&](int i, int j, auto& sums) FS_INLINE_LAMBDA {
-    const int64_t at = j == kPacks - 1 ? last : first + j * P::kSize;
-    P::store(outs[i] + at, kAdds ? sums + P::load(addends[i] + at) : sums);
-  });
 }
 
-// A panel stays in L1 while the runs pass by.
 template <class T, bool kAdds>
 void product(const Step& step, const Block& block) {
   const int64_t depth = step.length;
   const int64_t columns = step.columns;
   const int64_t count = num_runs(step, block);
-  const auto* matrix = reinterpret_cast<const T*>(step.inputs[1].data);
-  TileFetcher fetch(step, block, num_panels<T>(columns) * ceil_div(count, kProductRows));
+  const int64_t most = greater<int64_t>(kGroupBytes / (depth * kPanelPacks * kRegisterBytes), 1);
+  TileFetcher fetch(step, block, num_groups<T>(columns, most) * ceil_div(count, kProductRows));
   for (int64_t begin = 0; begin < count; begin += kBatch) {
     const Span batch{begin, lesser(begin + kBatch, count)};
     const Runs<T> inputs(step.inputs[0], block, step.runs, depth, batch);
     const Runs<T> outs(step.out, block, step.runs, columns, batch);
-    const Runs<T> addends =
-        kAdds ? Runs<T>(step.inputs[2], block, step.runs, columns, batch) : outs;
-    for_each_panel<T>(columns, [&]<int kPacks>(int64_t first, int64_t last) FS_INLINE_LAMBDA {
+    const Runs<T> addends(step.inputs[kAdds ? 2 : 0], block, step.runs, columns,
+                          kAdds ? batch : Span{0, 1});
+    for_each_group<T>(columns, most, [&]<int kPacks>(Span group) FS_INLINE_LAMBDA {
       for (int64_t run = 0; run < batch.size(); run += kProductRows) {
         fetch();
-        product_tile<T, kPacks, kAdds>(inputs.from(run), matrix + first * depth, depth,
-                                       addends.from(run), outs.from(run), first, last);
+        product_tiles<T, kPacks, kAdds>(step, group, inputs.from(run),
+                                        addends.from(kAdds ? run : 0), outs.from(run));
       }
     });
   }
@@ -213,22 +237,31 @@ template <class T, int kRows, int kPacks>
   const auto at = [&](int i, int j)
                       FS_INLINE_LAMBDA { return totals + (i * kPacks + j) * P::kSize; };
   tile.for_each([&](int i, int j, auto& sums) FS_INLINE_LAMBDA { sums = P::load(at(i, j)); });
-#pragma GCC unroll 2
-  for (int64_t run = 0; run < count; ++run, panel += kPacks * P::kSize) {
+  FS_UNROLL
+  for (int64_t byte = 0; byte < kProductRows * kPacks * kRegisterBytes; byte += kCacheLine) {
+    prefetch(at(kRows, 0), byte);  // the next tile
+  }
+  int64_t run = 0;
+  do {
     const T* factors = firsts[run] + row;
     asm("" : "+r"(factors));  // or the compiler keeps an offset in a register for each of them
     tile.add([&](int i) FS_INLINE_LAMBDA { return factors[i]; }, panel);
-  }
+    panel += kPacks * P::kSize;
+  } while (++run < count);
   tile.for_each([&](int i, int j, auto& sums) FS_INLINE_LAMBDA { P::store(at(i, j), sums); });
 }
 
 // Rows whose distance is a power of two would evict each other from L1, so a panel is copied.
+// The one after the next is fetched, as a long row of an operand has not been.
 template <class T, int kPacks>
 FS_INLINE void copy_panel(const Runs<T>& runs, int64_t count, int64_t columns, int64_t first,
-                          int64_t last, T* panel) {
+                          T* panel) {
   using P = Full<T>;
   for (int64_t run = 0; run < count; ++run, panel += kPacks * P::kSize) {
     const T* row = runs[run];
+    for (int64_t byte = 0; byte < kPacks * kRegisterBytes; byte += kCacheLine) {
+      prefetch<Prefetch::kToL2>(row + first, 2 * kPanelPacks * kRegisterBytes + byte);
+    }
     if (kPacks == 1 && columns < P::kSize) {
       for (int lane = 0; lane < P::kSize; ++lane)
         panel[lane] = row[lesser<int64_t>(lane, columns - 1)];
@@ -236,8 +269,7 @@ FS_INLINE void copy_panel(const Runs<T>& runs, int64_t count, int64_t columns, i
     }
     FS_UNROLL
     for (int j = 0; j < kPacks; ++j) {
-      P::store(panel + j * P::kSize,
-               P::load(row + (j == kPacks - 1 ? last : first + j * P::kSize)));
+      P::store(panel + j * P::kSize, P::load(row + column_of<T, kPacks>(j, first, columns)));
     }
   }
 }
@@ -249,24 +281,25 @@ void outer(const Step& step, const Block& block) {
   const int64_t count = block.size * step.runs;
   auto* matrix = reinterpret_cast<T*>(block.totals + step.state_offset);
   TileFetcher fetch(
-      step, block, ceil_div(count, kBatch) * num_panels<T>(columns) * ceil_div(rows, kProductRows));
+      step, block,
+      ceil_div(count, kBatch) * num_groups<T>(columns, 1) * ceil_div(rows, kProductRows));
   alignas(kCacheLine) T panel[kBatch * kPanelPacks * kFullPack<T>];
   for (int64_t begin = 0; begin < count; begin += kBatch) {
     const Span batch{begin, lesser(begin + kBatch, count)};
     const Runs<T> firsts(step.inputs[0], block, step.runs, rows, batch);
     const Runs<T> seconds(step.inputs[1], block, step.runs, columns, batch);
-    for_each_panel<T>(columns, [&]<int kPacks>(int64_t first, int64_t last) FS_INLINE_LAMBDA {
+    for_each_group<T>(columns, 1, [&]<int kPacks>(Span group) FS_INLINE_LAMBDA {
       static constexpr decltype(&outer_tile<T, 1, kPacks>) kTiles[kProductRows] = {
           outer_tile<T, 1, kPacks>, outer_tile<T, 2, kPacks>, outer_tile<T, 3, kPacks>,
           outer_tile<T, 4, kPacks>, outer_tile<T, 5, kPacks>, outer_tile<T, 6, kPacks>};
-      copy_panel<T, kPacks>(seconds, batch.size(), columns, first, last, panel);
+      copy_panel<T, kPacks>(seconds, batch.size(), columns, group.begin, panel);
       for (int64_t row = 0, height = 0; row < rows; row += height) {
         // The last two tiles share their rows, as a low one waits for its own sums.
         const int64_t left = rows - row;
         height = left <= kProductRows ? left : lesser(kProductRows, (left + 1) / 2);
         fetch();
         kTiles[height - 1](firsts.from(0), row, panel, batch.size(),
-                           matrix + first * rows + row * kPacks * kFullPack<T>);
+                           matrix + group.begin * rows + row * kPacks * kFullPack<T>);
       }
     });
   }
