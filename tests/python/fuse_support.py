@@ -31,8 +31,13 @@ def no_thresholds():
         for name in vars(sizes):
             if name.startswith("LEAST"):
                 patch.setattr(sizes, name, 0)
-        patch.setattr(tiles, "LEAST_EDGES", 32)
         yield
+
+
+@pytest.fixture(autouse=True)
+def small_tiles(monkeypatch):
+    """For a module that imports it. A GPU then takes several tiles over EDGES."""
+    monkeypatch.setattr(tiles, "LEAST_EDGES", 32)
 
 
 @contextlib.contextmanager

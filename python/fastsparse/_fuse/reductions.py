@@ -69,12 +69,13 @@ def _shared_extremum(
         best = torch.maximum(best, base) if reduce == "max" else torch.minimum(best, base)
     if not message.requires_grad:
         return best
-    is_tie = tie(message.node, _read(of_edges, message, by), reduce)
-    ties = _constant(message, is_tie).evaluate(by, dtype=best.dtype).add_(base == best)
+    extremum = _read(of_edges, message, by)
+    ties = _constant(message, equal(message.node, extremum)).evaluate(by, dtype=best.dtype)
+    ties.add_(base == best)
     shares = ties.reciprocal_()
     if include_self:
         shares = shares.masked_fill_(of_edges != best, 0).masked_fill_(best.isnan(), torch.inf)
-    weighted = message.node * (is_tie * _read(shares, message, by))
+    weighted = message.node * (tie(message.node, extremum, reduce) * _read(shares, message, by))
     return message.with_node(weighted).evaluate(by, dtype=best.dtype, known=best)
 
 
@@ -94,7 +95,7 @@ def first_extremum(reduce: str, message: Message, by: Index) -> tuple[Tensor, Te
     operands = message, edges.view(-1, *trailing), edges.new_full([1] * message.rank, num_edges)
     edge, offset = Broadcast(*operands).nodes()[1:]
     # Edges that miss come after those that tie, and so are first only in a group of NaN.
-    ranks = where(tie(numbers, _read(best, message, by), reduce) * is_number, edge, edge + offset)
+    ranks = where(equal(numbers, _read(best, message, by)) * is_number, edge, edge + offset)
     first = message.with_node(ranks).evaluate(by, "min", wide)
     is_empty, is_nan = first == torch.inf, first >= num_edges
     first = first.where(~is_nan, first - num_edges).masked_fill_(is_empty, num_edges)

@@ -14,12 +14,13 @@ from fuse_support import (
     fused,
     outcomes,
     randn,
+    small_tiles,  # noqa: F401 - a fixture
 )
 from torch import nn
 from torch.nn import functional
 from torch.nn.functional import linear, silu
 
-from fastsparse._fuse.programs import walks
+from fastsparse._fuse.programs import execution, tiles, walks
 
 WIDTH = 16
 
@@ -177,6 +178,30 @@ def test_forces_skip_the_gradients_of_the_weights(products_on_edges):
     assert sum(products_on_edges) == 4
 
 
+def gate_and_message(x, e, w, b, j, i):
+    message = linear(x[j] * x[i], w).tanh()
+    return added(message * (message @ b)[:, None], i), added(message, j)
+
+
+def test_two_sums_of_a_message_have_one_backward_pass(products_on_edges):
+    x, e, w, b, j, i = arguments()
+    loss = sum(each.sin().sum() for each in fused(gate_and_message)(x, e, w, b, j, i))
+    products_on_edges.clear()
+    loss.backward()
+    assert len(products_on_edges) == 1
+
+
+@pytest.mark.parametrize("used", [[0], [1], [0, 1]])
+def test_either_sum_of_a_message_may_go_unused(used, device):
+    found, args = [], arguments(device)
+    for layer in fused(gate_and_message), gate_and_message:
+        outs = layer(*args)
+        loss = sum(outs[at].sin().sum() for at in used)
+        options = {"allow_unused": True, "retain_graph": True}
+        found.append([torch.autograd.grad(loss, args[at:4], **options) for at in (0, 2, 3)])
+    torch.testing.assert_close(*found)
+
+
 @pytest.mark.parametrize("width", [3, WIDTH])
 def test_a_difference_of_close_rows_keeps_its_digits(width, device):
     def layer(x, w, j, i):
@@ -197,6 +222,20 @@ def test_a_node_without_edges_may_hold_nan(name, device):
     args = arguments(device)
     args[0].data[-1] = torch.nan
     assert_same_when_fused(LAYERS[name], *args)
+
+
+def test_a_maximum_keeps_its_gradient_if_cublas_rounds_otherwise(monkeypatch):
+    """As when TF32 is on for the forward pass only."""
+    x, e, w, _, j, i = arguments()
+    monkeypatch.setattr(execution, "has_cuda_kernels", lambda _: True)
+
+    def layer(x, e, w, j, i):
+        return largest(linear(x[j] * e, w), i)
+
+    ours, multiply = fused(layer)(x, e, w, j, i), tiles._multiply
+    monkeypatch.setattr(tiles, "_multiply", lambda *args: multiply(*args) * (1 + 1e-12))
+    found = (torch.autograd.grad(out.sum(), (x, e, w)) for out in (ours, layer(x, e, w, j, i)))
+    torch.testing.assert_close(*found)
 
 
 def test_the_input_of_a_linear_still_gets_its_gradient(device):

@@ -4,7 +4,7 @@ import random
 
 import pytest
 import torch
-from fuse_support import NODES, added, assert_same_when_fused, ends, randn
+from fuse_support import NODES, added, assert_same_when_fused, ends, randn, small_tiles  # noqa: F401
 from torch.nn import functional
 
 HEADS, TYPES = 2, 3

@@ -15,7 +15,7 @@ from . import decomposition, node_products, tiles
 from .expressions import BY_EDGE, WHOLE
 from .indices import Index
 from .passes import passes_of
-from .program import Program
+from .program import Program, Result, write_out
 from .schedules import Step
 from .walks import Operands, Walk
 
@@ -39,6 +39,9 @@ def execute(
     if not program.has_products():
         return _execute_as_it_is(program, operands, indices, num_edges, dtypes)
 
+    if indices and has_cuda_kernels(indices[0].plan.index):
+        operands = _with_fresh_extrema(program, operands, indices, num_edges)
+
     def run_step(step: Step, values: list[Any]) -> list[Tensor]:
         if step.over == WHOLE:
             return decomposition.execute(step.program, values, [], 1, step.dtypes)
@@ -58,6 +61,21 @@ def execute(
 
 def any_tensor(operands: Operands, indices: Sequence[Tensor]) -> Tensor:
     return next(each for each in (*indices, *operands) if each is not None)
+
+
+def _with_fresh_extrema(
+    program: Program, operands: Operands, indices: Sequence[Index], num_edges: int
+) -> Operands:
+    """cuBLAS may round otherwise than in the forward pass, and then no message would tie."""
+    fresh = list(operands)
+    for op, inputs, _, parameters in program.instructions:
+        if op == "tie":
+            at = program.instructions[inputs[1]].parameters[0]
+            instructions, (value,) = write_out([program.nodes()[inputs[0]]])
+            results = (Result(value, program.operands[at], *parameters),)
+            own = program._replace(instructions=instructions, results=results)
+            (fresh[at],) = execute(own, operands, indices, num_edges, (program.dtype,))
+    return fresh
 
 
 def _cancellations(

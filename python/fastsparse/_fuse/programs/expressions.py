@@ -132,7 +132,7 @@ def silu(a: Node, order: int = 0) -> Node:
 
 
 def tie(a: Node, extremum: Node, reduce: str) -> Node:
-    """`equal`, for a load by an index that gives the "min" or "max" of `a` by that index."""
+    """`equal` in a gradient, for a load by an index that gives the "min" or "max" of `a` by that index."""
     return Node("tie", (a, extremum), a.width, (reduce,))
 
 
