@@ -106,6 +106,19 @@ def measure(
         steps[EAGER]()  # so that cuBLAS's workspace and `incoming` are in nobody's peak
     expected, case.peak_bytes[EAGER] = with_peak_bytes(steps[EAGER], device)
 
+    def in_float64(contender: str) -> Sequence[Tensor]:
+        pyg.switch_to(contender)
+        doubles = tree_map(
+            lambda each: each.double() if each.is_floating_point() else each, arguments
+        )
+        return training_step(layer, copy.deepcopy(module).double(), doubles, contender)()
+
+    def is_right(contender: str, results: Sequence[Tensor]) -> bool:
+        """Rounding can move a maximum, and its gradient, to another edge. float64 then decides."""
+        return pyg.agree(results, expected) or (
+            pyg.agree(results[:1], expected[:1]) and pyg.agree(*map(in_float64, (contender, EAGER)))
+        )
+
     def admit(contender: str) -> None:
         pyg.switch_to(contender)
         if contender == CEILING:
@@ -117,7 +130,7 @@ def measure(
             results, case.peak_bytes[OURS] = with_peak_bytes(step, device)
         else:
             results = step()
-        if contender == CEILING or pyg.agree(results, expected):
+        if contender == CEILING or is_right(contender, results):
             steps[contender] = step
         else:
             case.missing[contender] = "the results disagree"

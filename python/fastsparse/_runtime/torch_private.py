@@ -38,6 +38,7 @@ NAMES = {
     "_C._storage_Use_Count": "no longer comparing indices that a caller has let go of",
     "autograd.forward_ad._set_fwd_grad_enabled": "forward-mode derivatives",
     "nn.modules.module._has_any_global_hook": "fusing PyG's layers",
+    "_C._VariableFunctions": "fusing layers",
     "_C._swap_tensor_impl": "fusing eager layers",
     "_C._set_throw_on_mutable_data_ptr": "fusing eager layers",
     "_C.DisableTorchFunction": "fusing eager layers",
@@ -88,6 +89,8 @@ has_hooks_for_every_module = _FOUND["nn.modules.module._has_any_global_hook"] or
 compile_context = _FOUND["_guards.CompileContext.try_get"] or (lambda: None)
 script_overload = _FOUND["jit._overload"]
 script_drop = _FOUND["_jit_internal._drop"]
+# Those of torch's functions that are written in C++. PyG replaces some in `torch` by wrappers.
+builtins = _FOUND["_C._VariableFunctions"]
 pytree = _FOUND["utils._pytree"]
 CAN_FUSE = all(_FOUND[name] is not None for name, use in NAMES.items() if use.startswith("fusing"))
 # The key at which torch.func transforms first see an operator.

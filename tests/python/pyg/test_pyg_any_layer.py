@@ -52,6 +52,11 @@ def test_other_forms_of_a_graph(name, form):
     assert_same_as_pyg(FUSED[name]().double(), randn(NODES, WIDTH), edges)
 
 
+def test_an_index_select_that_pyg_has_wrapped():
+    layer, edges = nn.RGATConv(WIDTH, WIDTH, 3).double(), random_edges()
+    assert_same_as_pyg(layer, randn(NODES, WIDTH), edges, edges[0] % 3)
+
+
 def test_a_hook_gets_the_messages():
     layer, seen = FUSED["gated"]().double(), []
     layer.register_message_forward_hook(lambda _, inputs, out: seen.append((inputs[0], out)))

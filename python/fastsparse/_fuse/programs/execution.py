@@ -109,7 +109,7 @@ def _execute_as_it_is(
     num_edges: int,
     dtypes: tuple[torch.dtype, ...],
 ) -> list[Tensor]:
-    if len(tables := _summed_tables(program, indices)) > 1:
+    if len(tables := _summed_tables(program, indices)) > 1 and not program.has_products():
         return _execute_jointly(tables, program, operands, indices, num_edges, dtypes)
     like = any_tensor(operands, [index.plan.index for index in indices])
     on_gpu = has_cuda_kernels(like)

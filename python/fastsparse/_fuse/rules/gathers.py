@@ -35,7 +35,7 @@ def gather(x: Any, dim: Any, index: Any, is_subscript: bool = False) -> Message:
     return Message.read(Operand.snapshot(x, axis, by), index.size(0))
 
 
-@rule(torch.index_select, Tensor.index_select, on_tensors=True)
+@rule("index_select", on_tensors=True)
 def _index_select(x: Any, dim: Any, index: Any) -> Message:
     return gather(x, dim, index)
 

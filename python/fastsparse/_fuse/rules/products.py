@@ -81,6 +81,7 @@ def _mm(x: Any, mat2: Any) -> Message:
 @rule(torch.bmm, Tensor.bmm)
 def _bmm(x: Any, mat2: Any) -> Message:
     """A matrix of each edge times another, in elementwise steps."""
+    require(isinstance(mat2, Message), "each edge's matrix is stored already")
     require(len(x.shape) == len(mat2.shape) == 3, _SHAPES)
     require((x.shape[0], x.shape[2]) == tuple(mat2.shape[:2]), _SHAPES)
     require(all(getattr(each, "axis", 0) == 0 for each in (x, mat2)), "it works along the edges")

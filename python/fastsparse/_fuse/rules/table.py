@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..._runtime.torch_private import builtins
+
 Rule = Callable[..., Any]
 _Rule = TypeVar("_Rule", bound=Rule)
 
@@ -18,8 +20,8 @@ ON_TENSORS: set[Any] = set()
 
 
 def functions_named(name: str) -> list[Any]:
-    found = (getattr(home, name, None) for home in (torch, Tensor, functional))
-    return [function for function in found if callable(function)]
+    found = (getattr(home, name, None) for home in (torch, builtins, Tensor, functional))
+    return list(dict.fromkeys(filter(callable, found)))
 
 
 def rule(*functions: Any, on_tensors: bool = False) -> Callable[[_Rule], _Rule]:
