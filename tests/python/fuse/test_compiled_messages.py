@@ -46,6 +46,13 @@ def with_edits_and_a_stored_message(x, src, dst):
     return largest, gathered
 
 
+def with_a_network(x, src, dst):
+    by_edge = functional.linear(torch.stack([src, dst], 1).to(x.dtype), x[:8].view(-1, 2)[:WIDTH])
+    hidden = functional.linear(torch.cat([x[dst], x[src] - x[dst]], 1), x[:8].view(4, -1), x[8, :4])
+    hidden = functional.batch_norm(hidden, None, None, training=True).tanh()
+    return added(hidden @ x[:4] * by_edge.sin(), dst)
+
+
 def in_a_checkpoint(x, src, dst):
     return checkpoint(gated, x, src, dst, use_reentrant=False)
 
@@ -57,7 +64,13 @@ def with_a_graph_break(x, src, dst):
     return torch.autograd.grad(energy, vector, create_graph=True)[0]
 
 
-FUNCTIONS = [gated, through_torch_scatter, with_edits_and_a_stored_message, in_a_checkpoint]
+FUNCTIONS = [
+    gated,
+    through_torch_scatter,
+    with_edits_and_a_stored_message,
+    in_a_checkpoint,
+    with_a_network,
+]
 
 
 @pytest.mark.parametrize("function", [*FUNCTIONS, with_a_graph_break])

@@ -107,3 +107,4 @@ def test_the_plain_potential_has_the_same_loss_curve(tmp_path):
     )
     assert actual == pytest.approx(expected, rel=1e-3)
     assert actual[5] < actual[0] / 2
+    assert "__main__.Potential\n    6 calls, 6 fused" in done.stderr

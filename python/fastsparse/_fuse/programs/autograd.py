@@ -39,7 +39,7 @@ def evaluate(call: Call, operands: Sequence[Operand], known: Tensor | None = Non
 def share_backward_pass(result: Tensor) -> None:
     """Lets later results of the same operands hand their gradients to this one of `evaluate`."""
     node: Any = result.grad_fn
-    if isinstance(node, _Evaluate._backward_cls) and not is_traced():
+    if hasattr(node, "handed") and not is_traced():
         call, needs = node.call, node.needs_input_grad[2:]
         shared = [each for each, is_so in zip(call.identities, needs, strict=True) if is_so]
         node.earlier = list({id(own): own for each in shared for own in each.nodes}.values())

@@ -29,7 +29,8 @@ class Schedule(NamedTuple):
     def run(
         self, operands: Sequence[Any], run_step: Callable[[Step, list[Any]], list[Tensor]]
     ) -> list[Tensor]:
-        values = [*operands, *[None] * (len(self.steps[0].program.operands) - len(operands))]
+        values: list[Any] = [None] * len(self.steps[0].program.operands)
+        values[: len(operands)] = operands
         for step, last_uses in zip(self.steps, self.last_uses, strict=True):
             for number, value in zip(step.outputs, run_step(step, values), strict=True):
                 values[number] = value

@@ -44,9 +44,8 @@ def narrowed(program: Program) -> Program:
             own[each] = _of_data_move(node, *each) or (_of_step(node, *each) if may_split else None)
         if None in own.values():
             own[None] = _of_whole(node)
-        for recipe in filter(None, own.values()):
-            for source, taken in recipe.inputs:
-                recipes[source].setdefault(taken)
+        for source, taken in (each for made in own.values() if made for each in made.inputs):
+            recipes[source].setdefault(taken)
 
     built: dict[tuple[Node, Slice], Node] = {}
     for node in nodes:

@@ -23,7 +23,7 @@ from .schedules import Request, Schedule, Scheduler, Step
 
 # Every program over the same indices has the same tiles, so cuBLAS gives a value the same bits.
 LEAST_EDGES = 1 << 16
-_JOINS = {"sum": torch.add, "min": torch.minimum, "max": torch.maximum}
+_JOINS: dict[str, Any] = {"sum": torch.add, "min": torch.minimum, "max": torch.maximum}
 
 Execute = Callable[..., list[Tensor]]
 
