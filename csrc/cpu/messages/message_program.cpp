@@ -34,24 +34,25 @@ void run_by_rows(Context& context, const ProgramJob& job) {
   const Csr& rows = job.program.rows;
   const ReduceTasks tasks(context, rows,
                           (rows.num_rows + rows.num_entries) * (1 + job.plan.work_per_entry));
-  auto* states = context.scratch().allocate<std::byte>(tasks.num_pieces() * job.plan.state_bytes);
+  const int64_t state_bytes = tasks.num_pieces() * job.plan.state_bytes;
+  auto* states = state_bytes > 0 ? context.scratch().allocate<std::byte>(state_bytes) : nullptr;
   const auto state = [&](int64_t piece) { return states + piece * job.plan.state_bytes; };
 
-  Interpreters(context, job, tasks.size())
-      .for_each_task(tasks.size(), [&](int64_t task, Interpreter& interpreter) {
-        const auto run_piece = [&](const ReduceTasks::Piece& piece) {
-          interpreter.run(piece.entries, piece.row, piece.row, {piece.row, state(piece.number)});
-        };
-        const auto run_short_rows = [&](int64_t row, int64_t end_row) {
-          for (; row < end_row; ++row) {
-            const int64_t first = row;
-            if (tasks.num_pieces() == 0) row = end_row;
-            while (row < end_row && !tasks.is_long({rows.rowptr[row], rows.rowptr[row + 1]})) ++row;
-            if (!interpreter.run({rows.rowptr[first], rows.rowptr[row]}, first, row)) return;
-          }
-        };
-        tasks.run(task, run_piece, run_short_rows);
-      });
+  Interpreters interpreters(context, job, tasks.size());
+  interpreters.for_each_task(tasks.size(), [&](int64_t task, Interpreter& interpreter) {
+    const auto run_piece = [&](const ReduceTasks::Piece& piece) {
+      interpreter.run(piece.entries, piece.row, piece.row, {piece.row, state(piece.number)});
+    };
+    const auto run_short_rows = [&](int64_t row, int64_t end_row) {
+      for (; row < end_row; ++row) {
+        const int64_t first = row;
+        if (tasks.num_pieces() == 0) row = end_row;
+        while (row < end_row && !tasks.is_long({rows.rowptr[row], rows.rowptr[row + 1]})) ++row;
+        if (!interpreter.run({rows.rowptr[first], rows.rowptr[row]}, first, row)) return;
+      }
+    };
+    tasks.run(task, run_piece, run_short_rows);
+  });
   tasks.join([&](int64_t total, int64_t part) { job.merge_states(state(total), state(part)); },
              [&](int64_t total, int64_t row) { job.store_row(row, state(total)); });
 }

@@ -127,6 +127,7 @@ void drop_unused_steps(ProgramPlan& plan, int64_t num_slots) {
 }
 
 void order_steps(std::vector<Step>& steps, const std::vector<Slot>& slots) {
+  if (steps.size() <= 2) return;
   std::vector<Step> ordered;
   ordered.reserve(steps.size());
   for (const int number : Scheduler(steps, slots).order()) ordered.push_back(steps[number]);

@@ -48,6 +48,8 @@ class Planner {
 
   ProgramPlan plan() && {
     count_uses();
+    plan_.steps.reserve(program_.num_instructions + program_.num_results);
+    slots_.reserve(program_.num_instructions);
     for (int value = 0; value < program_.num_instructions; ++value) {
       values_[value].place = compute(value);
     }

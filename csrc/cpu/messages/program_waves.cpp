@@ -6,9 +6,11 @@
 // A chunk leaves its totals, which are added to sums in double in the order of the chunks; the
 // state of a row that an earlier chunk began, which is merged into that row in the same order; and
 // its values for the sums by an index. Those are added in the order of the entries, each by the
-// thread that owns its row. So no bit depends on the length of a wave.
+// thread that owns its row. So no bit depends on the length of a wave, and a single thread can add
+// them at once.
 #include "cpu/messages/program_waves.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "cpu/messages/program_fetches.h"
@@ -25,7 +27,7 @@ constexpr int64_t kShortestChunk = 192;
 constexpr int64_t kLongestChunk = 4 * kShortestChunk;
 constexpr int64_t kFewestChunks = 16;
 // What each thread may leave in one wave, which should still be in a cache when it is merged.
-constexpr int64_t kWaveBytes = 1 << 20;
+constexpr int64_t kWaveBytes = 2 << 20;
 
 bool is_sum_by_index(const ProgramResult& result) {
   return result.kind == Kind::kSum && result.access >= 0;
@@ -52,8 +54,9 @@ class DeferredSum {
              .cost = width};
     fetches_ = share_out_fetches(
         {fetch_of(step_.out, row_bytes), fetch_of(step_.inputs[0], row_bytes)}, {&step_, 1}, 0);
-    // Sixteen rows of any width end with a cache line.
-    shift_ = row_bytes % kCacheLine == 0 ? 0 : 4;
+    // An owner takes sixteen rows together, which share no cache line with others and are seldom
+    // prefetched with them. Where there are few, that would leave threads idle.
+    shift_ = row_bytes % kCacheLine == 0 && num_rows_ < kFewRows ? 0 : 4;
   }
 
   // Takes the entries of a wave whose rows belong to one of `num_owners`.
@@ -81,6 +84,7 @@ class DeferredSum {
   }
 
  private:
+  static constexpr int64_t kFewRows = 1024;
   // The step's own indices.
   static constexpr Access kRows = kByRow;
   static constexpr Access kValues = 0;
@@ -105,7 +109,8 @@ class Waves {
         wave_(chunks_in_a_wave()),
         interpreters_(context, job, num_tasks(wave_)) {
     const int64_t sum_bytes = plan_.total_bytes / element_ * int64_t{sizeof(double)};
-    auto* memory = context.scratch().allocate<std::byte>(sum_bytes + wave_ * chunk_bytes());
+    const int64_t bytes = sum_bytes + wave_ * chunk_bytes();
+    auto* memory = bytes > 0 ? context.scratch().allocate<std::byte>(bytes) : nullptr;
     sums_ = reinterpret_cast<double*>(memory);
     totals_ = memory + sum_bytes;
     states_ = totals_ + wave_ * plan_.total_bytes;
@@ -173,7 +178,7 @@ class Waves {
     PartialResults partial{.state = states_ + place * plan_.state_bytes,
                            .totals = totals_ + place * plan_.total_bytes,
                            .deferred = deferred_ + place * chunk_ * plan_.deferred_bytes};
-    std::memset(partial.totals, 0, plan_.total_bytes);
+    std::fill_n(partial.totals, plan_.total_bytes, std::byte{});
     if (plan_.state_bytes == 0) return interpreter.run(entries, 0, 0, partial);
     int64_t first_row = 0;
     if (chunk > 0) {
