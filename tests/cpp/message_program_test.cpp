@@ -79,6 +79,21 @@ TEST_P(MessageProgramTest, MovesData) {
   }
 }
 
+// A step may write over an input that dies, but not over a factor that it has yet to read.
+TEST_P(MessageProgramTest, AFactorIsASliceOfAValueAsWideAsTheResult) {
+  for (const int width : {64, 72, 256}) {
+    for (const int first : {0, 5}) {
+      start(small_pattern());
+      const auto computed = [&] { return apply(kNeg, load(kByCol, width)); };
+      const auto factor_in = [&](int a) { return expand(slice(a, width, 1, first), width, 1); };
+      store(apply(kMul, load(kByRow, width), factor_in(computed())));
+      const int both = computed();
+      store(apply(kMul, both, factor_in(both)));
+      check();
+    }
+  }
+}
+
 TEST_P(MessageProgramTest, ElementwiseInstructionsOnSpecialNumbers) {
   const Numbers special{0, -0.0, 1, -1, 0.5, -2.5, 3, 0x1p30, HUGE_VAL, -HUGE_VAL, NAN};
   const int count = static_cast<int>(special.size());

@@ -1,6 +1,7 @@
 #include "cpu/messages/program_frame.h"
 
 #include <algorithm>
+#include <span>
 
 namespace fastsparse::cpu {
 namespace {
@@ -60,9 +61,8 @@ class Memories {
   // What was used last is likeliest to be in L1. A narrow value leaves wide memory to wide ones.
   int choose(const Step& step) {
     const Slot& slot = slots_[step.out.slot];
-    for (const Place& input : step.inputs) {
-      if (step.may_overwrite && dies_in(step, input) && input.offset == 0 &&
-          input.stride == slot.row_bytes) {
+    for (const Place& input : std::span(step.inputs, step.overwritable)) {
+      if (dies_in(step, input) && input.stride == slot.row_bytes) {
         return of_slot[input.slot];
       }
     }

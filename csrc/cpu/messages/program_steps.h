@@ -96,9 +96,9 @@ struct Step {
   int32_t columns = 0;    // of the matrix of a product or an outer product, which has `length` rows
   bool is_flat = false;   // it takes a block's consecutive rows in one loop, and fetches nothing
   bool is_total = false;  // a sum over all entries
-  bool may_overwrite = false;  // an input of its own width
-  int64_t cost = 0;            // for each entry, in additions
-  int64_t state_offset = 0;    // in Block::state or Block::totals
+  uint8_t overwritable = 0;  // it may write over so many of its first inputs
+  int64_t cost = 0;          // for each entry, in additions
+  int64_t state_offset = 0;  // in Block::state or Block::totals
   const Fetch* fetches = nullptr;
   int32_t num_fetches = 0;
 };
