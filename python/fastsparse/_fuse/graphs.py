@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch.nn.functional import linear
+from torch.nn.functional import embedding, linear
 
 from .._ops.message_program import DTYPES
 from .._runtime.torch_private import CAN_FUSE, custom_pass_type, example_of, inductor_config
@@ -63,7 +63,7 @@ def _lines_of(node: fx.Node) -> list[str]:
     return [f" at {file}:{line}" for file, line in frames if not file.startswith(_LIBRARIES)]
 
 
-def _step(node: fx.Node) -> Callable[..., Any]:
+def _step(node: fx.Node, may_start: bool) -> Callable[..., Any]:
     """What a node calls in place of its target."""
     function, is_method = _function_of(node), node.op == "call_method"
     line = "".join(_lines_of(node)[-1:])
@@ -76,7 +76,8 @@ def _step(node: fx.Node) -> Callable[..., Any]:
     def step(*args: Any, **kwargs: Any) -> Any:
         if target is operator.getitem and isinstance(args[0], (tuple, list)):
             return args[0][args[1]]
-        is_done, result = caller.call(function, args[:1] if target is getattr else args, kwargs)
+        own = args[:1] if target is getattr else args
+        is_done, result = caller.call(function, own, kwargs, may_start)
         if is_done:
             return result
         given, options = result
@@ -113,7 +114,9 @@ def _sizes_of(value: Any, dtypes: Sequence[torch.dtype]) -> list[int]:
 def _starts(graph: fx.Graph) -> list[fx.Node]:
     """The gathers and scatters, and each Linear with as many rows as their longest index."""
     found = list(filter(_is_indexing, graph.nodes))
-    inputs = (each for node in found for each in node.all_input_nodes)
+    inputs = (
+        each for node in found if node.target is not embedding for each in node.all_input_nodes
+    )
     num_edges = max((size for each in inputs for size in _sizes_of(each, INDEX_TYPES)), default=0)
     linears = (node for node in graph.nodes if node.target is linear and node.args and num_edges)
     return found + [node for node in linears if _sizes_of(node.args[0], DTYPES)[:1] == [num_edges]]
@@ -128,7 +131,7 @@ def rewrite(graph: fx.Graph) -> bool:
         if node.op in ("call_function", "call_method") and (follows or node in starts):
             if _function_of(node) in RULES and _may_be_tensor(node):
                 held.add(node)
-            node.op, node.target = "call_function", _step(node)
+            node.op, node.target = "call_function", _step(node, node in starts)
         elif follows:
             with graph.inserting_before(node):
                 for each in held.intersection(node.all_input_nodes):

@@ -6,11 +6,26 @@ from torch import Tensor
 from .._runtime.modes import is_traced
 from .checks import require
 from .message import Broadcast, Message
-from .programs.expressions import Node, constant, equal, load, tie, where
+from .programs.expressions import (
+    BY_EDGE,
+    WHOLE,
+    Node,
+    add_up,
+    constant,
+    elementwise,
+    equal,
+    expand,
+    join,
+    load,
+    part,
+    tie,
+    where,
+)
 from .programs.indices import Index
 from .programs.operands import Operand
 
 _EXACT_IN_FLOAT32 = 1 << 24
+_BITS = 16
 
 
 def _wide(message: Message) -> torch.dtype:
@@ -70,13 +85,34 @@ def _shared_extremum(
     if not message.requires_grad:
         return best
     extremum = _read(of_edges, message, by)
-    ties = _constant(message, equal(message.node, extremum)).evaluate(by, dtype=best.dtype)
-    ties.add_(base == best)
+    if message.has_products:
+        is_tie = _kept_as_bits(message, equal(message.node, extremum))
+    else:
+        is_tie = tie(message.node, extremum, reduce)
+    ties = _constant(message, is_tie).evaluate(by, dtype=best.dtype).add_(base == best)
     shares = ties.reciprocal_()
     if include_self:
         shares = shares.masked_fill_(of_edges != best, 0).masked_fill_(best.isnan(), torch.inf)
-    weighted = message.node * (tie(message.node, extremum, reduce) * _read(shares, message, by))
+    weighted = message.node * (is_tie * _read(shares, message, by))
     return message.with_node(weighted).evaluate(by, dtype=best.dtype, known=best)
+
+
+def _kept_as_bits(message: Message, mask: Node) -> Node:
+    """Stores a mask in the digits of floating numbers, and gives the expression that reads it.
+
+    The gradient's program may group or round products otherwise, and so could not find it again.
+    """
+    num_words = -(-mask.width // _BITS)
+    spare = num_words * _BITS - mask.width
+    powers = 2 ** torch.arange(_BITS, device=message.device).repeat(num_words).to(_wide(message))
+    up, down = (load(Operand(each, None, WHOLE), len(each)) for each in (powers, 0.5 / powers))
+    padded = join(mask, constant(0, spare), 1) if spare > 0 else mask
+    words = _constant(message, add_up(padded * up, _BITS, 1))
+    words.features, words.axis = (num_words,), 0
+    stored = load(Operand(words.evaluate(dtype=_wide(message)), 0, BY_EDGE), num_words)
+    shifted = expand(stored, _BITS, 1) * down
+    bits = elementwise("less_equal", 0.5, shifted - elementwise("floor", shifted))
+    return part(bits, bits.width, mask.width, 0)
 
 
 def first_extremum(reduce: str, message: Message, by: Index) -> tuple[Tensor, Tensor]:

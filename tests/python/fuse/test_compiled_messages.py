@@ -83,6 +83,14 @@ def test_the_backend_keeps_second_derivatives(function):
     assert outcomes() & {"fused", "partly fused"} or function is in_a_checkpoint
 
 
+def test_a_model_without_a_graph_keeps_its_products():
+    layers = torch.nn.Embedding(NODES, WIDTH), torch.nn.Linear(WIDTH, WIDTH)
+    compiled = torch.compile(torch.nn.Sequential(*layers), backend="fastsparse")
+    with torch.profiler.profile() as profile:
+        compiled(torch.randint(NODES, (12, 5)))
+    assert "fastsparse::_message_program" not in {event.name for event in profile.events()}
+
+
 def test_the_report_names_the_line():
     class Summing(torch.nn.Module):
         def forward(self, x, src, dst):

@@ -191,6 +191,15 @@ def test_two_sums_of_a_message_have_one_backward_pass(products_on_edges):
     assert len(products_on_edges) == 1
 
 
+def test_a_hook_may_edit_the_gradient_of_the_first_sum():
+    def layer(*args):
+        first, second = gate_and_message(*args)
+        first.register_hook(lambda grad: grad.clamp_(-0.1, 0.1))
+        return first + second
+
+    assert_same_when_fused(layer, *arguments(), order=1)
+
+
 @pytest.mark.parametrize("used", [[0], [1], [0, 1]])
 def test_either_sum_of_a_message_may_go_unused(used, device):
     found, args = [], arguments(device)
@@ -203,13 +212,15 @@ def test_either_sum_of_a_message_may_go_unused(used, device):
 
 
 @pytest.mark.parametrize("width", [3, WIDTH])
-def test_a_difference_of_close_rows_keeps_its_digits(width, device):
+@pytest.mark.parametrize("first_far", [0, NODES - 3])
+def test_a_difference_of_close_rows_keeps_its_digits(width, first_far, device):
     def layer(x, w, j, i):
         return added(linear(x[j] - x[i], w).tanh(), i)
 
     x, w = (randn(size, width, device=device, dtype=torch.float32) for size in (NODES, 2))
-    x.data += 1e4
-    indices = ends(device)
+    x.data[first_far:] += 1e4
+    indices = torch.randint(NODES - 3, (2, EDGES), device=device)
+    indices[:, 7] = torch.tensor([NODES - 3, NODES - 2])
     exact = derivatives(
         layer, [a.detach().double().requires_grad_() for a in (x, w)] + [*indices], 1
     )
@@ -236,6 +247,51 @@ def test_a_maximum_keeps_its_gradient_if_cublas_rounds_otherwise(monkeypatch):
     monkeypatch.setattr(tiles, "_multiply", lambda *args: multiply(*args) * (1 + 1e-12))
     found = (torch.autograd.grad(out.sum(), (x, e, w)) for out in (ours, layer(x, e, w, j, i)))
     torch.testing.assert_close(*found)
+
+
+def test_a_maximum_of_some_columns_beside_a_sum_of_all(device):
+    def layer(x, e, w, b, j, i):
+        message = linear(torch.cat([x[i], x[j], e[:, :5]], 1), wide(w, 3)[:, :37], b)
+        return largest(message[:, :5], i), added(message.tanh(), i)
+
+    args = arguments(device, torch.float32)
+    assert_same_when_fused(layer, *args, order=1, rtol=1e-4, atol=1e-4)
+
+
+def test_a_node_without_edges_gets_no_bias(device):
+    args = arguments(device)
+    args[3].data[0] = -torch.inf
+    torch.testing.assert_close(fused(LAYERS["before a sum"])(*args), LAYERS["before a sum"](*args))
+
+
+def test_a_sum_before_a_product_may_exceed_float16(device):
+    def layer(x, w, j, i):
+        with torch.autocast(device.type, torch.float16):
+            return added(linear(x[j] * x[i], w).float(), i)
+
+    x, w = torch.full((NODES, WIDTH), 200.0, device=device), torch.eye(WIDTH, device=device)
+    indices = ends(device)
+    torch.testing.assert_close(fused(layer)(x, w, *indices), layer(x, w, *indices))
+
+
+def test_many_linear_steps_in_a_row(device):
+    def layer(x, e, w, b, j, i):
+        message = x[j] * x[i]
+        for _ in range(7):
+            message = linear(message, w) * e[:, :1].tanh() + message * e[:, 1:2].tanh()
+        return added(message, i) / 20
+
+    assert_same_when_fused(layer, *arguments(device))
+
+
+def test_edge_features_are_not_copied_and_may_be_resized_afterwards():
+    x, e, w, b, j, i = arguments()
+    e = e.detach().clone()
+    out = fused(LAYERS["without a gather"])(x, e, w, b, j, i)
+    e.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        out.sum().backward()
+    assert e.resize_(2 * EDGES, WIDTH).zero_().sum() == 0
 
 
 def test_the_input_of_a_linear_still_gets_its_gradient(device):

@@ -29,11 +29,11 @@ def evaluate(call: Call, operands: Sequence[Operand], known: Tensor | None = Non
     needs = [at in reached and each.tensor.requires_grad for at, each in enumerate(operands)]
     if not any(needs):
         return _computed(call, [each.tensor for each in operands])[0] if known is None else known
-    for at in _saved(call, needs):
-        operands[at].outlive_the_call()
+    saved = _saved(call, needs)
+    tensors = (each.to_save() if at in saved else each.tensor for at, each in enumerate(operands))
     # autograd would run through an input, and free its graph, even if we gave it no gradient.
-    tensors = (o.tensor if n else o.tensor.detach() for o, n in zip(operands, needs, strict=True))
-    return _Evaluate.apply(call, [known], *tensors)[0]
+    inputs = (each if n else each.detach() for each, n in zip(tensors, needs, strict=True))
+    return _Evaluate.apply(call, [known], *inputs)[0]
 
 
 def share_backward_pass(result: Tensor) -> None:
@@ -109,7 +109,9 @@ def _backward(ctx: Any, grads: Sequence[Tensor | None]) -> dict[int, Tensor]:
             if node.shared >= {call.identities[at] for at in wanted} and will_be_differentiated(
                 node
             ):
-                node.handed.setdefault(pass_id, []).extend(works)
+                # A hook may edit a gradient that it shares with us before then.
+                own = [None if grad is None else grad.clone() for grad in grads]
+                node.handed.setdefault(pass_id, []).append(works[0]._replace(grads=own))
                 return {}
     return _gradients(functools.reduce(_Work.joined_by, works), wanted)
 

@@ -15,7 +15,7 @@ from . import decomposition, node_products, tiles
 from .expressions import BY_EDGE, WHOLE
 from .indices import Index
 from .passes import passes_of
-from .program import Program, Result, write_out
+from .program import Program
 from .schedules import Step
 from .walks import Operands, Walk
 
@@ -24,8 +24,8 @@ _MOST_COMBINATIONS = 1024
 
 # A product moves to the rows of an index if they have this many edges on average.
 _LEAST_EDGES_OF_A_ROW = 2
-# A sum stays whole if, at some share of a sample of the edges, it is this much less than its terms.
-_SAMPLE, _MOST_CANCELLED, _SHARE = 128, 32, 1 / 16
+# `W a - W b` may have this many times the rounding error of `W (a - b)` at a typical edge.
+_MOST_CANCELLED, _SAMPLE = 32, 128
 
 
 @with_typed_errors
@@ -39,9 +39,6 @@ def execute(
     if not program.has_products():
         return _execute_as_it_is(program, operands, indices, num_edges, dtypes)
 
-    if indices and has_cuda_kernels(indices[0].plan.index):
-        operands = _with_fresh_extrema(program, operands, indices, num_edges)
-
     def run_step(step: Step, values: list[Any]) -> list[Tensor]:
         if step.over == WHOLE:
             return decomposition.execute(step.program, values, [], 1, step.dtypes)
@@ -52,9 +49,10 @@ def execute(
 
     most_rows = num_edges // _LEAST_EDGES_OF_A_ROW
     few = tuple(at for at, index in enumerate(indices) if 0 < index.size <= most_rows)
-    cancel = _cancellations(node_products.sums_to_check(program, few), operands, indices, num_edges)
+    sums = node_products.sums_of_two_gathers(program, few)
+    parted = tuple(each for each in sums if _keeps_digits(each, program, operands, indices))
     counts = [indices[by].counts().to(program.dtype).unsqueeze(1) for by in few]
-    return node_products.schedule_of(program, dtypes, few, cancel).run(
+    return node_products.schedule_of(program, dtypes, few, parted).run(
         [*operands, *counts], run_step
     )
 
@@ -63,43 +61,24 @@ def any_tensor(operands: Operands, indices: Sequence[Tensor]) -> Tensor:
     return next(each for each in (*indices, *operands) if each is not None)
 
 
-def _with_fresh_extrema(
-    program: Program, operands: Operands, indices: Sequence[Index], num_edges: int
-) -> Operands:
-    """cuBLAS may round otherwise than in the forward pass, and then no message would tie."""
-    fresh = list(operands)
-    for op, inputs, _, parameters in program.instructions:
-        if op == "tie":
-            at = program.instructions[inputs[1]].parameters[0]
-            instructions, (value,) = write_out([program.nodes()[inputs[0]]])
-            results = (Result(value, program.operands[at], *parameters),)
-            own = program._replace(instructions=instructions, results=results)
-            (fresh[at],) = execute(own, operands, indices, num_edges, (program.dtype,))
-    return fresh
+def _keeps_digits(
+    own: node_products.Sum, program: Program, operands: Operands, indices: Sequence[Index]
+) -> bool:
+    """Whether no element of its operands is much larger than the sum at a typical edge.
 
-
-def _cancellations(
-    sums: Program, operands: Operands, indices: Sequence[Index], num_edges: int
-) -> tuple[bool, ...]:
-    """For each sum, whether `W a - W b` would have fewer digits than `W (a - b)`.
-
-    A GPU would have to wait for the answer, so there every sum stays whole.
+    A GPU would have to wait for the answer.
     """
-    if not sums.results or has_cuda_kernels(indices[0].plan.index):
-        return (True,) * (len(sums.results) // 3)
-    step = max(num_edges // _SAMPLE, 1) | 1  # even steps could meet the same neighbour of each node
-    sample = [index.sample(step) for index in indices]
-    rows = [
-        each[::step] if by == BY_EDGE and each is not None else each
-        for each, by in zip(operands, sums.operands, strict=True)
-    ]
-    dtypes = (sums.dtype,) * len(sums.results)
-    values = execute(sums, rows, sample, len(sample[0].plan.index), dtypes)
-    total, a, b = (
-        torch.stack([each.abs().amax(1) for each in values]).unflatten(0, (-1, 3)).unbind(1)
-    )
-    is_cancelled = (total > 0) & (total * _MOST_CANCELLED < torch.maximum(a, b))
-    return tuple((is_cancelled.sum(1) > _SHARE * total.size(1)).tolist())
+    op, *numbers = own
+    if has_cuda_kernels(operands[numbers[0]]):
+        return False
+    rows, bounds = [], []
+    for at in numbers:
+        index = indices[program.operands[at]].plan.index
+        step = len(index) // _SAMPLE | 1  # an even one could meet the same neighbour of each node
+        rows.append(operands[at].index_select(0, index[::step]).to(program.dtype))
+        bounds += operands[at].aminmax()
+    typical = getattr(torch, op)(*rows).abs().amax(1).median()
+    return bool(torch.stack(bounds).abs().max() <= _MOST_CANCELLED * typical)
 
 
 def _execute_as_it_is(

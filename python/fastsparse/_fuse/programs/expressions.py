@@ -72,11 +72,16 @@ def in_order(roots: Iterable[Node]) -> list[Node]:
     return list(found)
 
 
-def rewritten(roots: Iterable[Node], rewrite: Callable[[Node], Node]) -> list[Node]:
-    """Rewrites each node, after its inputs have been."""
-    own, new = list(roots), dict[Node, Node]()
+def rewritten(
+    roots: Iterable[Node],
+    rewrite: Callable[[Node], Node] = lambda node: node,
+    replaced: dict[Node, Node] | None = None,
+) -> list[Node]:
+    """Rewrites each node that is not `replaced`, after its inputs have been."""
+    own, new = list(roots), dict(replaced or {})
     for node in in_order(own):
-        new[node] = rewrite(node.with_inputs(new[each] for each in node.inputs))
+        if node not in new:
+            new[node] = rewrite(node.with_inputs(new[each] for each in node.inputs))
     return [new[root] for root in own]
 
 
@@ -132,7 +137,7 @@ def silu(a: Node, order: int = 0) -> Node:
 
 
 def tie(a: Node, extremum: Node, reduce: str) -> Node:
-    """`equal` in a gradient, for a load by an index that gives the "min" or "max" of `a` by that index."""
+    """`equal`, for a load by an index that gives the "min" or "max" of `a` by that index."""
     return Node("tie", (a, extremum), a.width, (reduce,))
 
 

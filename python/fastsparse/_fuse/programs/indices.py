@@ -42,11 +42,6 @@ class Index(NamedTuple):
         )
         return [Index(plan, self.size) for plan in plans]
 
-    def sample(self, step: int) -> Index:
-        index = self.plan.index
-        plan = self.plan.derived(("sample", step), lambda: IndexPlan(index[::step].contiguous()))
-        return Index(plan, self.size)
-
     def paired_with(self, other: Index) -> Index:
         """Numbers the pairs of the two indices, row by row."""
         pairs = self.plan.derived(("pairs", other.size), WeakKeyDictionary[IndexPlan, IndexPlan])

@@ -4,8 +4,7 @@
     sum by dst of W h      is  W (sum by dst of h)
     sum of g x[src]^T      is  (sum by src of g) x^T
 
-This happens after differentiation, so the gradient of any value can still be asked for. How a value
-is computed depends on its expression alone, since a maximum is compared with it in another program.
+This happens after differentiation, so the gradient of any value can still be asked for.
 """
 
 from __future__ import annotations
@@ -15,6 +14,7 @@ from collections.abc import Callable
 
 import torch
 
+from ..._ops.message_program import DTYPES
 from .expressions import (
     BY_EDGE,
     WHOLE,
@@ -32,7 +32,7 @@ from .expressions import (
     where,
 )
 from .linear import Term, added, halves_of, parts_of, product_of_part, terms_of
-from .program import MOST_CACHED, Program, Result, write_out
+from .program import MOST_CACHED, Program
 from .schedules import Request, Schedule, Scheduler
 
 _MATRICES, _TABLES, _EDGES, _ROWS, _TOTALS = range(5)
@@ -41,24 +41,36 @@ _MOVES = "expand", "sum", "slice", "concat"
 _MOST_TERMS = 16
 
 
+# "add" or "sub", and the operands of its two loads.
+Sum = tuple[str, int, int]
+
+
 def _gains(on_rows: int, on_edges: int) -> bool:
     """Whether a product with those widths costs more than moving the second to or from a row."""
     return on_rows >= min(WIDE, on_edges)
 
 
+def _varying(node: Node) -> tuple[Node, ...]:
+    return node.inputs[:1] if node.op == "product" else node.inputs
+
+
+def _as_sum(node: Node) -> Sum | None:
+    if node.op not in ("add", "sub") or any(each.op != "load" for each in node.inputs):
+        return None
+    return node.op, node.inputs[0].parameters[0], node.inputs[1].parameters[0]
+
+
 class _Analysis:
     """For each expression, the one index that it depends on, or WHOLE for none, or else BY_EDGE."""
 
-    def __init__(self, program: Program, few: tuple[int, ...]) -> None:
+    def __init__(self, program: Program, few: tuple[int, ...], parted: tuple[Sum, ...]) -> None:
         self.accesses = [by if by in (*few, WHOLE) else BY_EDGE for by in program.operands]
         nodes = program.nodes(lowered)
         self.roots = [nodes[result.value] for result in program.results]
-        self.whole_sums: set[Node] = set()  # whose terms cancel
+        self._parted = parted
         self._indices: dict[Node, int] = {}
-        self._num_terms: dict[Node, int] = {}
         for node in in_order(self.roots):
             self.index_of(node)
-            self._num_terms[node] = sum(self._num_terms[t.value] for t in parts_of(Term(node))) or 1
 
     def index_of(self, node: Node) -> int:
         if node not in self._indices:
@@ -67,15 +79,12 @@ class _Analysis:
             self._indices[node] = BY_EDGE if len(found) > 1 else max(found, default=WHOLE)
         return self._indices[node]
 
-    def can_open(self, node: Node) -> bool:
-        return self._num_terms.get(node, 1) <= _MOST_TERMS
-
     def gathered_terms(self, node: Node, on_rows: int, on_edges: int) -> list[Term]:
         """Its terms, if each has one index and a product of those widths should follow them."""
 
         def opens(each: Node) -> bool:
-            is_mixed = self.index_of(each) == BY_EDGE
-            return is_mixed and self.can_open(each) and each not in self.whole_sums
+            may_cancel = each.op in ("add", "sub") and _as_sum(each) not in self._parted
+            return self.index_of(each) == BY_EDGE and not may_cancel
 
         terms = terms_of(Term(node), opens) if _gains(on_rows, on_edges) else []
         return terms if all(self.index_of(term.value) >= 0 for term in terms) else []
@@ -86,46 +95,33 @@ class _Analysis:
             for half, length in zip(halves_of(node, run), node.parameters, strict=False)
         )
 
-    @functools.cached_property
-    def sums_of_gathers(self) -> list[Node]:
-        """The sums of rows by several indices that a product reads."""
-        nodes = in_order(self.roots)
-        read = {own for each in nodes if each.op in ("product", "outer") for own in each.inputs}
-        for node in filter(read.__contains__, reversed(nodes)):
-            parts = [term.value for term in parts_of(Term(node))]
-            read.update(node.inputs if node.op == "concat" else parts)
-        return [
-            node
-            for node in filter(read.__contains__, nodes)
-            if node.op in ("add", "sub") and self.index_of(node) == BY_EDGE
-            if self.gathered_terms(node, 1, 1)
-        ]
-
 
 @functools.lru_cache(MOST_CACHED)
-def sums_to_check(program: Program, few: tuple[int, ...]) -> Program:
-    """It stores each sum that would be taken apart, and after each its two inputs."""
-    sums = _Analysis(program, few).sums_of_gathers
-    instructions, values = write_out(each for node in sums for each in (node, *node.inputs))
-    results = tuple(Result(value, BY_EDGE) for value in values)
-    return program._replace(instructions=instructions, results=results)
+def sums_of_two_gathers(program: Program, few: tuple[int, ...]) -> list[Sum]:
+    """Those that a product reads, and that could be parted."""
+    analysis = _Analysis(program, few, ())
+    nodes = in_order(analysis.roots)
+    read = {own for each in nodes if each.op in ("product", "outer") for own in each.inputs}
+    for node in filter(read.__contains__, reversed(nodes)):
+        read.update(node.inputs if node.op == "concat" else (t.value for t in parts_of(Term(node))))
+    return [
+        own
+        for node in filter(read.__contains__, nodes)
+        if (own := _as_sum(node)) and analysis.index_of(node) == BY_EDGE
+        if min(map(analysis.index_of, node.inputs)) >= 0
+    ]
 
 
 @functools.lru_cache(MOST_CACHED)
 def schedule_of(
-    program: Program,
-    dtypes: tuple[torch.dtype, ...],
-    few: tuple[int, ...],
-    cancel: tuple[bool, ...],
+    program: Program, dtypes: tuple[torch.dtype, ...], few: tuple[int, ...], parted: tuple[Sum, ...]
 ) -> Schedule:
     """Steps in which each matrix is an operand, and each "outer" a result.
 
     `few` are the indices that have few rows. Their counts of edges follow the program's operands.
-    `cancel` tells for each of the `sums_to_check` whether it must stay whole.
+    Any sum that a product reads stays whole, but for those that may be `parted`.
     """
-    analysis = _Analysis(program, few)
-    sums = analysis.sums_of_gathers
-    analysis.whole_sums = {node for node, is_so in zip(sums, cancel, strict=True) if is_so}
+    analysis = _Analysis(program, few, parted)
     mover = _Mover(program, few, analysis)
     requests = zip(analysis.roots, program.results, dtypes, strict=True)
     return mover.scheduler.schedule(
@@ -143,25 +139,42 @@ class _Mover:
         self._counts = {by: load(at, 1) for at, by in enumerate(few, len(program.operands))}
         self._on_edges: dict[Node, Node] = {}
         self._sum = functools.cache(self._new_sum)
-        self._finished_on_rows: set[Node] = set()
+        # The values whose sum is finished on the rows, and the number of terms that each has there.
+        self._finished_on_rows: dict[Node, int] = {}
         for node in in_order(analysis.roots):
-            below = node.inputs if node.op in _MOVES else [t.value for t in parts_of(Term(node))]
             is_padded = node.op == "concat" and any(number_of(each) == 0 for each in node.inputs)
-            if is_padded or self._follows_sum(node) or not self._finished_on_rows.isdisjoint(below):
-                self._finished_on_rows.update([node] if analysis.can_open(node) else [])
+            follows_sum = self._follows_sum(node)
+            is_linear = follows_sum or node.op in _MOVES
+            below = _varying(node) if is_linear else [term.value for term in parts_of(Term(node))]
+            num_terms = sum(self._finished_on_rows.get(each, 1) for each in below)
+            is_above = not self._finished_on_rows.keys().isdisjoint(below)
+            if (is_padded or follows_sum or is_above) and num_terms <= _MOST_TERMS:
+                self._finished_on_rows[node] = num_terms
 
     def result(self, request: Request) -> Node:
         node, by, reduce, _ = request
         if by == WHOLE and any(each.op == "outer" for each in in_order([node])):
             stage, over, node = _TOTALS, WHOLE, self._total(node)
         elif by in self._counts and reduce == "sum" and node in self._finished_on_rows:
-            stage, over, node = _ROWS, by, self._with_matrices(self._sum(Term(node), by))
+            stage, over, node = _ROWS, by, self._for_rows(self._sum(Term(node), by), by)
         else:
             stage, over, node = _EDGES, BY_EDGE, self._for_edges(node)
         return self.scheduler.add(stage, over, request._replace(node=node), is_shared=False)
 
     def _computed(self, stage: int, over: int, node: Node, by: int) -> Node:
         return self.scheduler.add(stage, over, Request(node, by, "sum", self._dtype))
+
+    def _for_rows(self, root: Node, by: int) -> Node:
+        """Zero in the rows without edges, which may hold NaN."""
+        (value,) = rewritten([root], lambda node: self._with_matrix(self._widened(node)))
+        return where(expand(self._counts[by], root.width, 1), value, 0)
+
+    def _widened(self, node: Node) -> Node:
+        """A sum could overflow float16."""
+        if node.op not in ("product", "outer"):
+            return node
+        parameters = *node.parameters[:-1], DTYPES.index(self._dtype)
+        return Node(node.op, node.inputs, node.width, parameters)
 
     def _with_matrices(self, root: Node) -> Node:
         return rewritten([root], self._with_matrix)[0]
@@ -246,8 +259,7 @@ class _Mover:
         for each in terms:
             node, positive = each.value, each._replace(is_negative=False)
             if node in self._finished_on_rows:
-                varying = node.inputs[:1] if node.op == "product" else node.inputs
-                sums = [self._sum(positive._replace(value=own), by) for own in varying]
+                sums = [self._sum(positive._replace(value=own), by) for own in _varying(node)]
                 total = node.with_inputs([*sums, *node.inputs[len(sums) :]])
             elif number_of(node) == 0:
                 total = node
@@ -295,10 +307,6 @@ class _Mover:
         for term in terms:
             by = self._analysis.index_of(term.value)
             sums = self._computed(_EDGES, BY_EDGE, self._for_edges(term.scaled(other)), by)
-            # A row that no edge reads may hold NaN.
-            is_read = expand(self._counts[by], term.value.width, 1)
-            rows = where(is_read, self._with_matrices(term.value), 0)
-            totals.append(
-                Term(self._computed(_ROWS, by, paired(rows, sums), WHOLE), term.is_negative)
-            )
+            on_rows = self._widened(paired(self._for_rows(term.value, by), sums))
+            totals.append(Term(self._computed(_ROWS, by, on_rows, WHOLE), term.is_negative))
         return added(totals)

@@ -65,6 +65,8 @@ class Readers:
 class Operand:
     """What a "load" reads. No one else writes the tensor."""
 
+    # The caller's tensor, if it has no gradient and torch would save it, and so forbid an edit.
+    saved_by_torch: Tensor | None = None
     _sharing: _Sharing | None = None
     _source: tuple[weakref.ref[Tensor], Any] | None = None  # with its grad_fn
 
@@ -75,10 +77,7 @@ class Operand:
         self.readers = Readers()
 
     @staticmethod
-    def snapshot(
-        tensor: Tensor, axis: int | None, by: Index | int, is_saved: bool = False
-    ) -> Operand:
-        """`is_saved` tells that torch would have saved the tensor for the backward pass."""
+    def snapshot(tensor: Tensor, axis: int | None, by: Index | int) -> Operand:
         if axis:  # as the kernel reads it
             rows = tensor.movedim(axis, 0).clone(memory_format=torch.contiguous_format)
             return Operand(rows.movedim(0, axis), axis, by)
@@ -87,8 +86,7 @@ class Operand:
         operand = Operand(copy_on_write(tensor), axis, by)
         operand._source = weakref.ref(tensor), tensor.grad_fn
         # A copy of features by edge would cost the memory that fusion saves. No one resizes these.
-        is_activation = is_saved or tensor.requires_grad
-        if by != BY_EDGE or not is_activation or isinstance(tensor, torch.nn.Parameter):
+        if by != BY_EDGE or not tensor.requires_grad or isinstance(tensor, torch.nn.Parameter):
             memory = tensor.untyped_storage()
             operand._sharing = _SHARINGS.get(id(memory)) or _Sharing(memory)
             _SHARINGS[id(memory)] = operand._sharing
@@ -102,10 +100,15 @@ class Operand:
         is_same = source() is tensor and history is tensor.grad_fn and tensor.requires_grad
         return is_same and is_same_memory(self.tensor, tensor)
 
-    def outlive_the_call(self) -> None:
+    def to_save(self) -> Tensor:
+        """The values in a tensor that may outlive the call."""
         if self._sharing is not None:
+            original = self.saved_by_torch
+            if original is not None and is_same_memory(self.tensor, original):
+                return original
             self.tensor = self.tensor.clone(memory_format=torch.contiguous_format)
             self._sharing = None
+        return self.tensor
 
     def __del__(self) -> None:
         del self.tensor  # before the sharing ends

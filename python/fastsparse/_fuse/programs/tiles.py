@@ -15,13 +15,13 @@ import torch
 from torch import Tensor
 
 from ..._ops.message_program import DTYPES
-from .expressions import BY_EDGE, WHOLE, Node, in_order, lowered
+from .expressions import BY_EDGE, WHOLE, Node, in_order, lowered, rewritten
 from .indices import Index
 from .passes import limits_of
 from .program import MOST_CACHED, Program
 from .schedules import Request, Schedule, Scheduler, Step
 
-# Every program over the same indices has the same tiles, so cuBLAS gives a value the same bits.
+# Every program over the same indices has the same tiles, so that a maximum equals some message.
 LEAST_EDGES = 1 << 16
 _JOINS: dict[str, Any] = {"sum": torch.add, "min": torch.minimum, "max": torch.maximum}
 
@@ -115,7 +115,7 @@ class _Splitter:
         """Each round stores the inputs of the products that wait for no other, and multiplies."""
         while ready := _first_products(roots):
             done = dict(zip(ready, self._multiplied(ready), strict=True))
-            roots = _replaced(roots, done)
+            roots = rewritten(roots, replaced=done)
         return roots
 
     def results(self, requests: list[Request]) -> list[Node]:
@@ -149,7 +149,7 @@ class _Splitter:
             stage = next(self._stages)
             stores = (Request(node, BY_EDGE, "sum", self._dtype) for node in early)
             loads = (self.scheduler.add(stage, BY_EDGE, each) for each in stores)
-            roots = _replaced(roots, dict(zip(early, loads, strict=True)))
+            roots = rewritten(roots, replaced=dict(zip(early, loads, strict=True)))
         stage = next(self._stages)
         return [
             self.scheduler.add(stage, BY_EDGE, request._replace(node=root), is_shared=False)
@@ -166,7 +166,8 @@ class _Splitter:
             loads = [each.parameters[0] for each in taken if each.op == "load"]
             indices = {self.scheduler.accesses[number] for number in loads}
             # The inputs of an "outer" and the order of the edges need room too.
-            needs = len(taken) + 2, len(loads) + 2, len(indices - {WHOLE}) + 3
+            num_operands = len(loads) + sum(each.op == "product" for each in taken)
+            needs = len(taken) + 2, num_operands + 2, len(indices - {WHOLE}) + 3
             if any(need > most for need, most in zip(needs, limits, strict=False)):
                 read = {each for later in (*nodes[at:], *roots) for each in later.inputs}
                 return [each for each in nodes[:at] if each in read or each in roots]
@@ -183,11 +184,3 @@ def _first_products(roots: list[Node]) -> list[Node]:
             waiting.add(node)
             ready.append(node)
     return ready
-
-
-def _replaced(roots: list[Node], loads: dict[Node, Node]) -> list[Node]:
-    new = dict(loads)
-    for node in in_order(roots):
-        if node not in new:
-            new[node] = node.with_inputs(new[each] for each in node.inputs)
-    return [new[root] for root in roots]

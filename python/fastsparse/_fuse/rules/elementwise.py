@@ -257,16 +257,6 @@ def _leaky_relu(x: Message, negative_slope: Any = 0.01, *, inplace: bool = False
     return floating(lambda a: leaky(a, a, _number(negative_slope)), x)
 
 
-@rule("prelu")
-def _prelu(x: Message, weight: Any) -> Message:
-    require(isinstance(x, Message) and isinstance(weight, Tensor), "the slope is a message")
-    require(weight.dim() <= 1 and weight.dtype == x.dtype, "the dtypes or shapes differ")
-    is_by_channel = x.rank > 1 and x.axis != 1 and weight.numel() == x.shape[1]
-    require(weight.numel() == 1 or is_by_channel, "the dtypes or shapes differ")
-    slopes = weight.view(-1, *[1] * (x.rank - 2))
-    return floating(lambda a, slope: where(less(0, a), a, a * slope), x, slopes)
-
-
 @rule("elu")
 def _elu_rule(x: Message, alpha: Any = 1.0, *, inplace: bool = False) -> Message:
     return floating(lambda a: _elu(a, _number(alpha)), x)

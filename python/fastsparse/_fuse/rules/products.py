@@ -12,7 +12,7 @@ from ..._runtime.torch_private import example_of
 from .. import sizes
 from ..checks import require, require_dense, require_kernels, static
 from ..message import Broadcast, Message, is_row_major
-from ..programs.expressions import BY_EDGE, WHOLE, Node, load, product
+from ..programs.expressions import BY_EDGE, WHOLE, Node, less, load, product, where
 from ..programs.operands import Operand
 from .elementwise import floating
 from .features import total
@@ -47,7 +47,10 @@ def _product(x: Any, matrix: Any, is_transposed: bool, bias: Any = None) -> Mess
         elements = example_of(math.prod(x.shape[:-1])) * max(q, r)
         require(elements >= sizes.LEAST_ELEMENTS_OF_A_PRODUCT and is_row_major(x), "")
         require_kernels(x)
-        x = Message.read(Operand.snapshot(x, 0, BY_EDGE, matrix.requires_grad), x.size(0))
+        operand = Operand.snapshot(x, 0, BY_EDGE)
+        if matrix.requires_grad and not x.requires_grad and x.dtype == dtype:
+            operand.saved_by_torch = x
+        x = Message.read(operand, x.size(0))
     require(x.axis < x.rank - 1 and r > 0, "it works along the edges")
     weights = matrix.to(dtype, copy=True, memory_format=torch.contiguous_format)
     read = load(Operand(weights, None, WHOLE), q * r)
@@ -91,3 +94,14 @@ def _bmm(x: Any, mat2: Any) -> Message:
         for each, dim in ((x, 3), (mat2, 1))
     )
     return total(floating(Node.__mul__, a, b), 2, False)
+
+
+@rule("prelu")
+def _prelu(x: Message, weight: Any) -> Message:
+    """Autocast treats it as a product."""
+    require(isinstance(x, Message) and isinstance(weight, Tensor), "the slope is a message")
+    is_by_channel = x.rank > 1 and x.axis != 1 and weight.numel() == x.shape[1]
+    require(weight.dim() <= 1 and (weight.numel() == 1 or is_by_channel), _SHAPES)
+    dtype = _dtype_of(x, weight)
+    slopes = weight.to(dtype).view(-1, *[1] * (x.rank - 2))
+    return Broadcast(x, slopes).apply(lambda a, slope: where(less(0, a), a, a * slope), dtype)
