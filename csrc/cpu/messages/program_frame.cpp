@@ -66,13 +66,14 @@ class Memories {
         return of_slot[input.slot];
       }
     }
-    const auto fitting = std::find_if(free_.rbegin(), free_.rend(), [&](int memory) {
-      return slot.row_bytes <= all[memory].row_bytes && all[memory].row_bytes <= 2 * slot.row_bytes;
-    });
-    if (fitting == free_.rend()) return add(slot);
-    const int memory = *fitting;
-    free_.erase(std::next(fitting).base());
-    return memory;
+    for (int64_t i = std::ssize(free_) - 1; i >= 0; --i) {
+      const int memory = free_[i];
+      const int64_t bytes = all[memory].row_bytes;
+      if (bytes < slot.row_bytes || bytes > 2 * slot.row_bytes) continue;
+      free_.erase(free_.begin() + i);
+      return memory;
+    }
+    return add(slot);
   }
 
   const std::vector<Slot>& slots_;

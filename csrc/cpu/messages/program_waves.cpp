@@ -107,26 +107,10 @@ class Waves {
         chunk_(chunk_length(rows_.num_entries)),
         num_chunks_(greater<int64_t>(ceil_div(rows_.num_entries, chunk_), 1)),
         wave_(chunks_in_a_wave()),
-        interpreters_(context, job, num_tasks(wave_)) {
-    const int64_t sum_bytes = plan_.total_bytes / element_ * int64_t{sizeof(double)};
-    const int64_t bytes = sum_bytes + wave_ * chunk_bytes();
-    auto* memory = bytes > 0 ? context.scratch().allocate<std::byte>(bytes) : nullptr;
-    sums_ = reinterpret_cast<double*>(memory);
-    totals_ = memory + sum_bytes;
-    states_ = totals_ + wave_ * plan_.total_bytes;
-    deferred_ = states_ + wave_ * plan_.state_bytes;
-    clear(memory, sum_bytes);
-    if (plan_.state_bytes > 0) state_rows_.resize(wave_);
-    for (int i = 0; i < job.program.num_results; ++i) {
-      const ProgramResult& result = job.program.results[i];
-      if (!is_sum_by_index(result)) continue;
-      clear(static_cast<std::byte*>(result.out),
-            result.num_rows * width_of(result.value) * element_);
-      if (plan_.deferred_bytes > 0) deferred_sums_.emplace_back(job, i, deferred_);
-    }
-  }
+        interpreters_(context, job, num_tasks(wave_)) {}
 
   void run() {
+    prepare();
     for (int64_t first = 0; first < num_chunks_; first += wave_) {
       const int64_t count = lesser(wave_, num_chunks_ - first);
       const int64_t tasks = num_tasks(count);
@@ -163,6 +147,26 @@ class Waves {
 
   Span entries_of(int64_t first_chunk, int64_t count) const {
     return {first_chunk * chunk_, lesser((first_chunk + count) * chunk_, rows_.num_entries)};
+  }
+
+  // Takes the scratch memory, and zeroes what is added to.
+  void prepare() {
+    const int64_t sum_bytes = plan_.total_bytes / element_ * int64_t{sizeof(double)};
+    const int64_t bytes = sum_bytes + wave_ * chunk_bytes();
+    auto* memory = bytes > 0 ? context_.scratch().allocate<std::byte>(bytes) : nullptr;
+    sums_ = reinterpret_cast<double*>(memory);
+    totals_ = memory + sum_bytes;
+    states_ = totals_ + wave_ * plan_.total_bytes;
+    deferred_ = states_ + wave_ * plan_.state_bytes;
+    clear(memory, sum_bytes);
+    if (plan_.state_bytes > 0) state_rows_.resize(wave_);
+    for (int i = 0; i < job_.program.num_results; ++i) {
+      const ProgramResult& result = job_.program.results[i];
+      if (!is_sum_by_index(result)) continue;
+      clear(static_cast<std::byte*>(result.out),
+            result.num_rows * width_of(result.value) * element_);
+      if (plan_.deferred_bytes > 0) deferred_sums_.emplace_back(job_, i, deferred_);
+    }
   }
 
   void clear(std::byte* data, int64_t bytes) {
@@ -241,11 +245,11 @@ class Waves {
   int64_t num_chunks_;
   int64_t wave_;  // in chunks
   Interpreters interpreters_;
-  double* sums_;
+  double* sums_ = nullptr;
   // These have a part for each chunk of a wave.
-  std::byte* totals_;
-  std::byte* states_;
-  std::byte* deferred_;
+  std::byte* totals_ = nullptr;
+  std::byte* states_ = nullptr;
+  std::byte* deferred_ = nullptr;
   std::vector<int64_t> state_rows_;
   std::vector<DeferredSum> deferred_sums_;
 };

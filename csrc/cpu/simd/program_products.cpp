@@ -15,6 +15,7 @@ constexpr int kPanelPacks = 4;
 #else
 constexpr int kPanelPacks = 2;
 #endif
+constexpr int64_t kPanelRowBytes = int64_t{kPanelPacks} * kRegisterBytes;
 
 // The part of a matrix that stays in L2 while the runs pass by.
 constexpr int64_t kGroupBytes = 128 << 10;
@@ -169,7 +170,7 @@ void product(const Step& step, const Block& block) {
   const int64_t depth = step.length;
   const int64_t columns = step.columns;
   const int64_t count = num_runs(step, block);
-  const int64_t most = greater<int64_t>(kGroupBytes / (depth * kPanelPacks * kRegisterBytes), 1);
+  const int64_t most = greater<int64_t>(kGroupBytes / (depth * kPanelRowBytes), 1);
   TileFetcher fetch(step, block, num_groups<T>(columns, most) * ceil_div(count, kProductRows));
   for (int64_t begin = 0; begin < count; begin += kBatch) {
     const Span batch{begin, lesser(begin + kBatch, count)};
@@ -259,8 +260,8 @@ FS_INLINE void copy_panel(const Runs<T>& runs, int64_t count, int64_t columns, i
   using P = Full<T>;
   for (int64_t run = 0; run < count; ++run, panel += kPacks * P::kSize) {
     const T* row = runs[run];
-    for (int64_t byte = 0; byte < kPacks * kRegisterBytes; byte += kCacheLine) {
-      prefetch<Prefetch::kToL2>(row + first, 2 * kPanelPacks * kRegisterBytes + byte);
+    for (int64_t byte = 0; byte < int64_t{kPacks} * kRegisterBytes; byte += kCacheLine) {
+      prefetch<Prefetch::kToL2>(row + first, 2 * kPanelRowBytes + byte);
     }
     if (kPacks == 1 && columns < P::kSize) {
       for (int lane = 0; lane < P::kSize; ++lane)

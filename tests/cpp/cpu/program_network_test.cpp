@@ -181,6 +181,7 @@ TEST_P(ProgramNetworkTest, NoBitDependsOnTheThreads) {
   const MessageProgram program = problem();
   const auto numbers = [&] {
     std::vector<Numbers> all;
+    all.reserve(outputs.size());
     for (const Array& output : outputs) all.push_back(output.numbers());
     return all;
   };
