@@ -1,4 +1,4 @@
-from fastsparse._replaces.pyg_operators import random_walk
+from fastsparse._replaces.pyg_operators import random_walk, subgraph
 from fastsparse._replaces.pyg_samplers import hetero_neighbor_sample, neighbor_sample
 
-__all__ = ["hetero_neighbor_sample", "neighbor_sample", "random_walk"]
+__all__ = ["hetero_neighbor_sample", "neighbor_sample", "random_walk", "subgraph"]

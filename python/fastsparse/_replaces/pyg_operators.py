@@ -5,11 +5,15 @@ from typing import Any
 
 from torch import Tensor
 
+from .._ops.indices import ind2ptr
 from .._ops.matching import matching
+from .._ops.sampling import induced_subgraph
 from .._points import clouds
 from .._points.splines import spline_basis, spline_weighting
+from .._scatter import scatter, segment
 from . import cluster_operators as cluster
-from . import pyg_samplers, samplers
+from . import pyg_reductions, pyg_samplers, samplers
+from . import pyg_tensor_functions as functions
 
 
 def knn(
@@ -59,6 +63,15 @@ def random_walk(
     return cluster.walk_rows(rowptr, col, seed, walk_length, p, q, False)[0]
 
 
+def subgraph(
+    rowptr: Tensor, col: Tensor, nodes: Tensor, return_edge_id: bool = True
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The edges among nodes (S,): rowptr (S + 1,), col (E,) and their positions (E,)."""
+    row, sub_col, edges = induced_subgraph(rowptr, col, max(rowptr.numel() - 1, 0), nodes)
+    sub_rowptr = ind2ptr(row, nodes.numel()).type_as(rowptr)
+    return sub_rowptr, sub_col.type_as(col), edges.type_as(col) if return_edge_id else None
+
+
 def metis(
     rowptr: Tensor,
     col: Tensor,
@@ -73,6 +86,9 @@ def metis(
 
 _SIDES = "Tensor x, Tensor y, Tensor? ptr_x=None, Tensor? ptr_y=None"
 _GRAPH = "Tensor rowptr, Tensor col"
+_SCATTER = "Tensor src, Tensor index, int dim=-1, Tensor? out=None, SymInt? dim_size=None"
+_COO = "Tensor src, Tensor index, Tensor? out=None, SymInt? dim_size=None"
+_CSR = "Tensor src, Tensor indptr, Tensor? out=None"
 _TENSORS, _COUNTS = "Dict(str, Tensor)", "Dict(str, int[])"
 _SAMPLING = (
     "bool csc=False, bool replace=False, bool directed=True, bool disjoint=False,"
@@ -106,4 +122,26 @@ KERNELS: dict[str, Callable[..., Any]] = {
     f" {_TENSORS}? edge_time_dict=None, {_TENSORS}? seed_time_dict=None,"
     f" {_TENSORS}? edge_weight_dict=None, {_SAMPLING}) -> ({_TENSORS}, {_TENSORS}, {_TENSORS},"
     f" {_TENSORS}?, {_COUNTS}, {_COUNTS})": pyg_samplers.hetero_operator,
+    f"subgraph({_GRAPH}, Tensor nodes, bool return_edge_id) -> (Tensor, Tensor, Tensor?)": subgraph,
+    "grouped_matmul(Tensor[] input, Tensor[] other) -> Tensor[]": functions.grouped_matmul,
+    "segment_matmul(Tensor input, Tensor ptr, Tensor other) -> Tensor": functions.segment_matmul,
+    "sampled_op(Tensor left, Tensor right, Tensor? left_index, Tensor? right_index, str op)"
+    " -> Tensor": functions.sampled_op,
+    "index_sort(Tensor indices, int? max=None) -> (Tensor, Tensor)": functions.index_sort,
+    "softmax_csr(Tensor src, Tensor ptr, int dim=0) -> Tensor": functions.softmax_csr,
+    f"scatter_sum({_SCATTER}) -> Tensor": scatter.scatter_sum,
+    f"scatter_mul({_SCATTER}) -> Tensor": scatter.scatter_mul,
+    f"scatter_mean({_SCATTER}) -> Tensor": scatter.scatter_mean,
+    f"scatter_min({_SCATTER}) -> (Tensor, Tensor)": scatter.scatter_min,
+    f"scatter_max({_SCATTER}) -> (Tensor, Tensor)": scatter.scatter_max,
+    f"segment_sum_coo({_COO}) -> Tensor": segment.segment_sum_coo,
+    f"segment_mean_coo({_COO}) -> Tensor": pyg_reductions.segment_mean_coo,
+    f"segment_min_coo({_COO}) -> (Tensor, Tensor)": segment.segment_min_coo,
+    f"segment_max_coo({_COO}) -> (Tensor, Tensor)": segment.segment_max_coo,
+    f"segment_sum_csr({_CSR}) -> Tensor": pyg_reductions.segment_sum_csr,
+    f"segment_mean_csr({_CSR}) -> Tensor": segment.segment_mean_csr,
+    f"segment_min_csr({_CSR}) -> (Tensor, Tensor)": pyg_reductions.segment_min_csr,
+    f"segment_max_csr({_CSR}) -> (Tensor, Tensor)": pyg_reductions.segment_max_csr,
+    "gather_coo(Tensor src, Tensor index, Tensor? out=None) -> Tensor": segment.gather_coo,
+    f"gather_csr({_CSR}) -> Tensor": segment.gather_csr,
 }

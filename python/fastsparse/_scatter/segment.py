@@ -25,7 +25,7 @@ def _runs_of_index(
     return by_ascending_index(list(src.shape), index, dim, size_for(src, dim, out, dim_size))
 
 
-def _runs_of_pointers(src: Tensor, indptr: Tensor) -> Grouping:
+def runs_of_pointers(src: Tensor, indptr: Tensor) -> Grouping:
     _last_axis(src, indptr, "indptr")
     return by_pointers(list(src.shape), indptr)
 
@@ -96,7 +96,7 @@ def segment_csr(
     >>> segment_csr(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 2, 2, 3]))
     tensor([3., 0., 4.])
     """
-    return overwrite(out, reduce_into(_runs_of_pointers(src, indptr), src, None, reduce, False))
+    return overwrite(out, reduce_into(runs_of_pointers(src, indptr), src, None, reduce, False))
 
 
 def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
@@ -118,7 +118,7 @@ def segment_min_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """`segment_csr` with 'min', and the first position of each result: both (..., G, ...)."""
-    result, arg = _runs_of_pointers(src, indptr).extremum(False, src)
+    result, arg = runs_of_pointers(src, indptr).extremum(False, src)
     return overwrite(out, result), arg
 
 
@@ -126,7 +126,7 @@ def segment_max_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """`segment_csr` with 'max', and the first position of each result: both (..., G, ...)."""
-    result, arg = _runs_of_pointers(src, indptr).extremum(True, src)
+    result, arg = runs_of_pointers(src, indptr).extremum(True, src)
     return overwrite(out, result), arg
 
 
