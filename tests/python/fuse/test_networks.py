@@ -258,6 +258,18 @@ def test_a_maximum_of_some_columns_beside_a_sum_of_all(device):
     assert_same_when_fused(layer, *args, order=1, rtol=1e-4, atol=1e-4)
 
 
+def test_a_linear_whose_columns_go_unused_gets_zeros(device):
+    x, e, w, _, j, i = arguments(device)
+    unused, found = randn(1100, WIDTH, device=device), []
+
+    def layer(x, e, w, j, i):
+        return added(torch.cat([linear(x[j], w), linear(e, unused)], 1)[:, :WIDTH].tanh(), i)
+
+    for run in fused(layer), layer:
+        found.append(torch.autograd.grad(run(x, e, w, j, i).sum(), (x, e, w, unused)))
+    torch.testing.assert_close(*found)
+
+
 def test_a_node_without_edges_gets_no_bias(device):
     args = arguments(device)
     args[3].data[0] = -torch.inf

@@ -1,26 +1,22 @@
-"""Evaluates expressions over tensors, with derivatives of every order.
-
-Several results often come from one message. The backward pass of a later one then hands its
-gradient to that of an earlier one, so that one program computes the message again for both.
-"""
+"""Evaluates expressions over tensors, with derivatives of every order."""
 
 from __future__ import annotations
 
-import functools
-import weakref
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import Parameter
 
 from ..._runtime.modes import is_eager, is_traced
-from ..._runtime.torch_private import backward_pass_id, in_forward_ad, will_be_differentiated
+from ..._runtime.torch_private import in_forward_ad, will_be_differentiated
 from . import decomposition, execution, operator
-from .calls import Call, joined
+from .calls import Call
 from .derivatives import differentiated, gradient, read_by_gradient
 from .operands import Operand
+from .shared_backward import SharedBackward, Work, joint
+from .slices import narrowed
 
 
 def evaluate(call: Call, operands: Sequence[Operand], known: Tensor | None = None) -> Tensor:
@@ -37,15 +33,11 @@ def evaluate(call: Call, operands: Sequence[Operand], known: Tensor | None = Non
 
 
 def share_backward_pass(result: Tensor) -> None:
-    """Lets later results of the same operands hand their gradients to this one of `evaluate`."""
+    """For a result of `evaluate` that has its data."""
     node: Any = result.grad_fn
-    if hasattr(node, "handed") and not is_traced():
-        call, needs = node.call, node.needs_input_grad[2:]
-        shared = [each for each, is_so in zip(call.identities, needs, strict=True) if is_so]
-        node.earlier = list({id(own): own for each in shared for own in each.nodes}.values())
-        node.shared, reference = set(shared), weakref.ref(node)
-        for each in shared:
-            each.nodes.append(reference)
+    if hasattr(node, "sharing") and not is_traced():
+        pairs = zip(node.call.identities, node.needs_input_grad[2:], strict=True)
+        node.sharing.open(node, [each for each, is_needed in pairs if is_needed])
 
 
 def _saved(call: Call, needs: Sequence[bool]) -> frozenset[int]:
@@ -63,8 +55,7 @@ class _Evaluate(torch.autograd.Function):
         read = _saved(call, ctx.needs_input_grad[2:])
         ctx.save_for_backward(*(each if at in read else None for at, each in enumerate(tensors)))
         ctx.call, ctx.has_input = call, [each is not None for each in tensors]
-        ctx.earlier = ()
-        ctx.handed = {}  # for each backward pass, the work of later nodes; None once it is done
+        ctx.sharing = SharedBackward()
         ctx.set_materialize_grads(False)
         # autograd forbids editing a view that was made in here.
         return tuple(map(Tensor.detach, _computed(call, tensors) if known[0] is None else known))
@@ -75,48 +66,29 @@ class _Evaluate(torch.autograd.Function):
         return None, None, *map(found.get, range(len(ctx.call.operands)))
 
 
-class _Work(NamedTuple):
-    call: Call
-    tensors: list[Any]
-    grads: list[Tensor | None]
-
-    def joined_by(self, other: _Work) -> _Work:
-        call, numbers = joined(self.call, other.call)
-        tensors = self.tensors + [None] * (len(call.operands) - len(self.tensors))
-        for at, tensor in zip(numbers, other.tensors, strict=True):
-            if tensors[at] is None or (tensor is not None and tensor.requires_grad):
-                tensors[at] = tensor
-        return _Work(call, tensors, self.grads + other.grads)
-
-
 @torch.compiler.disable
 def _backward(ctx: Any, grads: Sequence[Tensor | None]) -> dict[int, Tensor]:
-    call, pass_id = ctx.call, backward_pass_id()
-    handed, ctx.handed[pass_id] = ctx.handed.get(pass_id) or [], None
-    if not handed and all(grad is None for grad in grads):
+    call, left = ctx.call, ctx.sharing.begin()
+    if not left and all(grad is None for grad in grads):
         return {}
-    skipped = {at for at, each in call.intermediates.items() if not each.is_materialized}
-    # Forces are taken by `autograd.grad`, which has no use for the gradients of the weights.
+    wanted, works = _wanted(ctx), [Work(call, list(ctx.saved_tensors), list(grads)), *left]
+    if ctx.sharing.leave(works, [call.identities[at] for at in wanted]):
+        return {}
+    return _gradients(joint(works), wanted)
+
+
+def _wanted(ctx: Any) -> tuple[int, ...]:
+    """Forces are taken by `autograd.grad`, which has no use for the gradients of the weights."""
+    skipped = {at for at, each in ctx.call.intermediates.items() if not each.is_materialized}
     inputs = (at for at, is_so in enumerate(ctx.has_input) if is_so)
-    wanted = tuple(
+    return tuple(
         at
         for at, (node, _) in zip(inputs, ctx.next_functions, strict=True)
         if node is not None and at not in skipped and will_be_differentiated(node)
     )
-    works = [_Work(call, list(ctx.saved_tensors), list(grads)), *handed]
-    for node in (reference() for reference in ctx.earlier if not handed and pass_id >= 0):
-        if node is not None and node.handed.get(pass_id, ()) is not None:
-            if node.shared >= {call.identities[at] for at in wanted} and will_be_differentiated(
-                node
-            ):
-                # A hook may edit a gradient that it shares with us before then.
-                own = [None if grad is None else grad.clone() for grad in grads]
-                node.handed.setdefault(pass_id, []).append(works[0]._replace(grads=own))
-                return {}
-    return _gradients(functools.reduce(_Work.joined_by, works), wanted)
 
 
-def _gradients(work: _Work, wanted: tuple[int, ...]) -> dict[int, Tensor]:
+def _gradients(work: Work, wanted: tuple[int, ...]) -> dict[int, Tensor]:
     call, tensors, grads = work
     given = tuple(at for at, grad in enumerate(grads) if grad is not None)
     program, owners = gradient(call.program, wanted, given)
@@ -141,9 +113,10 @@ def _gradients(work: _Work, wanted: tuple[int, ...]) -> dict[int, Tensor]:
     else:
         results = backward.run(decomposition.execute, tensors)
     found = dict(zip(owners, results, strict=True))
-    # The gradient of a ReLU reads its input, and torch then gives that zeros, not None.
-    for at in wanted if call.is_gradient else ():
-        if at not in found and at not in call.intermediates:
+    # torch gives zeros, not None, to the input of a ReLU's gradient and to an unused part.
+    reached = () if call.is_gradient else differentiated(narrowed(call.program))
+    for at in wanted:
+        if at not in found and at not in call.intermediates and at not in reached:
             shape, _, dtype = call.operands[at]
             found[at] = tensors[-1].new_zeros((), dtype=dtype).expand(shape)
     return found

@@ -147,9 +147,6 @@ def gradient(
     "intermediate" whose operand is wanted takes its value's gradient, and passes none on.
     """
     found = _gradients(narrowed(program), wanted, given)
-    if narrowed(program) != program:  # torch gives zeros to what only an unused part reads
-        whole = _gradients(program, wanted, given)
-        found = {at: found.get(at) or constant(0, node.width) for at, node in whole.items()}
 
     instructions, values = write_out(found.values())
     operands = program.operands + tuple(program.results[at].by for at in given)

@@ -13,6 +13,7 @@ from ..._runtime.errors import with_typed_errors
 from ..._runtime.loader import has_cuda_kernels
 from . import decomposition, node_products, tiles
 from .expressions import BY_EDGE, WHOLE
+from .gathered_parts import Sum, sums_of_two_gathers
 from .indices import Index
 from .passes import passes_of
 from .program import Program
@@ -42,28 +43,24 @@ def execute(
     def run_step(step: Step, values: list[Any]) -> list[Tensor]:
         if step.over == WHOLE:
             return decomposition.execute(step.program, values, [], 1, step.dtypes)
-        own, length = (
-            (indices, num_edges) if step.over == BY_EDGE else ([], indices[step.over].size)
-        )
-        return _execute_as_it_is(step.program, values, own, length, step.dtypes)
+        if step.over == BY_EDGE:
+            return _execute_as_it_is(step.program, values, indices, num_edges, step.dtypes)
+        return _execute_as_it_is(step.program, values, [], indices[step.over].size, step.dtypes)
 
     most_rows = num_edges // _LEAST_EDGES_OF_A_ROW
     few = tuple(at for at, index in enumerate(indices) if 0 < index.size <= most_rows)
-    sums = node_products.sums_of_two_gathers(program, few)
+    sums = sums_of_two_gathers(program, few)
     parted = tuple(each for each in sums if _keeps_digits(each, program, operands, indices))
     counts = [indices[by].counts().to(program.dtype).unsqueeze(1) for by in few]
-    return node_products.schedule_of(program, dtypes, few, parted).run(
-        [*operands, *counts], run_step
-    )
+    schedule = node_products.schedule_of(program, dtypes, few, parted)
+    return schedule.run([*operands, *counts], run_step)
 
 
 def any_tensor(operands: Operands, indices: Sequence[Tensor]) -> Tensor:
     return next(each for each in (*indices, *operands) if each is not None)
 
 
-def _keeps_digits(
-    own: node_products.Sum, program: Program, operands: Operands, indices: Sequence[Index]
-) -> bool:
+def _keeps_digits(own: Sum, program: Program, operands: Operands, indices: Sequence[Index]) -> bool:
     """Whether no element of its operands is much larger than the sum at a typical edge.
 
     A GPU would have to wait for the answer.

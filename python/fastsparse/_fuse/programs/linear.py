@@ -59,11 +59,6 @@ def added(terms: Iterable[Term]) -> Node:
     return total
 
 
-def halves_of(node: Node, run: int) -> tuple[Node, ...]:
-    """Its two inputs, if it joins them into runs of that length."""
-    return node.inputs if node.op == "concat" and sum(node.parameters) == run else ()
-
-
 def product_of_part(node: Node, a: Node, start: int, length: int) -> Node:
     """What `a`, which is that part of each run of a product's input, adds to the product."""
     (_, matrix), (q, r, is_transposed, dtype) = node.inputs, node.parameters

@@ -10,7 +10,6 @@ This happens after differentiation, so the gradient of any value can still be as
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 
 import torch
 
@@ -18,20 +17,19 @@ from ..._ops.message_program import DTYPES
 from .expressions import (
     BY_EDGE,
     WHOLE,
-    WIDE,
     Node,
     constant,
     expand,
     in_order,
     join,
     load,
-    lowered,
     number_of,
     outer,
     rewritten,
     where,
 )
-from .linear import Term, added, halves_of, parts_of, product_of_part, terms_of
+from .gathered_parts import GatheredParts, Part, Sum, gains
+from .linear import Term, added, parts_of, product_of_part, terms_of
 from .program import MOST_CACHED, Program
 from .schedules import Request, Schedule, Scheduler
 
@@ -39,77 +37,6 @@ _MATRICES, _TABLES, _EDGES, _ROWS, _TOTALS = range(5)
 _MOVES = "expand", "sum", "slice", "concat"
 # A sum with more terms stays whole. One that reuses its parts could have countless.
 _MOST_TERMS = 16
-
-
-# "add" or "sub", and the operands of its two loads.
-Sum = tuple[str, int, int]
-
-
-def _gains(on_rows: int, on_edges: int) -> bool:
-    """Whether a product with those widths costs more than moving the second to or from a row."""
-    return on_rows >= min(WIDE, on_edges)
-
-
-def _varying(node: Node) -> tuple[Node, ...]:
-    return node.inputs[:1] if node.op == "product" else node.inputs
-
-
-def _as_sum(node: Node) -> Sum | None:
-    if node.op not in ("add", "sub") or any(each.op != "load" for each in node.inputs):
-        return None
-    return node.op, node.inputs[0].parameters[0], node.inputs[1].parameters[0]
-
-
-class _Analysis:
-    """For each expression, the one index that it depends on, or WHOLE for none, or else BY_EDGE."""
-
-    def __init__(self, program: Program, few: tuple[int, ...], parted: tuple[Sum, ...]) -> None:
-        self.accesses = [by if by in (*few, WHOLE) else BY_EDGE for by in program.operands]
-        nodes = program.nodes(lowered)
-        self.roots = [nodes[result.value] for result in program.results]
-        self._parted = parted
-        self._indices: dict[Node, int] = {}
-        for node in in_order(self.roots):
-            self.index_of(node)
-
-    def index_of(self, node: Node) -> int:
-        if node not in self._indices:
-            own = {self.accesses[node.parameters[0]]} if node.op == "load" else set()
-            found = own.union(map(self.index_of, node.inputs)) - {WHOLE}
-            self._indices[node] = BY_EDGE if len(found) > 1 else max(found, default=WHOLE)
-        return self._indices[node]
-
-    def gathered_terms(self, node: Node, on_rows: int, on_edges: int) -> list[Term]:
-        """Its terms, if each has one index and a product of those widths should follow them."""
-
-        def opens(each: Node) -> bool:
-            may_cancel = each.op in ("add", "sub") and _as_sum(each) not in self._parted
-            return self.index_of(each) == BY_EDGE and not may_cancel
-
-        terms = terms_of(Term(node), opens) if _gains(on_rows, on_edges) else []
-        return terms if all(self.index_of(term.value) >= 0 for term in terms) else []
-
-    def has_gathered_part(self, node: Node, run: int, on_edges: int) -> bool:
-        return bool(self.gathered_terms(node, run, on_edges)) or any(
-            self.has_gathered_part(half, length, on_edges)
-            for half, length in zip(halves_of(node, run), node.parameters, strict=False)
-        )
-
-
-@functools.lru_cache(MOST_CACHED)
-def sums_of_two_gathers(program: Program, few: tuple[int, ...]) -> list[Sum]:
-    """Those that a product reads, and that could be parted."""
-    analysis = _Analysis(program, few, ())
-    nodes = in_order(analysis.roots)
-    read = {own for each in nodes if each.op in ("product", "outer") for own in each.inputs}
-    for node in filter(read.__contains__, reversed(nodes)):
-        read.update(node.inputs if node.op == "concat" else (t.value for t in parts_of(Term(node))))
-    return [
-        own
-        for node in filter(read.__contains__, nodes)
-        if (own := _as_sum(node)) and analysis.index_of(node) == BY_EDGE
-        if min(map(analysis.index_of, node.inputs)) >= 0
-    ]
 
 
 @functools.lru_cache(MOST_CACHED)
@@ -121,9 +48,9 @@ def schedule_of(
     `few` are the indices that have few rows. Their counts of edges follow the program's operands.
     Any sum that a product reads stays whole, but for those that may be `parted`.
     """
-    analysis = _Analysis(program, few, parted)
-    mover = _Mover(program, few, analysis)
-    requests = zip(analysis.roots, program.results, dtypes, strict=True)
+    parts = GatheredParts(program, few, parted)
+    mover = _Mover(program, few, parts)
+    requests = zip(parts.roots, program.results, dtypes, strict=True)
     return mover.scheduler.schedule(
         [
             mover.result(Request(node, by, reduce, dtype))
@@ -132,16 +59,20 @@ def schedule_of(
     )
 
 
+def _varying(node: Node) -> tuple[Node, ...]:
+    return node.inputs[:1] if node.op == "product" else node.inputs
+
+
 class _Mover:
-    def __init__(self, program: Program, few: tuple[int, ...], analysis: _Analysis) -> None:
+    def __init__(self, program: Program, few: tuple[int, ...], parts: GatheredParts) -> None:
         self.scheduler = Scheduler(program._replace(operands=program.operands + few))
-        self._analysis, self._dtype = analysis, program.dtype
+        self._parts, self._dtype = parts, program.dtype
         self._counts = {by: load(at, 1) for at, by in enumerate(few, len(program.operands))}
         self._on_edges: dict[Node, Node] = {}
         self._sum = functools.cache(self._new_sum)
         # The values whose sum is finished on the rows, and the number of terms that each has there.
         self._finished_on_rows: dict[Node, int] = {}
-        for node in in_order(analysis.roots):
+        for node in in_order(parts.roots):
             is_padded = node.op == "concat" and any(number_of(each) == 0 for each in node.inputs)
             follows_sum = self._follows_sum(node)
             is_linear = follows_sum or node.op in _MOVES
@@ -176,9 +107,6 @@ class _Mover:
         parameters = *node.parameters[:-1], DTYPES.index(self._dtype)
         return Node(node.op, node.inputs, node.width, parameters)
 
-    def _with_matrices(self, root: Node) -> Node:
-        return rewritten([root], self._with_matrix)[0]
-
     def _with_matrix(self, node: Node) -> Node:
         if node.op != "product" or node.inputs[1].op == "load":
             return node
@@ -188,69 +116,35 @@ class _Mover:
     def _for_edges(self, root: Node) -> Node:
         """The value, with the products of gathered rows read from tables."""
         done = self._on_edges
-        # A table that ends up unread costs a product, so only those that are reached are made.
-        stack = [root]
-        while stack:
-            node = stack[-1]
-            is_product = node.op == "product" and node not in done
-            needed = self._edge_inputs(node) if is_product else node.inputs
-            if node not in done and (missing := [each for each in needed if each not in done]):
-                stack += missing
-                continue
-            if is_product:
-                done[node] = self._product(node, done.__getitem__)
+        for node in in_order([root]):
+            if node.op == "product" and node not in done:
+                done[node] = self._product(node)
             elif node not in done:
                 done[node] = node.with_inputs(done[each] for each in node.inputs)
-            stack.pop()
         return done[root]
 
-    def _pieces(
-        self, node: Node, run: int, on_edges: int, start: int = 0
-    ) -> list[tuple[Node, int, int]]:
-        """The parts of a concatenation that go separate ways, with their starts and lengths."""
-        is_one = self._analysis.gathered_terms(node, run, on_edges)
-        if is_one or not self._analysis.has_gathered_part(node, run, on_edges):
-            return [(node, start, run)]
-        (a, b), (p, q) = node.inputs, node.parameters
-        return self._pieces(a, p, on_edges, start) + self._pieces(b, q, on_edges, start + p)
-
-    def _edge_inputs(self, node: Node) -> list[Node]:
-        q, r = node.parameters[:2]
-        found: list[Node] = []
-        for piece, _, length in self._pieces(node.inputs[0], q, r):
-            terms = self._analysis.gathered_terms(piece, length, r)
-            found += [factor for term in terms for factor in term.factors] if terms else [piece]
-        return found
-
-    def _product(self, node: Node, for_edges: Callable[[Node], Node]) -> Node:
-        q, r = node.parameters[:2]
-        tables: dict[tuple[int, tuple[Node, ...]], list[Term]] = {}
-        rest = []
-        for piece, start, length in self._pieces(node.inputs[0], q, r):
-            terms = self._analysis.gathered_terms(piece, length, r)
-            for value, is_negative, factors in terms:
+    def _product(self, node: Node) -> Node:
+        gathered: dict[tuple[int, tuple[Node, ...]], list[Term]] = {}
+        terms = []
+        for whole, start, length, own in self._parts.of(node.inputs[0], *node.parameters[:2]):
+            for value, is_negative, factors in own:
                 term = Term(product_of_part(node, value, start, length), is_negative)
-                tables.setdefault((self._analysis.index_of(value), factors), []).append(term)
-            if not terms:
-                own = product_of_part(node, for_edges(piece), start, length)
-                rest.append(Term(self._with_matrix(own)))
-        loads = [
-            Term(
-                self._computed(_TABLES, by, self._with_matrices(added(terms)), by),
-                factors=tuple(map(for_edges, factors)),
-            )
-            for (by, factors), terms in tables.items()
-        ]
-        return added(rest + loads)
+                gathered.setdefault((self._parts.index_of[value], factors), []).append(term)
+            if not own:
+                on_edges = product_of_part(node, self._on_edges[whole], start, length)
+                terms.append(Term(self._with_matrix(on_edges)))
+        for (by, factors), own in gathered.items():
+            table = self._computed(_TABLES, by, rewritten([added(own)], self._with_matrix)[0], by)
+            terms.append(Term(table, factors=tuple(self._on_edges[each] for each in factors)))
+        return added(terms)
 
     def _follows_sum(self, node: Node) -> bool:
         """Whether it is a product that would do better after a sum than before it."""
         if node.op != "product":
             return False
         q, r = node.parameters[:2]
-        return _gains(r, q) and (
-            r >= q or not self._analysis.has_gathered_part(node.inputs[0], q, r)
-        )
+        could_be_first = any(each.gathered for each in self._parts.of(node.inputs[0], q, r))
+        return gains(r, q) and (r >= q or not could_be_first)
 
     def _new_sum(self, term: Term, by: int) -> Node:
         """Its sum by the index, as an expression over the rows."""
@@ -263,7 +157,7 @@ class _Mover:
                 total = node.with_inputs([*sums, *node.inputs[len(sums) :]])
             elif number_of(node) == 0:
                 total = node
-            elif self._analysis.index_of(node) == WHOLE:
+            elif self._parts.index_of[node] == WHOLE:
                 total = node * expand(self._count(positive, by), node.width, 1)
             else:
                 rest.append(each)
@@ -284,28 +178,27 @@ class _Mover:
             return node.with_inputs(map(self._total, node.inputs))
         p, q, dtype = node.parameters
         for side, run, other_run in (1, q, p), (0, p, q):
-            if self._analysis.has_gathered_part(node.inputs[side], run, other_run):
-                pieces = self._pieces(node.inputs[side], run, other_run)
-                blocks = [self._block(node, side, piece, length) for piece, _, length in pieces]
+            parts = self._parts.of(node.inputs[side], run, other_run)
+            if any(each.gathered for each in parts):
+                blocks = [self._block(node, side, each) for each in parts]
                 return functools.reduce(lambda a, b: join(a, b, p if side else 1), blocks)
         a, b = map(self._for_edges, node.inputs)
         return self._computed(_EDGES, BY_EDGE, outer(a, b, p, dtype), WHOLE)
 
-    def _block(self, node: Node, side: int, piece: Node, length: int) -> Node:
-        """The total of an "outer" in which a piece stands for the input on that side."""
-        p, q, dtype = node.parameters
+    def _block(self, node: Node, side: int, part: Part) -> Node:
+        """The total of an "outer" in which a part stands for the input on that side."""
+        p, _, dtype = node.parameters
         other = node.inputs[1 - side]
 
         def paired(own: Node, other: Node) -> Node:
-            return outer(other, own, p, dtype) if side else outer(own, other, length, dtype)
+            return outer(other, own, p, dtype) if side else outer(own, other, part.length, dtype)
 
-        terms = self._analysis.gathered_terms(piece, length, p if side else q)
-        if not terms:
-            on_edges = paired(self._for_edges(piece), self._for_edges(other))
+        if not part.gathered:
+            on_edges = paired(self._for_edges(part.value), self._for_edges(other))
             return self._computed(_EDGES, BY_EDGE, on_edges, WHOLE)
         totals = []
-        for term in terms:
-            by = self._analysis.index_of(term.value)
+        for term in part.gathered:
+            by = self._parts.index_of[term.value]
             sums = self._computed(_EDGES, BY_EDGE, self._for_edges(term.scaled(other)), by)
             on_rows = self._widened(paired(self._for_rows(term.value, by), sums))
             totals.append(Term(self._computed(_ROWS, by, on_rows, WHOLE), term.is_negative))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import torch
@@ -66,15 +67,16 @@ class Scheduler:
         return load(self._numbers[key], request.node.width)
 
     def schedule(self, results: Sequence[Node]) -> Schedule:
-        """`results` are loads."""
-        steps = [self._step(over, self._steps[stage, over]) for stage, over in sorted(self._steps)]
+        """`results` are loads. What they do not need is left out."""
         numbers = tuple(each.parameters[0] for each in results)
-        later, last_uses = set(numbers), []
-        for step in reversed(steps):
-            read = {each.parameters[0] for each in step.program.instructions if each.op == "load"}
-            last_uses.append(tuple(read - later))
-            later |= read
-        return Schedule(tuple(steps), tuple(reversed(last_uses)), numbers)
+        needed, steps, last_uses = set(numbers), [], []
+        for (_, over), requests in sorted(self._steps.items(), key=itemgetter(0), reverse=True):
+            if own := {at: each for at, each in requests.items() if at in needed}:
+                steps.append(step := self._step(over, own))
+                loads = (each for each in step.program.instructions if each.op == "load")
+                last_uses.append(tuple({each.parameters[0] for each in loads} - needed))
+                needed.update(last_uses[-1])
+        return Schedule(tuple(reversed(steps)), tuple(reversed(last_uses)), numbers)
 
     def _step(self, over: int, requests: dict[int, Request]) -> Step:
         def within(by: int) -> int:
