@@ -17,7 +17,7 @@ EXTENSIONS = (
 )
 # A working original of the others is no problem: it was asked for, or has more to offer.
 ALIASED = ("torch_sparse", "torch_scatter")
-STAND_IN_MARK = "+fastsparse"
+STAND_IN_MARK = "fastsparse"
 WATCHED = ("torch", "fastsparse", *EXTENSIONS)
 
 

@@ -75,10 +75,23 @@ def test_wheels_serve_find_links(environment, installer, tmp_path):
     environment.stand_ins("--wheel-dir", tmp_path / "wheels")
     assert environment.listing() == ["borrowed.pth"]
     environment.manage(installer, "install", "--no-index", "-f", tmp_path / "wheels", *REQUIREMENTS)
-    assert "pyg_lib-0.8.0+fastsparse.dist-info" in environment.listing()
+    assert "pyg_lib-0.8.0+1.fastsparse.dist-info" in environment.listing()
     with zipfile.ZipFile(next(tmp_path.glob("wheels/torch_cluster-*"))) as wheel:
-        metadata = wheel.read("torch_cluster-1.6.3+fastsparse.dist-info/METADATA")
+        metadata = wheel.read("torch_cluster-1.6.3+1.fastsparse.dist-info/METADATA")
     assert b"Summary: Not the original torch_cluster" in metadata
+
+
+def test_they_outrank_pygs_builds(environment, installer, tmp_path):
+    wheels, version = tmp_path / "wheels", "2.1.2+pt28cu128"
+    environment.stand_ins("torch_scatter", "--wheel-dir", wheels)
+    with zipfile.ZipFile(wheels / f"torch_scatter-{version}-py3-none-any.whl", "w") as wheel:
+        info = f"torch_scatter-{version}.dist-info"
+        metadata = f"Metadata-Version: 2.1\nName: torch_scatter\nVersion: {version}\n"
+        wheel.writestr(f"{info}/METADATA", metadata)
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr(f"{info}/RECORD", "")
+    environment.manage(installer, "install", "--no-index", "-f", wheels, "torch_scatter")
+    assert environment.listing() == ["borrowed.pth", "torch_scatter-2.1.2+1.fastsparse.dist-info"]
 
 
 @pytest.mark.slow
@@ -88,7 +101,7 @@ def test_versions_are_those_of_the_aliases_and_the_doctor_agrees(environment):
 import importlib.metadata, torch_cluster.rw, fastsparse
 assert torch_cluster.knn is fastsparse.knn
 for name in {NAMES}:
-    assert importlib.metadata.version(name) == __import__(name).__version__ + "+fastsparse"
+    assert importlib.metadata.version(name) == __import__(name).__version__ + "+1.fastsparse"
 """
     environment.run(environment.python, "-c", code)
     report = json.loads(environment.run(environment.python, "-m", "fastsparse_doctor", "--json"))
@@ -113,9 +126,9 @@ def test_an_original_is_replaced_only_when_asked(environment):
     environment.stand_ins("torch_cluster", "pyg_lib", "--replace")
     assert environment.listing() == [
         "borrowed.pth",
-        "pyg_lib-0.8.0+fastsparse.dist-info",
+        "pyg_lib-0.8.0+1.fastsparse.dist-info",
         "test",
-        "torch_cluster-1.6.3+fastsparse.dist-info",
+        "torch_cluster-1.6.3+1.fastsparse.dist-info",
         "torch_cluster.py",
     ]
     assert [path.name for path in (environment.site / "test").iterdir()] == ["foreign.py"]

@@ -19,8 +19,9 @@ VERSIONS = {
     "torch_spline_conv": "1.2.2",
     "pyg_lib": "0.8.0",
 }
-# A local version meets `==2.1.2`, and outranks the index's 2.1.2.
-_MARK = "+fastsparse"
+# A local version meets `==2.1.2`, and outranks the index's 2.1.2. One that starts with a number
+# also outranks PyG's builds, such as 2.1.2+pt28cu128.
+_MARK = "+1.fastsparse"
 # The aliases that cannot be imported without their stand-in.
 _OPTIONAL = ("torch_cluster", "torch_spline_conv")
 
@@ -84,7 +85,7 @@ def install(names: Iterable[str], replace: bool) -> None:
     present = {name: list(importlib.metadata.distributions(name=name)) for name in names}
     for name, distributions in present.items():
         for each in distributions:
-            if not each.version.endswith(_MARK):
+            if not each.version.endswith("fastsparse"):
                 _require_replaceable(name, each, site, replace)
     for name, distributions in present.items():
         for each in distributions:
