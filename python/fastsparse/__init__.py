@@ -55,6 +55,7 @@ from ._api.sorted_edges import SortedEdges
 from ._fuse.report import pyg_report
 from ._interop import fallback as _fallback
 from ._interop import migrations as _migrations
+from ._interop import pyg_import as _pyg_import
 from ._interop import pytree as _pytree
 from ._interop import saved_files as _saved_files
 from ._points.clouds import fps, grid_cluster
@@ -99,6 +100,7 @@ from .tensor import SparseTensor
 
 _fallback.register()
 _migrations.register()
+_pyg_import.register()
 _pytree.register()
 _saved_files.allow_loading()
 

@@ -44,7 +44,7 @@ def diagnose_pyg(outcome: Outcome, report: Report) -> Finding | None:
             "torch_geometric",
             f"This PyG needs TorchScript to be imported, and PyTorch {report.torch['version']} has "
             f"none: {outcome.errors[-1]}",
-            'run `pip install "torch<2.16"`, as the extra `fastsparse-torch[pyg]` does',
+            'run `pip install "torch<2.16"`',
         )
     return diagnose_import("torch_geometric", outcome, report)
 

@@ -68,7 +68,7 @@ def pretend_gpu():
         patch.setattr(torch.cuda, "device", contextlib.nullcontext)
         patch.setattr(torch.cuda, "current_stream", lambda device: gpu.stream)
         patch.setattr(torch.cuda, "is_current_stream_capturing", lambda: gpu.is_capturing)
-        if "torch_geometric" in sys.modules:  # which the newest torch cannot import
+        if "torch_geometric" in sys.modules:
             patch.setattr("fastsparse._pyg.guards.cuda_problem", lambda: None)
             patch.setattr("fastsparse._fuse.checks.cuda_problem", lambda: None)
         yield gpu

@@ -9,8 +9,6 @@ from fuse_support import no_thresholds
 
 import fastsparse
 
-if not hasattr(torch.jit, "script"):
-    pytest.skip("PyG needs TorchScript, which torch 2.16 removed", allow_module_level=True)
 pyg = pytest.importorskip("torch_geometric")
 if pyg.typing.SparseTensor is not fastsparse.SparseTensor:
     pytest.skip("the original torch_sparse is installed", allow_module_level=True)

@@ -1,1 +1,1 @@
-"""Saved files, their migrations, pytrees, and devices without kernels of ours."""
+"""Saved files, their migrations, pytrees, PyG's import, and devices without kernels of ours."""

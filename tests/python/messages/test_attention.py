@@ -377,8 +377,6 @@ def by_dot_attention(conv, adj, x):
     ("name", "layer"), [("GATConv", by_gat_attention), ("TransformerConv", by_dot_attention)]
 )
 def test_matches_pyg_with_the_same_weights(name, layer, device):
-    if not hasattr(torch.jit, "script"):
-        pytest.skip("PyG does not import without TorchScript")
     conv = getattr(pytest.importorskip("torch_geometric.nn"), name)(5, 4, heads=3)
     conv = conv.to(device, torch.float64)
     entries = random_entries(30, 30, 6000)

@@ -6,7 +6,7 @@ import os
 import pytest
 import torch
 from pyg_support import acceleration, operators_run_by, pyg
-from support import script
+from support import script, trace
 
 import fastsparse
 
@@ -156,7 +156,7 @@ def test_a_traced_softmax_takes_other_sizes(accelerated):
     def normalized(x, index):
         return pyg.utils.softmax(x, index, num_nodes=x.size(0))
 
-    traced = torch.jit.trace(normalized, (torch.randn(2), torch.arange(2)))
+    traced = trace(normalized, torch.randn(2), torch.arange(2))
     assert traced(torch.randn(3), torch.arange(3)).tolist() == [1, 1, 1]
 
 

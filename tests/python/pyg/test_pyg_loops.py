@@ -22,6 +22,7 @@ from pyg_support import (
     step,
     tensors_in,
 )
+from support import script, trace
 
 from fastsparse import SparseTensor
 from fastsparse._plan.index_plan import forget_plans, plan_of
@@ -256,9 +257,9 @@ def test_compilers_get_pygs_functions(make, tool):
         ),
     ):
         if tool == "script":
-            layer = torch.jit.script(layer)
+            layer = script(layer)
         elif tool == "trace":
-            layer = torch.jit.trace(layer, (x, graphs[0]), check_trace=False)
+            layer = trace(layer, x, graphs[0])
         else:
             layer = torch.compile(layer, backend="eager", fullgraph=True)
         torch.testing.assert_close([layer(x, each) for each in graphs], expected)

@@ -7,8 +7,6 @@ from support import run_python, script
 import fastsparse
 import pyg_lib
 
-if not hasattr(torch.jit, "script"):
-    pytest.skip("PyG does not import without TorchScript", allow_module_level=True)
 pyg = pytest.importorskip("torch_geometric")
 pytestmark = pytest.mark.skipif(
     pyg_lib.ops.spline_basis is not fastsparse.spline_basis,

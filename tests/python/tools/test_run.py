@@ -88,6 +88,33 @@ def test_a_module_runs_after_the_users_own_sitecustomize(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_finder_without_find_spec_is_passed_over(tmp_path):
+    (tmp_path / "task.py").write_text(
+        "import sys, types\n"
+        "sys.meta_path.insert(1, types.SimpleNamespace(find_module=lambda *_: None))\n"
+        "import torch\n"
+        "print('fastsparse._fuse.layers' in sys.modules)"
+    )
+    done = run("-m", "task", folder=tmp_path)
+    assert (done.returncode, done.stdout) == (0, "True\n"), done.stderr
+
+
+WITHOUT_TORCHSCRIPT = """
+import torch
+vars(torch.jit).pop("script", None)
+names = set(vars(torch.jit))
+from torch_geometric.nn import TopKPooling
+x, edge_index, *_ = TopKPooling(2, 0.5)(torch.rand(4, 2), torch.ones(4, 4).nonzero().t())
+print(len(x), edge_index.size(1), set(vars(torch.jit)) == names)
+"""
+
+
+@pytest.mark.slow
+def test_pyg_imports_without_torchscript_and_without_the_command():
+    assert run_python(WITHOUT_TORCHSCRIPT) == "2 4 True"
+
+
+@pytest.mark.slow
 def test_the_example_learns_on_fused_layers(tmp_path):
     example = REPOSITORY / "examples/pyg_train.py"
     done = run("--report", example, "--nodes", 3000, "--epochs", 40, folder=tmp_path)

@@ -31,7 +31,11 @@ class _AfterImport:
     def find_spec(self, name: str, *args: Any) -> ModuleSpec | None:
         if (step := _step_after(name)) is None:
             return None
-        others = (finder for finder in sys.meta_path if not isinstance(finder, _AfterImport))
+        others = (
+            finder
+            for finder in sys.meta_path
+            if hasattr(finder, "find_spec") and not isinstance(finder, _AfterImport)
+        )
         spec: Any = next(filter(None, (finder.find_spec(name, *args) for finder in others)), None)
         # The program may also start interpreters of other environments.
         is_installed = name == "fastsparse" or importlib.util.find_spec("fastsparse") is not None
