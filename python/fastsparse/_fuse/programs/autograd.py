@@ -72,7 +72,7 @@ def _backward(ctx: Any, grads: Sequence[Tensor | None]) -> dict[int, Tensor]:
     if not left and all(grad is None for grad in grads):
         return {}
     wanted, works = _wanted(ctx), [Work(call, list(ctx.saved_tensors), list(grads)), *left]
-    if ctx.sharing.leave(works, [call.identities[at] for at in wanted]):
+    if not call.is_gradient and ctx.sharing.leave(works, [call.identities[at] for at in wanted]):
         return {}
     return _gradients(joint(works), wanted)
 
