@@ -630,13 +630,13 @@ class SparseTensor(Operators):
             return self
         return self._combined(arithmetic.at_entries(self.storage._matrix, other), False, True)
 
-    def add_nnz(self, other: Tensor, layout: str | None = None) -> SparseTensor:
+    def add_nnz(self, other: Tensor | float, layout: str | None = None) -> SparseTensor:
         """Adds `other`, which broadcasts to (nnz, ...) and is in the order of `layout`."""
         return self._combined(
             arithmetic.in_row_order(self.storage._matrix, other, layout), False, False
         )
 
-    def add_nnz_(self, other: Tensor, layout: str | None = None) -> SparseTensor:
+    def add_nnz_(self, other: Tensor | float, layout: str | None = None) -> SparseTensor:
         """`add_nnz` in place."""
         return self._combined(
             arithmetic.in_row_order(self.storage._matrix, other, layout), False, True
@@ -665,13 +665,13 @@ class SparseTensor(Operators):
             return self
         return self._combined(arithmetic.at_entries(self.storage._matrix, other), True, True)
 
-    def mul_nnz(self, other: Tensor, layout: str | None = None) -> SparseTensor:
+    def mul_nnz(self, other: Tensor | float, layout: str | None = None) -> SparseTensor:
         """Scales by `other`, which broadcasts to (nnz, ...) and is in the order of `layout`."""
         return self._combined(
             arithmetic.in_row_order(self.storage._matrix, other, layout), True, False
         )
 
-    def mul_nnz_(self, other: Tensor, layout: str | None = None) -> SparseTensor:
+    def mul_nnz_(self, other: Tensor | float, layout: str | None = None) -> SparseTensor:
         """`mul_nnz` in place."""
         return self._combined(
             arithmetic.in_row_order(self.storage._matrix, other, layout), True, True

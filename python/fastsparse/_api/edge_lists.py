@@ -1,6 +1,7 @@
 """Matchings, walks and samples of a graph that is given as plain tensors."""
 
 # Annotations are not postponed here, as TorchScript could then not read the unions.
+import inspect
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from .._ops.indices import ind2ptr
 from .._ops.matching import matching
 from .._ops.sort import group_index, sort_entries
 from .._ops.walk import biased_walk, draw_seed
-from .._runtime.arguments import constant, index_vector, integer, require_tensor, size_from
+from .._runtime.arguments import detached, index_vector, integer, require_tensor, size_from
 from .._runtime.torchscript import scripted_as
 from . import functions
 
@@ -78,7 +79,7 @@ def walk_edge_list(
     size = _count_of_nodes(num_nodes, [row, col, start])
     if coalesced:
         row, col, _ = sort_entries(row, col, size, size)
-    p, q = constant(p, "p"), constant(q, "q")
+    p, q = detached(p, "p"), detached(q, "q")
     nodes, edges = biased_walk(
         ind2ptr(row, size), col, size, start, length, p, q, coalesced, return_edge_indices
     )
@@ -102,6 +103,10 @@ def random_walk(*args: Any, **kwargs: Any) -> Any:
     return (walk_edge_list if is_list else functions.random_walk)(*args, **kwargs)
 
 
+# For `help`, which can show only one form.
+random_walk.__signature__ = inspect.signature(functions.random_walk)  # type: ignore[attr-defined]
+
+
 def neighbor_sampler(start: Tensor, rowptr: Tensor, size: float) -> Tensor:
     """The positions of some edges of each of the rows start (S,), drawn without replacement.
 
@@ -109,7 +114,7 @@ def neighbor_sampler(start: Tensor, rowptr: Tensor, size: float) -> Tensor:
     """
     require_tensor(rowptr, "rowptr")
     rowptr, start = index_vector(rowptr, "rowptr", rowptr), index_vector(start, "start", rowptr)
-    size = constant(size, "size")
+    size = detached(size, "size")
     if not size >= 0:
         raise ValueError(f"size is {size}, but it must be at least 0")
     return subsets.sample_edges(rowptr, start, size, draw_seed(rowptr))

@@ -103,22 +103,22 @@ def mul_(src: SparseTensor, other: Tensor | SparseTensor) -> SparseTensor:
     return checked(src, "src").mul_(other)
 
 
-def add_nnz(src: SparseTensor, other: Tensor, layout: str | None = None) -> SparseTensor:
+def add_nnz(src: SparseTensor, other: Tensor | float, layout: str | None = None) -> SparseTensor:
     """Adds `other`, which broadcasts to (nnz, ...) and is in the order of `layout`."""
     return checked(src, "src").add_nnz(other, layout)
 
 
-def add_nnz_(src: SparseTensor, other: Tensor, layout: str | None = None) -> SparseTensor:
+def add_nnz_(src: SparseTensor, other: Tensor | float, layout: str | None = None) -> SparseTensor:
     """`add_nnz` in place."""
     return checked(src, "src").add_nnz_(other, layout)
 
 
-def mul_nnz(src: SparseTensor, other: Tensor, layout: str | None = None) -> SparseTensor:
+def mul_nnz(src: SparseTensor, other: Tensor | float, layout: str | None = None) -> SparseTensor:
     """Scales by `other`, which broadcasts to (nnz, ...) and is in the order of `layout`."""
     return checked(src, "src").mul_nnz(other, layout)
 
 
-def mul_nnz_(src: SparseTensor, other: Tensor, layout: str | None = None) -> SparseTensor:
+def mul_nnz_(src: SparseTensor, other: Tensor | float, layout: str | None = None) -> SparseTensor:
     """`mul_nnz` in place."""
     return checked(src, "src").mul_nnz_(other, layout)
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from .._ops import points
 from .._points.arguments import as_point_pair, as_points, directions, neighbor_cap
 from .._points.periodic import search_in_cells
-from .._runtime.arguments import constant, integer
+from .._runtime.arguments import detached, integer
 from ..tensor import SparseTensor
 
 
@@ -55,7 +55,7 @@ def radius_adj(
     max_num_neighbors: int | None = 32,
 ) -> SparseTensor:
     """The pairs of `radius` as an (M, N) matrix. With y None, the `adj_t` of `radius_graph`."""
-    return _search(x, y, batch_x, batch_y, neighbor_cap(max_num_neighbors), constant(r, "r"), False)
+    return _search(x, y, batch_x, batch_y, neighbor_cap(max_num_neighbors), detached(r, "r"), False)
 
 
 def periodic_radius_adj(

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._runtime.arguments import require_tensor_or_none
+from .._runtime.arguments import batch_vector
 from .registration.library import fake
 from .registration.recording import calls_operators
 
@@ -30,8 +30,7 @@ def neighbors(
     queries_first: bool,
 ) -> tuple[Tensor, Tensor]:
     """The pairs (2, E), and pointers to those of each query. `y` defaults to `x`."""
-    require_tensor_or_none(batch_x, "batch_x (or batch)")
-    require_tensor_or_none(batch_y, "batch_y")
+    batch_x, batch_y = batch_vector(batch_x, "batch_x (or batch)"), batch_vector(batch_y, "batch_y")
     return torch.ops.fastsparse._neighbors(
         x, y, batch_x, batch_y, most, radius, skips_own, by_index, queries_first
     )
@@ -59,8 +58,7 @@ def _fake_neighbors(
 
 @calls_operators
 def nearest(x: Tensor, y: Tensor, batch_x: Tensor | None, batch_y: Tensor | None) -> Tensor:
-    require_tensor_or_none(batch_x, "batch_x")
-    require_tensor_or_none(batch_y, "batch_y")
+    batch_x, batch_y = batch_vector(batch_x, "batch_x"), batch_vector(batch_y, "batch_y")
     return torch.ops.fastsparse._nearest(x, y, batch_x, batch_y)[0]
 
 
@@ -81,7 +79,7 @@ def periodic_neighbors(
     queries_first: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """What `neighbors` returns, and the shifts (E, 3)."""
-    require_tensor_or_none(batch, "batch")
+    batch = batch_vector(batch, "batch")
     return torch.ops.fastsparse._periodic_neighbors(
         pos, cell, pbc, batch, most, radius, skips_own, queries_first
     )

@@ -52,15 +52,30 @@ def _fps_kernel(
 ) -> Tensor:
     sizes = _cloud_sizes(src, batch, batch_size)
     if ratio is None:
-        counts = sizes.clamp(max=count)
-    else:
-        ratio = ratio.cpu()
-        ratios = ratio.flatten().tolist()
-        if len(ratios) not in (1, len(sizes)):
-            raise ValueError(f"ratio has {len(ratios)} elements for {len(sizes)} examples")
-        if bad := [each for each in ratios if not 0 <= each <= 1]:
-            raise ValueError(f"ratio holds {bad[0]:g}, outside the valid range [0, 1]")
-        counts = _shares(sizes, ratio)
+        return _farthest_points(src, batch, sizes.clamp(max=count), seed)
+    ratio = ratio.cpu()
+    ratios = ratio.flatten().tolist()
+    if len(ratios) not in (1, len(sizes)):
+        raise ValueError(f"ratio has {len(ratios)} elements for {len(sizes)} examples")
+    if bad := [each for each in ratios if not 0 <= each < 2**31]:
+        raise ValueError(f"ratio holds {bad[0]:g}, outside the valid range [0, 2^31)")
+    counts = _shares(sizes, ratio)
+    if all(each <= 1 for each in ratios):
+        return _farthest_points(src, batch, counts, seed)
+    rows = _farthest_points(src, batch, counts.minimum(sizes), seed)
+    return _padded(rows, sizes.to(src.device), counts.to(src.device))
+
+
+def _padded(rows: Tensor, sizes: Tensor, counts: Tensor) -> Tensor:
+    """Once a cloud is used up every distance is 0, and the tie goes to its first row."""
+    example = torch.repeat_interleave(counts)
+    rank = torch.arange(len(example), device=rows.device) - _pointers(counts)[example]
+    return _pointers(sizes)[example].masked_scatter(rank < sizes[example], rows)
+
+
+def _farthest_points(
+    src: Tensor, batch: Tensor | None, counts: Tensor, seed: Tensor | None
+) -> Tensor:
     total = int(counts.sum())
     # A single cloud is counted on the host, so that nothing waits for a GPU.
     pointers = torch.arange(2, device=src.device) * total if batch is None else _pointers(counts)

@@ -48,9 +48,8 @@ def directions(x: Tensor) -> Tensor:
 
 
 def neighbor_cap(max_num_neighbors: int | None) -> int:
-    if max_num_neighbors is None:
-        return 1 << 62
-    return integer(max_num_neighbors, "max_num_neighbors")
+    most = -1 if max_num_neighbors is None else integer(max_num_neighbors, "max_num_neighbors")
+    return 1 << 62 if most < 0 else most
 
 
 def has_centres_first(flow: str) -> bool:

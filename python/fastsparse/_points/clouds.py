@@ -7,7 +7,7 @@ from torch import Tensor
 from .._ops import points, subsets
 from .._ops.indices import ptr2ind
 from .._ops.walk import draw_seed
-from .._runtime.arguments import constant, integer, require_tensor, require_tensor_or_none
+from .._runtime.arguments import batch_vector, constant, integer, require_tensor
 from .arguments import as_points
 
 
@@ -31,14 +31,15 @@ def fps(
 
     An example of n points gives `ceil(n * ratio)` distinct rows, or `min(n, num_points)`. `ratio`
     is 0.5 by default, and may hold a number for each example; k / n gives k, however it was
-    rounded. Pointers `ptr` (B + 1,) may stand for the ascending batch (N,). Without
-    `random_start`, an example starts at its first point.
+    rounded. A ratio above 1 takes every row, and then repeats the example's first. Pointers `ptr`
+    (B + 1,) may stand for the ascending batch (N,). Without `random_start`, an example starts at
+    its first point.
 
     >>> fps(torch.tensor([[0.0], [1.0], [4.0], [9.0]]), num_points=3, random_start=False)
     tensor([0, 3, 2])
     """
     src = as_points(src, "src")
-    require_tensor_or_none(batch, "batch")
+    batch = batch_vector(batch, "batch")
     if ptr is not None:
         pointers = ptr if isinstance(ptr, Tensor) else torch.tensor(ptr)
         batch, batch_size = ptr2ind(pointers.to(src.device), src.size(0)), pointers.numel() - 1

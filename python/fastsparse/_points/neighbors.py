@@ -8,7 +8,7 @@ from __future__ import annotations
 from torch import Tensor
 
 from .._ops import points
-from .._runtime.arguments import constant, integer
+from .._runtime.arguments import detached, integer
 from .arguments import as_point_pair, as_points, directions, has_centres_first, neighbor_cap
 
 
@@ -71,15 +71,15 @@ def radius(
     """For each row of y (M, D), the rows of x (N, D) in the same example that are nearer than r.
 
     The result is (2, E), with indices into y above indices into x, sorted by both. Of more than
-    `max_num_neighbors` the nearest are kept; None keeps all. `ignore_same_index` leaves out the
-    pairs (i, i).
+    `max_num_neighbors` the nearest are kept; None or a negative number keeps all.
+    `ignore_same_index` leaves out the pairs (i, i).
 
     >>> radius(torch.tensor([[0.0], [1.0], [3.0]]), torch.tensor([[2.5]]), 2.0)
     tensor([[0, 0],
             [1, 2]])
     """
     x, y = as_point_pair(x, y)
-    most, r = neighbor_cap(max_num_neighbors), constant(r, "r")
+    most, r = neighbor_cap(max_num_neighbors), detached(r, "r")
     return points.neighbors(x, y, batch_x, batch_y, most, r, ignore_same_index, True, True)[0]
 
 
@@ -97,7 +97,7 @@ def radius_graph(
 
     With the default flow, neighbours are in row 0. A graph that reaches the cap may be asymmetric.
     """
-    x, most, r = as_points(x, "x"), neighbor_cap(max_num_neighbors), constant(r, "r")
+    x, most, r = as_points(x, "x"), neighbor_cap(max_num_neighbors), detached(r, "r")
     centres_first = has_centres_first(flow)
     return points.neighbors(x, None, batch, None, most, r, not loop, True, centres_first)[0]
 

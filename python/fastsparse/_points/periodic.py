@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from .._ops import points
-from .._runtime.arguments import constant, require_tensor
+from .._runtime.arguments import detached, require_tensor
 from .arguments import as_points, has_centres_first, neighbor_cap
 
 
@@ -50,7 +50,7 @@ def search_in_cells(
     if width < 3:
         pos, flags = pad(pos, [0, 3 - width]), pad(flags, [0, 3 - width])
         cell = pad(cell, [0, 3 - width, 0, 3 - width])
-    most, r = neighbor_cap(max_num_neighbors), constant(r, "r")
+    most, r = neighbor_cap(max_num_neighbors), detached(r, "r")
     pairs, pointers, shifts = points.periodic_neighbors(
         pos, cell, flags, batch, most, r, not loop, centres_first
     )

@@ -34,16 +34,12 @@ def _has_kernels(tensor: Tensor) -> bool:
     return tensor.is_cpu or tensor.is_cuda
 
 
-def _widened(index: Tensor) -> Tensor:
-    """PyG takes any integer dtype."""
-    return index.to(torch.promote_types(index.dtype, torch.int32))
-
-
 def index2ptr(index: Tensor, size: int | None = None) -> Tensor:
     """Every search turns its batch into pointers with this. PyG's does not check the order."""
     if not (_has_kernels(index) and index.dim() == 1):
         return pyg_index2ptr(index, size)
-    return ind2ptr(_widened(index), size_covering(index) if size is None else int(size))
+    index = index.to(torch.promote_types(index.dtype, torch.int32))  # PyG takes any integer dtype
+    return ind2ptr(index, size_covering(index) if size is None else int(size))
 
 
 def knn_graph(
@@ -58,9 +54,7 @@ def knn_graph(
 ) -> Tensor:
     """PyG's asks for k + 1 neighbours and drops the loops, so duplicate points can keep k + 1."""
     if _has_kernels(x) and (batch is None or batch.device == x.device):
-        return neighbors.knn_graph(
-            x, k, None if batch is None else _widened(batch), loop, flow, cosine
-        )
+        return neighbors.knn_graph(x, k, batch, loop, flow, cosine)
     return pyg_knn_graph(x, k, batch, loop, flow, cosine, num_workers, batch_size)
 
 

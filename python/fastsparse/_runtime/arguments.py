@@ -102,6 +102,14 @@ def constant(value: float, name: str) -> float:
     return value
 
 
+def detached(value: float, name: str) -> float:
+    """A number that only decides which indices are returned, so no gradient is lost with it."""
+    if not torch.jit.is_scripting():
+        if isinstance(value, Tensor):
+            return constant(value.detach(), name)
+    return constant(value, name)
+
+
 def get_layout(layout: str | None = None) -> str:
     """Checks a layout, and warns that None means 'coo'."""
     if layout is None:
@@ -124,6 +132,22 @@ def index_vector(index: Tensor, name: str, col: Tensor) -> Tensor:
     if index.device != col.device:
         raise ValueError(f"{name} is on {index.device}, but col is on {col.device}")
     return index.contiguous()
+
+
+def batch_vector(batch: Tensor | None, name: str) -> Tensor | None:
+    """As int32 or int64. It may be a column, of any real dtype, as when it is cut from points."""
+    require_tensor_or_none(batch, name)
+    if batch is None:
+        return None
+    if batch.dim() == 2:
+        batch = batch.squeeze(1)
+    # The operators refuse a complex one.
+    if batch.dtype == torch.int64 or batch.dtype == torch.int32 or batch.is_complex():
+        return batch
+    if batch.is_floating_point():
+        if bool((batch.frac() != 0).any()):
+            raise ValueError(f"{name} must hold whole numbers")
+    return batch.long()
 
 
 def sized_index(index: Tensor | None, name: str, length: int, col: Tensor) -> Tensor | None:

@@ -17,8 +17,7 @@ from .values import dtype_holding, lossless_dtype, values_or_ones, with_room
 def _require_tensor(other: Tensor) -> None:
     if not isinstance(other, Tensor):
         raise TypeError(
-            "other must be a Tensor; to apply one number to every entry, use * or /, or pass it "
-            "to add_nnz or mul_nnz as a tensor"
+            "other must be a Tensor; to apply one number to every entry, use add_nnz or mul_nnz"
         )
 
 
@@ -76,18 +75,35 @@ def divide(matrix: Matrix, other: Any) -> Matrix:
     return matrix.with_value(quotient.to(lossless_dtype(value, quotient)))
 
 
-def in_row_order(matrix: Matrix, other: Tensor, layout: str | None) -> Tensor:
+def _number_beside(value: Tensor | None, number: float, device: torch.device) -> Tensor:
+    """In a dtype that neither wraps it nor rounds it to half precision."""
+    if not torch.jit.is_scripting():
+        if not is_number(number):
+            raise TypeError(f"other must be a Tensor or a number, not {type(number).__name__}")
+    like = torch.empty(0, dtype=torch.float32 if value is None else value.dtype)
+    dtype = dtype_holding(number, (like * number).dtype)  # Dynamo cannot trace result_type
+    if like.is_floating_point():
+        dtype = torch.promote_types(dtype, torch.float32)
+    return torch.full([], number, dtype=dtype, device=device)
+
+
+def in_row_order(matrix: Matrix, other: Tensor | float, layout: str | None) -> Tensor:
     """`other` broadcasts against the values, and lists the entries in the order of `layout`."""
     value, nnz = matrix.value, matrix.plan.nnz()
-    _require_tensor(other)
-    if value is not None and other.dim() <= value.dim():
-        other = torch.broadcast_tensors(value, other)[1]
-    elif other.dim() == 0 or other.size(0) == 1:
-        other = other.expand([nnz] + list(other.shape[1:]))  # noqa: RUF005
-    if other.size(0) != nnz:
-        raise ValueError(f"other has shape {list(other.shape)}, but there are {nnz} entries")
-    other = other.to(matrix.plan.col.device)
-    return take(other, matrix.plan.csc2csr()) if get_layout(layout) == "csc" else other
+    device = matrix.plan.col.device
+    if isinstance(other, Tensor):
+        operand = other
+    else:
+        operand = _number_beside(value, other, device)
+        layout = "coo" if layout is None else layout  # a number has no order to warn about
+    if value is not None and operand.dim() <= value.dim():
+        operand = torch.broadcast_tensors(value, operand)[1]
+    elif operand.dim() == 0 or operand.size(0) == 1:
+        operand = operand.expand([nnz] + list(operand.shape[1:]))  # noqa: RUF005
+    if operand.size(0) != nnz:
+        raise ValueError(f"other has shape {list(operand.shape)}, but there are {nnz} entries")
+    operand = operand.to(device)
+    return take(operand, matrix.plan.csc2csr()) if get_layout(layout) == "csc" else operand
 
 
 def left_aligned(tensor: Tensor, other: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 from .._ops import sampling, walk
 from .._ops.indices import checked_index
 from .._runtime.arguments import (
-    constant,
+    detached,
     from_numpy,
     integer,
     require_tensor,
@@ -29,8 +29,8 @@ def random_walk(matrix: Matrix, start: Tensor, walk_length: int, p: float, q: fl
     col, start, p, q = (
         matrix.plan.col,
         start.to(rowptr.device),
-        constant(p, "p"),
-        constant(q, "q"),
+        detached(p, "p"),
+        detached(q, "q"),
     )
     nodes = walk.biased_walk(rowptr, col, num_cols, start, walk_length, p, q, False, False)[0]
     if is_recording() or matrix.plan.sizes[0] > num_cols:

@@ -137,6 +137,50 @@ def test_a_coordinate_that_is_not_finite(device, bad):
             call()
 
 
+def calls_with_a_batch(x, batch, r=0.6, **cap):
+    cells = torch.eye(3, device=x.device) * T([1.0, 2.0], device=x.device).view(2, 1, 1)
+    return [
+        lambda: knn(x, x, 2, batch, batch),
+        lambda: knn_graph(x, 2, batch),
+        lambda: radius(x, x, r, batch, batch, **cap),
+        lambda: radius_graph(x, r, batch, **cap),
+        lambda: nearest(x, x.flip(0), batch, batch),
+        lambda: fastsparse.radius_adj(x, None, r, batch, **cap).csr()[:2],
+        lambda: fastsparse.periodic_radius_graph(x, r, cells, batch, **cap),
+        lambda: fastsparse.fps(x, batch, random_start=False),
+    ]
+
+
+def assert_same_calls(actual, expected):
+    torch.testing.assert_close([call() for call in actual], [call() for call in expected])
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.float32, torch.bfloat16, torch.bool, torch.uint8, torch.int16, torch.int64]
+)
+def test_a_batch_may_be_a_column_of_any_dtype(device, dtype):
+    x, batch = torch.rand(12, 3, device=device), torch.arange(12, device=device) // 7
+    table = batch.to(dtype)[:, None].repeat(1, 4)
+    for column in table[:, 0], table[:, :1]:
+        assert_same_calls(calls_with_a_batch(x, column), calls_with_a_batch(x, batch))
+
+
+@pytest.mark.parametrize("last", [0.5, torch.nan, torch.inf])
+def test_a_batch_must_hold_whole_numbers(device, last):
+    for call in calls_with_a_batch(torch.rand(2, 3, device=device), T([0, last], device=device)):
+        with pytest.raises(ValueError, match="must hold whole numbers"):
+            call()
+
+
+def test_a_learned_radius_and_a_negative_cap(device):
+    x, batch = torch.rand(50, 3, device=device), torch.arange(50, device=device) // 45
+    r = torch.nn.Parameter(T([1.25], device=device))
+    assert_same_calls(
+        calls_with_a_batch(x, batch, r, max_num_neighbors=-1),
+        calls_with_a_batch(x, batch, 1.25, max_num_neighbors=10_000),
+    )
+
+
 def test_bad_arguments(device):
     x, unsorted = torch.randn(3, 2, device=device), T([0, 1, 0], device=device)
     for call, message in [

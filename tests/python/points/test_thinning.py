@@ -32,6 +32,14 @@ def test_batches_equal_a_scan(device, options, counts):
     assert_equal(fps(x, ptr=ptr, random_start=False, **options), expected)
 
 
+def test_a_ratio_above_one_repeats_the_first_row(device):
+    x = T([0.0, 1, 4, 0, 9, 2, 5], device=device)
+    batch, ratio = T([0, 0, 0, 2, 2, 2, 3], device=device), T([5 / 3, 2, 0.5, 3])
+    assert fps(x, batch, ratio, False).tolist() == [0, 2, 1, 0, 0, 3, 4, 6, 6, 6]
+    assert fps(x[:3], None, 1.5, False).tolist() == [0, 2, 1, 0, 0]
+    assert fps(x[:0], None, 1.5).tolist() == []
+
+
 @pytest.mark.parametrize("width", [2, 3, 20])
 def test_pruning_is_exact(width):
     x = torch.randn(6000, width, dtype=torch.float64) ** 3 * 1000
@@ -100,7 +108,8 @@ def test_bad_arguments_of_fps(device):
     x = torch.randn(3, 2, device=device)
     assert fps(x[:0]).shape == (0,)
     for options, message in [
-        ({"ratio": 1.5}, "ratio holds 1.5"),
+        ({"ratio": -0.5}, "ratio holds -0.5"),
+        ({"ratio": torch.inf}, "ratio holds inf"),
         ({"ratio": T([0.5, 0.5])}, "2 elements for 1 examples"),
         ({"ratio": 0.5, "num_points": 1}, "cannot stand beside ratio"),
         ({"batch": T([1, 0, 1], device=device)}, "sorted"),

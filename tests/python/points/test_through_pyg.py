@@ -80,6 +80,11 @@ def test_fps_gives_k_distinct_rows():
         assert batch[nn.fps(x, batch, ratio).unique()].bincount().tolist() == [30, 30]
 
 
+def test_a_learned_radius_and_a_negative_cap():
+    r = torch.nn.Parameter(T(2.0))
+    assert nn.radius_graph(torch.rand(40, 3), r, max_num_neighbors=-1).size(1) == 40 * 39
+
+
 def test_the_operators_refuse_without_acceleration():
     x = torch.rand(6, 3)
     for call, cause in [

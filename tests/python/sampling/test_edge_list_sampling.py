@@ -1,5 +1,7 @@
 """Biased walks, matchings and samples of edges."""
 
+import inspect
+
 import pytest
 import torch
 from cloud_support import assert_equal
@@ -124,3 +126,15 @@ def test_bad_arguments(device):
     ]:
         with raises_fault(error, message):
             call()
+
+
+def test_a_directed_walk_looks_for_the_edge_from_the_previous_node():
+    """From 0 over 1, node 2 has an edge from 0, and node 3 has one to it."""
+    row, col = T([[0, 0, 1, 1, 3], [1, 2, 2, 3, 0]])
+    q = T(1e6, requires_grad=True)
+    walks = random_walk(row, col, torch.zeros(100, dtype=torch.long), 2, q=q)
+    assert walks[walks[:, 1] == 1, 2].unique().tolist() == [2]
+
+
+def test_help_shows_the_parameters_of_a_walk():
+    assert "src" in inspect.signature(random_walk).parameters

@@ -59,6 +59,39 @@ def test_an_operand_for_each_entry(layout, device):
     assert torch.equal(matrix.to_dense(), dense)
 
 
+@pytest.mark.filterwarnings("error:.*layout")
+@pytest.mark.parametrize("name", ["add_nnz", "add_nnz_", "mul_nnz", "mul_nnz_"])
+@pytest.mark.parametrize(
+    ("value", "number", "dtype"),
+    [
+        (None, 3, torch.float32),
+        (T([1.0, 2.0], dtype=torch.float64), 0.1, torch.float64),
+        (T([[1.0, 2.0], [3.0, 4.0]]), 2, torch.float32),
+        (T([-0.5, -0.25], dtype=torch.float16), 1e-3, torch.float16),
+        (T([1, 2], dtype=torch.int32), 2, torch.int32),
+        (T([1, 2]), 0.5, torch.float32),
+        (T([1, 2], dtype=torch.uint8), -300, torch.int64),
+    ],
+)
+def test_a_number_for_every_entry(name, value, number, dtype, device):
+    given = torch.ones(2).double() if value is None else value.double()
+    expected = (given + number if "add" in name else given * number).to(device, dtype)
+    for layout in None, "csc":
+        matrix = SparseTensor(row=T([0, 1]), col=T([1, 0]), value=value).clone().to(device)
+        result = getattr(fastsparse, name)(matrix, number, layout)
+        torch.testing.assert_close(result.storage.value(), expected)
+        assert (result is matrix) == name.endswith("_")
+
+
+def test_a_number_for_every_entry_under_the_compilers():
+    def affine(matrix: SparseTensor, x: Tensor) -> Tensor:
+        return matrix.mul_nnz(2.0).add_nnz(0.5).matmul(x)
+
+    matrix, x = SparseTensor.eye(2), torch.ones(2, 1)
+    assert torch.compile(affine, fullgraph=True, backend="eager")(matrix, x).equal(2.5 * x)
+    assert script(affine)(matrix, x).equal(2.5 * x)
+
+
 def test_an_operand_for_each_entry_broadcasts():
     matrix, per_head = (
         random_entries(value_shape=(1,)).sparse(),
