@@ -13,7 +13,14 @@ from .._ops.indices import ind2ptr
 from .._ops.matching import matching
 from .._ops.sort import group_index, sort_entries
 from .._ops.walk import biased_walk, draw_seed
-from .._runtime.arguments import detached, index_vector, integer, require_tensor, size_from
+from .._runtime.arguments import (
+    as_vector,
+    detached,
+    index_vector,
+    integer,
+    require_tensor,
+    size_from,
+)
 from .._runtime.torchscript import scripted_as
 from . import functions
 
@@ -112,7 +119,7 @@ def neighbor_sampler(start: Tensor, rowptr: Tensor, size: float) -> Tensor:
 
     A `size` up to 1 is a share of a row's edges, rounded up. A larger one is a count.
     """
-    require_tensor(rowptr, "rowptr")
+    rowptr, start = as_vector(rowptr, "rowptr"), as_vector(start, "start")
     rowptr, start = index_vector(rowptr, "rowptr", rowptr), index_vector(start, "start", rowptr)
     size = detached(size, "size")
     if not size >= 0:

@@ -10,6 +10,7 @@ from .._ops.matching import matching
 from .._ops.sampling import induced_subgraph
 from .._points import clouds
 from .._points.splines import spline_basis, spline_weighting
+from .._runtime.arguments import as_vector
 from .._scatter import scatter, segment
 from . import cluster_operators as cluster
 from . import pyg_reductions, pyg_samplers, samplers
@@ -60,6 +61,7 @@ def random_walk(
     rowptr: Tensor, col: Tensor, seed: Tensor, walk_length: int, p: float = 1.0, q: float = 1.0
 ) -> Tensor:
     """The nodes (S, walk_length + 1) that node2vec visits from seed (S,)."""
+    rowptr, col, seed = as_vector(rowptr, "rowptr"), as_vector(col, "col"), as_vector(seed, "seed")
     return cluster.walk_rows(rowptr, col, seed, walk_length, p, q, False)[0]
 
 
@@ -67,7 +69,8 @@ def subgraph(
     rowptr: Tensor, col: Tensor, nodes: Tensor, return_edge_id: bool = True
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """The edges among nodes (S,): rowptr (S + 1,), col (E,) and their positions (E,)."""
-    row, sub_col, edges = induced_subgraph(rowptr, col, max(rowptr.numel() - 1, 0), nodes)
+    graph, nodes = (as_vector(rowptr, "rowptr"), as_vector(col, "col")), as_vector(nodes, "nodes")
+    row, sub_col, edges = induced_subgraph(*graph, max(rowptr.numel() - 1, 0), nodes)
     sub_rowptr = ind2ptr(row, nodes.numel()).type_as(rowptr)
     return sub_rowptr, sub_col.type_as(col), edges.type_as(col) if return_edge_id else None
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .._ops.sampling import require_cpu
 from .._ops.walk import draw_seed
+from .._runtime.arguments import as_vector
 from .._runtime.errors import with_typed_errors
 from .typed_graph import Tensors, TypedGraph
 
@@ -30,7 +31,7 @@ def _numbered(names: Sequence[str], tensors: Mapping[str, Tensor | None] | None)
     """The positions of the names that have a tensor, and those tensors."""
     given = {i: t for i, name in enumerate(names) if (t := (tensors or {}).get(name)) is not None}
     require_cpu(_NAME, list(given.values()))
-    return list(given), list(given.values())
+    return list(given), [as_vector(t, "each time or weight") for t in given.values()]
 
 
 def _summable(weight: Tensor) -> Tensor:
@@ -89,6 +90,7 @@ def neighbor_sample(
     Returns row and col (E,), the nodes (N,), the edges' positions (E,), and the numbers of nodes
     and of edges in each hop. With `disjoint`, the nodes are (N, 2): a seed's number, and a node.
     """
+    rowptr, col, seed = as_vector(rowptr, "rowptr"), as_vector(col, "col"), as_vector(seed, "seed")
     require_cpu(_NAME, [rowptr, col, seed])
     graph = [rowptr], [col], [0, 0], [max(rowptr.numel() - 1, 0)], [seed]
     optional = node_time, seed_time, edge_time, edge_weight
@@ -121,6 +123,10 @@ def hetero_operator(
     ends = {
         "__".join(each): (each[0], each[2]) if csc else (each[2], each[0]) for each in edge_types
     }
+    rowptr_dict, col_dict, seed_dict = (
+        {key: as_vector(ids, key) for key, ids in each.items()}
+        for each in (rowptr_dict, col_dict, seed_dict)
+    )
     absent = ends.keys() - rowptr_dict.keys()
     rowptr_dict = rowptr_dict | {
         key: torch.zeros(1, dtype=torch.int64, device="cpu") for key in absent

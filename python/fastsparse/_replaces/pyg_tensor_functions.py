@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .._ops.gather import take
+from .._runtime.arguments import require_tensor_or_none
 from .._scatter.broadcasting import axis_of
 from .._scatter.grouping import by_pointers
 
@@ -33,6 +34,7 @@ def segment_matmul(
     """
     if inputs.dim() != 2 or other.dim() != 3:
         raise ValueError("inputs must be [N, K], and other must be [B, K, M]")
+    require_tensor_or_none(bias, "bias")
     bounds: list[int] = ptr.long().tolist()
     if (
         len(bounds) < 2

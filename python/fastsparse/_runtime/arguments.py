@@ -89,6 +89,8 @@ def constant(value: float, name: str) -> float:
     """A number in which nothing is differentiated, so a tensor may stand for it only as that."""
     if not torch.jit.is_scripting():
         if not isinstance(value, (float, int, torch.SymFloat)):
+            if isinstance(value, np.ndarray):
+                value = value[()]  # a NumPy scalar, if it has no axis
             if not isinstance(value, (Tensor, numbers.Real)):
                 raise TypeError(f"{name} must be a number, not {type(value).__name__}")
             if isinstance(value, Tensor) and (
@@ -148,6 +150,15 @@ def batch_vector(batch: Tensor | None, name: str) -> Tensor | None:
         if bool((batch.frac() != 0).any()):
             raise ValueError(f"{name} must hold whole numbers")
     return batch.long()
+
+
+def as_vector(ids: Tensor, name: str) -> Tensor:
+    """Takes a column, such as `nonzero` gives, and short integers. uint8 could be a mask."""
+    ids = from_numpy(ids)
+    require_tensor(ids, name)
+    if ids.dim() == 2 and ids.size(1) == 1:
+        ids = ids.squeeze(1)
+    return ids.long() if ids.dtype == torch.int8 or ids.dtype == torch.int16 else ids
 
 
 def sized_index(index: Tensor | None, name: str, length: int, col: Tensor) -> Tensor | None:

@@ -103,6 +103,12 @@ def test_conv_has_higher_derivatives(num_edges):
     check_derivatives(conv, randn(4, 2), pseudo, randn(20, 2, 3), randn(2, 3), randn(3))
 
 
+def test_a_wider_bias_does_not_widen_the_result():
+    spline = torch.rand(2, 1), torch.ones(2, 1, 1), torch.tensor([2]), torch.tensor([True])
+    out = spline_conv(torch.ones(2, 1), torch.eye(2).long(), *spline, bias=torch.ones(1).double())
+    torch.testing.assert_close(out, torch.full([2, 1], 2.0))
+
+
 def test_coordinates_outside_the_range_give_valid_indices():
     basis, index = spline_basis(T([[-0.3, 7.0], [torch.nan, 1e30]]), SIZES, IS_OPEN, 1)
     assert ((index >= 0) & (index < 20)).all()

@@ -124,3 +124,21 @@ def test_subgraph(dtype):
     assert torch.equal(pairs, dense.nonzero()[edges])
     assert len(edges.unique()) == dense[nodes][:, nodes].sum()
     assert torch.ops.pyg.subgraph(*graph, False)[2] is None
+
+
+@pytest.mark.parametrize("form", [lambda ids: ids.unsqueeze(1), torch.Tensor.short])
+def test_samplers_take_columns_and_short_integers(form):
+    key = "a", "to", "a"
+
+    def samples(rowptr, col, seed, time):
+        timed = {key: rowptr}, {key: col}, {"a": seed}, {key: [-1]}, {"a": time}
+        return (
+            sampler.subgraph(rowptr, col, seed)[1].long(),
+            sampler.random_walk(rowptr, col, seed, 3),
+            sampler.neighbor_sample(rowptr, col, seed, [-1, -1], time, disjoint=True),
+            sampler.hetero_neighbor_sample(*timed, disjoint=True),
+            ops.edge_sample(seed, rowptr),
+        )
+
+    graph = T([0, 1, 2, 3]), T([1, 2, 0]), T([2, 0]), T([0, 1, 2])
+    torch.testing.assert_close(samples(*map(form, graph)), samples(*graph))

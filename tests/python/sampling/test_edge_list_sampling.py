@@ -2,6 +2,7 @@
 
 import inspect
 
+import numpy as np
 import pytest
 import torch
 from cloud_support import assert_equal
@@ -112,6 +113,13 @@ def test_sampled_edges_are_distinct(device, size, counts):
 def test_sampled_edges_are_uniform(count):
     edges = neighbor_sampler(torch.zeros(20_000, dtype=torch.int64), T([0, 40]), count)
     assert_drawn_from(edges.bincount(minlength=40), torch.full([40], 1 / 40))
+
+
+def test_a_number_may_be_an_array_without_axes():
+    start, rowptr = torch.tensor([0]), torch.tensor([0, 5])
+    assert len(neighbor_sampler(start, rowptr, np.array(3))) == 3
+    with pytest.raises(TypeError, match="size must be a number"):
+        neighbor_sampler(start, rowptr, np.array([3, 4]))
 
 
 def test_bad_arguments(device):

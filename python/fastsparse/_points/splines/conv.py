@@ -74,4 +74,4 @@ def spline_conv(
     out = out.to(dtype)
     if root_weight is not None:
         out = out + x @ root_weight
-    return out if bias is None else out + bias
+    return out if bias is None else out + bias.type_as(out)

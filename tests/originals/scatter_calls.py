@@ -1,38 +1,12 @@
-"""Seeded calls of torch_scatter and of torch_sparse's COO functions.
-
-Run as a script, it saves what each call returns or raises with whichever packages are installed.
-Inputs come from NumPy, whose random stream is the same beside any torch.
-"""
+"""Calls of torch_scatter and of torch_sparse's COO functions."""
 
 import itertools
-import os
-import pickle
-import sys
-import warnings
-from pathlib import Path
 
 import numpy as np
 import torch
+from inputs import DTYPES, indices, numbers
 
-import torch_scatter
-import torch_sparse
-
-DTYPES = [
-    *(torch.float32, torch.float64, torch.float16, torch.bfloat16, torch.complex64),
-    *(torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, torch.bool),
-]
 SCATTERS = ["sum", "add", "mul", "mean", "min", "max", "std", "logsumexp", "softmax", "log_softmax"]
-RANDOM = np.random.default_rng(0)
-
-
-def numbers(shape, dtype=torch.float32):
-    """Small and without zeros, so that sums and products are exact in every dtype."""
-    choices = [1, 2] if dtype == torch.uint8 else [-2, -1, 1, 2]
-    return torch.tensor(RANDOM.choice(choices, shape)).to(dtype)
-
-
-def indices(bound, shape):
-    return torch.tensor(RANDOM.integers(bound, size=shape))
 
 
 def index_shapes(shape):
@@ -143,53 +117,3 @@ def coo_calls():
         yield "to_scipy", (index, numbers((7,), dtype), 4, 5), {}
     yield "spspmm", (unique, None, unique, None, 4, 4, 4), {}
     yield "spspmm", (unique, numbers((4,)), unique, None, None, 4, None), {}
-
-
-def calls():
-    for package, each in [
-        (torch_scatter, scatter_calls),
-        (torch_scatter, segment_calls),
-        (torch_sparse, coo_calls),
-    ]:
-        for name, args, kwargs in each():
-            yield getattr(package, name), name, args, kwargs
-
-
-def plain(value):
-    """A form that another torch can unpickle: the dtype, and the numbers."""
-    if isinstance(value, (tuple, list)):
-        return [plain(each) for each in value]
-    if hasattr(value, "toarray"):
-        return plain(torch.from_numpy(value.toarray()))
-    if not isinstance(value, torch.Tensor):
-        return value
-    return str(value.dtype), value.detach().to_dense().to(torch.complex128).numpy()
-
-
-def outcome(function, args, kwargs):
-    """The result, or the error's text."""
-    copy = lambda arg: arg.clone() if isinstance(arg, torch.Tensor) else arg  # noqa: E731
-    try:
-        return plain(function(*map(copy, args), **{k: copy(arg) for k, arg in kwargs.items()}))
-    except Exception as error:
-        return f"{type(error).__name__}: {error}"
-
-
-def outcome_in_a_fork(function, args, kwargs):
-    """Some calls crash the originals, or overwrite their memory."""
-    reader, writer = os.pipe()
-    if os.fork() == 0:
-        with os.fdopen(writer, "wb") as pipe:
-            pickle.dump(outcome(function, args, kwargs), pipe)
-        os._exit(0)
-    os.close(writer)
-    with os.fdopen(reader, "rb") as pipe:
-        reply = pipe.read()
-    return pickle.loads(reply) if os.wait()[1] == 0 else "crashed"
-
-
-if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    torch.set_num_threads(1)
-    outcomes = [outcome_in_a_fork(function, args, kwargs) for function, _, args, kwargs in calls()]
-    Path(sys.argv[1]).write_bytes(pickle.dumps(outcomes))
