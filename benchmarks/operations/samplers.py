@@ -92,6 +92,17 @@ def _hetero(name: str, graph: Graph) -> Prepared:
     return lambda: sample(*args, {"a": next(seeds)}, fanouts, 2, False, True), _check_typed(graph)
 
 
+def _temporal(name: str, graph: Graph) -> Prepared:
+    """All times are equal, since torch_sparse finds fewer neighbours where some are late."""
+    sample, seeds = _operators(name).hetero_temporal_neighbor_sample, _batches(graph, 1024)
+    args, fanouts = (["a", "b"], _RELATIONS, *_typed(graph)), {key: [10, 5] for key in _KEYS}
+    times = dict.fromkeys("ab", torch.zeros(graph.sizes[0], dtype=torch.int64))
+    return (
+        lambda: sample(*args, {"a": next(seeds)}, fanouts, times, 2, False, True),
+        _check_typed(graph),
+    )
+
+
 def _hgt(name: str, graph: Graph) -> Prepared:
     sample, seeds = _operators(name).hgt_sample, _batches(graph, 128)
     counts = {"a": [512, 512], "b": [512, 512]}
@@ -201,6 +212,7 @@ CASES = {
     "neighbor": _neighbors(directed=True),
     "induced": _neighbors(directed=False),
     "hetero": _hetero,
+    "temporal": _temporal,
     "hgt": _hgt,
     "sample_adj": _sample_adj,
     "ego": _ego,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "cpu/memory_limit.h"
 #include "cpu/sampling/prefetch.h"
@@ -9,6 +10,13 @@
 
 namespace fastsparse::cpu {
 namespace {
+
+// How the entries in time are found in a row that is in any order.
+enum class Method : uint8_t {
+  kScan,       // of a short row
+  kRejection,  // in a long row with many in time
+  kList,       // of a long row with few in time, which all its trees share
+};
 
 // A first pass counts each node's picks, so that the second can write them in place.
 class Expander {
@@ -20,8 +28,9 @@ class Expander {
         csr_(expansion.relation.csr),
         is_timed_(hop_.options.temporal &&
                   (hop_.relation.times.present() || hop_.target.times.present())),
-        is_scanned_(is_timed_ && !hop_.options.rows_ascend_in_time),
+        is_unsorted_(is_timed_ && !hop_.options.rows_ascend_in_time),
         spans_(hop_.frontier.size()),
+        methods_(is_unsorted_ ? hop_.frontier.size() : 0),
         first_pick_(hop_.frontier.size() + 1) {
     csr_.num_cols = lesser(csr_.num_cols, INT64_MAX >> hop_.keys.bits);
   }
@@ -31,6 +40,7 @@ class Expander {
     const int64_t num_rows = std::ssize(spans_);
     context_.for_each_range(num_rows, kWorkPerItem,
                             [&](int64_t begin, int64_t end) { count_picks(begin, end); });
+    list_long_rows();
     const int64_t before = edges.size();
     std::exclusive_scan(first_pick_.begin(), first_pick_.end(), first_pick_.begin(), before);
     make_room(edges, first_pick_.back());
@@ -51,6 +61,10 @@ class Expander {
     Picker picker;
     Ids in_time;
   };
+
+  using TimedEntry = std::pair<int64_t, int64_t>;  // the time comes first
+
+  int64_t node_at(int64_t row) const { return hop_.keys.node(hop_.frontier[row]); }
 
   int64_t deadline_of(int64_t row) const {
     return hop_.deadlines[hop_.keys.tree(hop_.frontier[row])];
@@ -87,8 +101,64 @@ class Expander {
     return count;
   }
 
+  // Probes one entry in each of some equal parts of a long row. The probes have a stream of their
+  // own, so that the choice of a method does not bias the picks.
+  Method method_for(int64_t row) const {
+    constexpr int64_t kProbesPerPick = 16;
+    const Span span = spans_[row];
+    const int64_t num_probes = kProbesPerPick * (clamped<int64_t>(hop_.fanout, 0, span.size()) + 4);
+    if (span.size() <= num_probes) return Method::kScan;
+    if (hop_.fanout < 0) return Method::kList;
+    const int64_t part = span.size() / num_probes;
+    const int64_t deadline = deadline_of(row);
+    Random random(~hop_.seed, hop_.first_stream + row);
+    for (int64_t probe = 0, found = 0; probe < num_probes; ++probe) {
+      found += time_of(span.begin + probe * part + random.below(part)) <= deadline ? 1 : 0;
+      if (found == hop_.fanout) return Method::kRejection;
+    }
+    return Method::kList;
+  }
+
+  // For a row that is listed or takes rejection, its whole size stands in.
+  int64_t count_in_time(int64_t row) {
+    methods_[row] = method_for(row);
+    if (methods_[row] != Method::kScan) return spans_[row].size();
+    return entries_in_time(spans_[row], deadline_of(row), nullptr);
+  }
+
+  // Scans each node's row once, however many trees have reached it. The spans of these rows then
+  // lie in `by_time_`.
+  void list_long_rows() {
+    Ids rows;
+    for (int64_t row = 0; row < std::ssize(methods_); ++row) {
+      if (methods_[row] == Method::kList) rows.push_back(row);
+    }
+    std::ranges::sort(rows, {},
+                      [&](int64_t row) { return std::pair(node_at(row), deadline_of(row)); });
+    for (auto first = rows.begin(), last = first; first != rows.end(); first = last) {
+      last = std::find_if(first, rows.end(),
+                          [&](int64_t row) { return node_at(row) != node_at(*first); });
+      const Span span = spans_[*first];
+      const int64_t latest = deadline_of(last[-1]);
+      const int64_t begin = std::ssize(by_time_);
+      for (int64_t entry = span.begin; entry < span.end; ++entry) {
+        if (const int64_t time = time_of(entry); time <= latest) by_time_.emplace_back(time, entry);
+      }
+      const std::span list = std::span(by_time_).subspan(begin);
+      // With one deadline, every tree takes the whole list.
+      if (deadline_of(*first) < latest) std::ranges::sort(list);
+      for (const int64_t row : std::span(first, last)) {
+        const int64_t size =
+            std::ranges::partition_point(
+                list, [&](TimedEntry each) { return each.first <= deadline_of(row); }) -
+            list.begin();
+        spans_[row] = {begin, begin + size};
+        first_pick_[row] = Picker::num_picks(size, hop_.fanout, hop_.options.replace);
+      }
+    }
+  }
+
   void count_picks(int64_t begin, int64_t end) {
-    const auto node_at = [&](int64_t row) { return hop_.keys.node(hop_.frontier[row]); };
     for (int64_t row = begin; row < end; ++row) {
       prefetch(csr_.rowptr, node_at(lesser(row + kPrefetchDistance, end - 1)));
       spans_[row] = entries_of(csr_, node_at(row), hop_.first_number + row, faults_);
@@ -96,12 +166,11 @@ class Expander {
     const IndexArray& probed = hop_.relation.times.present() ? hop_.relation.times : csr_.col;
     for (int64_t row = begin; row < end; ++row) {
       Span& span = spans_[row];
-      if (is_timed_ && !is_scanned_) {
+      if (is_timed_ && !is_unsorted_) {
         prefetch(probed, spans_[lesser(row + kPrefetchDistance, end - 1)].end - 1);
         span = part_in_time(span, deadline_of(row));
       }
-      const int64_t size =
-          is_scanned_ ? entries_in_time(span, deadline_of(row), nullptr) : span.size();
+      const int64_t size = is_unsorted_ ? count_in_time(row) : span.size();
       first_pick_[row] = Picker::num_picks(size, hop_.fanout, hop_.options.replace);
     }
   }
@@ -117,7 +186,12 @@ class Expander {
   std::vector<Worker> hire(int64_t count) const {
     int64_t longest = 0;
     for (const Span span : spans_) longest = greater(longest, span.size());
-    std::vector<Worker> workers(count, {Picker(hop_.seed), Ids(is_scanned_ ? longest : 0)});
+    int64_t longest_scanned = 0;
+    for (size_t row = 0; row < methods_.size(); ++row) {
+      if (methods_[row] == Method::kScan)
+        longest_scanned = greater(longest_scanned, spans_[row].size());
+    }
+    std::vector<Worker> workers(count, {Picker(hop_.seed), Ids(longest_scanned)});
     for (Worker& worker : workers) worker.picker.reserve(longest, hop_.relation.weights.present());
     return workers;
   }
@@ -127,7 +201,7 @@ class Expander {
   void pick_all(Span rows, Worker& worker, Edges& edges) const {
     constexpr int64_t kShortRow = 16;
     const bool may_be_whole =
-        !is_scanned_ && !hop_.options.replace && !hop_.relation.weights.present();
+        !is_unsorted_ && !hop_.options.replace && !hop_.relation.weights.present();
     const int64_t last_with_room = first_pick_[rows.end] - kShortRow;
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       const int64_t first = first_pick_[row];
@@ -153,15 +227,32 @@ class Expander {
     const bool replace = hop_.options.replace;
     Picker& picker = worker.picker;
     picker.start_stream(hop_.first_stream + row);
-    if (is_scanned_) {
-      const int64_t size = entries_in_time(spans_[row], deadline_of(row), worker.in_time.data());
-      picker.fill({0, size}, hop_.fanout, replace, picked);
-      for (int64_t& position : picks) position = worker.in_time[position];
+    if (is_unsorted_) {
+      pick_in_time(row, worker, picks);
     } else if (hop_.relation.weights.present()) {
       picker.fill_by_weight(spans_[row], hop_.fanout, replace, hop_.relation.weights, picked,
                             faults_);
     } else {
       picker.fill(spans_[row], hop_.fanout, replace, picked);
+    }
+  }
+
+  void pick_in_time(int64_t row, Worker& worker, std::span<int64_t> picks) const {
+    const Span span = spans_[row];
+    const int64_t deadline = deadline_of(row);
+    const bool replace = hop_.options.replace;
+    if (methods_[row] == Method::kScan) {
+      const int64_t size = entries_in_time(span, deadline, worker.in_time.data());
+      worker.picker.fill({0, size}, hop_.fanout, replace, picks.data());
+      for (int64_t& position : picks) position = worker.in_time[position];
+    } else if (methods_[row] == Method::kRejection) {
+      const auto is_in_time = [&](int64_t entry) { return time_of(entry) <= deadline; };
+      worker.picker.fill_where(span, hop_.fanout, replace, is_in_time, picks.data());
+    } else {
+      worker.picker.fill(span, hop_.fanout, replace, picks.data());
+      for (int64_t& position : picks) position = by_time_[position].second;
+      // As in a scan, entries that are all taken keep their order.
+      if (!replace || hop_.fanout < 0) std::ranges::sort(picks);
     }
   }
 
@@ -190,8 +281,10 @@ class Expander {
   const Expansion hop_;
   Csr csr_;
   bool is_timed_;
-  bool is_scanned_;
-  std::vector<Span> spans_;  // from which each node draws
+  bool is_unsorted_;
+  std::vector<Span> spans_;      // from which each node draws
+  std::vector<Method> methods_;  // if the rows are unsorted
+  std::vector<TimedEntry> by_time_;
   Ids first_pick_;
 };
 

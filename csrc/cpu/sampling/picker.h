@@ -20,12 +20,26 @@ class alignas(64) Picker {
   // Appends a uniform choice.
   void pick(Span span, int64_t fanout, bool replace, Ids& picked);
 
-  // After this, the two below allocate nothing for a span of up to `size`.
+  // After this, the three below allocate nothing for a span of up to `size`.
   void reserve(int64_t size, bool is_weighted);
   void fill(Span span, int64_t fanout, bool replace, int64_t* picked);
   // Each pick is in proportion to the weights that are left. Those of zero come last.
   void fill_by_weight(Span span, int64_t fanout, bool replace, const EdgeWeights& weights,
                       int64_t* picked, FaultLog& faults);
+
+  // A uniform choice among the positions that qualify, of which there must be `fanout`. The others
+  // are drawn again, so it suits a span in which many do.
+  template <class Predicate>
+  void fill_where(Span span, int64_t fanout, bool replace, const Predicate& qualifies,
+                  int64_t* picked) {
+    for (int64_t count = 0; count < fanout;) {
+      const int64_t offset = random_.below(span.size());
+      if (taken_[offset] || !qualifies(span.begin + offset)) continue;
+      taken_[offset] = !replace;
+      picked[count++] = span.begin + offset;
+    }
+    for (int64_t i = 0; i < fanout; ++i) taken_[picked[i] - span.begin] = false;
+  }
 
   void start_stream(int64_t stream) { random_ = {seed_, stream}; }
   Random& random() { return random_; }

@@ -171,6 +171,43 @@ def test_temporal_sampling_chooses_among_the_neighbours_in_time(replace):
     assert edges([0, 1, 1, 1, 1, 1, 1]) == []
 
 
+def sample_hub(times, deadlines, fanout, replace):
+    """For each deadline, the entries that a seed of that time draws from one row of `times`."""
+    degree, count = len(times), len(deadlines)
+    # Each seed leads to the hub, which is node 0.
+    colptr, row = graph_of([range(1, degree + 1)] + [[]] * degree + [[0]] * count)
+    _, _, target, entry = operators.hetero_temporal_neighbor_sample(
+        ["a"], RELATIONS[:1], {"a__to__a": colptr}, {"a__to__a": row},
+        {"a": degree + 1 + torch.arange(count)}, {"a__to__a": [1, fanout]},
+        {"a": torch.tensor([-1, *times, *deadlines])}, 2, replace, True,
+    )  # fmt: skip
+    drawn = [[] for _ in deadlines]
+    for hub, picked in triples(target["a__to__a"][count:], entry["a__to__a"][count:]):
+        drawn[hub - count].append(picked)
+    return drawn
+
+
+@pytest.mark.parametrize("replace", [False, True])
+def test_temporal_sampling_of_a_hub_is_uniform_however_many_are_in_time(replace):
+    times, deadlines = torch.randperm(300).tolist(), [3, 9, 149] * 2000
+    drawn = sample_hub(times, deadlines, 2, replace)
+    assert all(len(picks if replace else set(picks)) == 2 for picks in drawn)
+    for i, deadline in enumerate(deadlines[:3]):
+        in_time = [entry for entry, time in enumerate(times) if time <= deadline]
+        assert_distribution(itertools.chain(*drawn[i::3]), uniform(in_time))
+    few = sorted(entry for entry, time in enumerate(times) if time <= 3)
+    pairs = itertools.product(few, repeat=2) if replace else itertools.combinations(few, 2)
+    expected = Counter(tuple(sorted(pair)) for pair in pairs)
+    assert_distribution((tuple(sorted(picks)) for picks in drawn[::3]), expected)
+
+
+@pytest.mark.parametrize(("fanout", "deadlines"), [(-1, [500, -1, 7, 7, 99]), (9, [3, -1, 0, 2])])
+def test_temporal_sampling_takes_all_of_a_hub_in_the_order_of_its_row(fanout, deadlines):
+    times = (torch.randperm(600) // 2).tolist()
+    expected = [[e for e, time in enumerate(times) if time <= latest] for latest in deadlines]
+    assert sample_hub(times, deadlines, fanout, False) == expected
+
+
 def test_hgt_sample_draws_by_squared_budget():
     graph = graph_of([[2], [2, 3, 4, 0], [], [], []])
     colptr, row = ({"a__to__a": part} for part in graph)
