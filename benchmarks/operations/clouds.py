@@ -23,6 +23,12 @@ def cloud(shape: str, count: int, width: int = 3) -> Tensor:
     return torch.from_numpy(points).float()
 
 
+def plane(count: int, width: int) -> Tensor:
+    """A square that lies askew among `width` coordinates."""
+    axes = np.random.default_rng(1).normal(size=(2, width))
+    return cloud("uniform", count, 2) @ torch.from_numpy(axes).float()
+
+
 def molecules(count: int, atoms: int) -> tuple[Tensor, Tensor]:
     """Random chains with bonds of 1.5 Å, and their batch."""
     bonds = np.random.default_rng(0).normal(size=(count, atoms, 3))

@@ -23,6 +23,10 @@ def _cloud(shape: str, setting: Setting) -> Tensor:
     return clouds.cloud(shape, max(int(100_000 * setting.scale), 2 * K))
 
 
+def _plane(width: int, setting: Setting) -> Tensor:
+    return clouds.plane(max(int(100_000 * setting.scale), 2 * K), width)
+
+
 def _tree(x: Any, form: str = "median") -> Any:
     return library("scipy.spatial").cKDTree(x, **_TREES[form])
 
@@ -108,6 +112,12 @@ def _crystal(count: int, setting: Setting) -> tuple[Tensor, ...]:
     )
 
 
+def _sheared_crystal(setting: Setting) -> tuple[Tensor, ...]:
+    """Another cell of the same lattice, and so the same number of edges."""
+    pos, cell = _crystal(1000, setting)
+    return pos, cell.new_tensor([[1, 0, 0], [20, 1, 0], [0, 20, 1]]) @ cell
+
+
 def periodic_by_us(crystal: tuple[Tensor, Tensor], _: int) -> Call:
     search = library(OURS).periodic_radius_graph
     return lambda: torch.tensor(len(search(crystal[0], CUTOFF, crystal[1])[1]))
@@ -182,7 +192,10 @@ OPERATIONS = [
         lambda x, _: total_distance(x, knn_by_scipy("midpoint", x, K)()),
         extract=total_distance,
         tolerance=1e-3,
-        subjects=_of_each_shape(_cloud),
+        subjects={
+            **_of_each_shape(_cloud),
+            **{f"plane in {width}": functools.partial(_plane, width) for width in (12, 16)},
+        },
         devices=("cpu",),
     ),
     Operation(
@@ -224,7 +237,10 @@ OPERATIONS = [
         (1,),
         {OURS: periodic_by_us, "vesin": periodic_by_vesin},
         _on_a_cpu(periodic_by_us),
-        subjects={f"{n} atoms": functools.partial(_crystal, n) for n in (64, 1000, 30_000)},
+        subjects={
+            **{f"{n} atoms": functools.partial(_crystal, n) for n in (64, 1000, 30_000)},
+            "1000 atoms, sheared": _sheared_crystal,
+        },
     ),
     Operation(
         "splines",

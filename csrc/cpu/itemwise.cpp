@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "cpu/kernels.h"
+#include "cpu/points/pair_estimate.h"
 
 namespace fastsparse::cpu {
 namespace {
@@ -34,6 +35,7 @@ void run(Context& context, const InvertCells& problem) {
 
 void run(Context& context, const CountImages& problem) {
   run_items(context, problem, 32);
+  require_room_for_pairs(context, problem);
 }
 
 void run(Context& context, const ListImages& problem) {

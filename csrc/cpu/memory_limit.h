@@ -2,8 +2,6 @@
 // failed. Those that cannot fit are refused first.
 #pragma once
 
-#include <unistd.h>
-
 #include <cstdint>
 #include <string>
 
@@ -11,15 +9,15 @@
 
 namespace fastsparse::cpu {
 
-// How many items of this size the machine's memory holds.
-inline int64_t most_items(int64_t item_bytes) {
-  static const int64_t bytes = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-  return bytes / item_bytes;
-}
+// How many items of this size the memory of the machine, or of the container, holds.
+int64_t most_items(int64_t item_bytes);
+
+// The same, or fewer if the process has less left under a resource limit. It makes system calls.
+int64_t most_new_items(int64_t item_bytes);
 
 [[noreturn]] inline void refuse_result(const char* operator_name, const std::string& result) {
   raise(ErrorKind::kMemory, operator_name,
-        result + ", which is more than this machine's memory holds");
+        result + ", which is more than the available memory holds");
 }
 
 }  // namespace fastsparse::cpu

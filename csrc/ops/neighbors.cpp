@@ -106,12 +106,13 @@ std::tuple<Tensor, Tensor, Tensor> periodic_neighbors(const Tensor& pos, const T
                num_cells, " cells, but there must be one, or one for each example of a batch");
 
   auto* first_image = call.allocate<int64_t>(atoms.count + 1);
-  const CountImages counted{atoms, lattices, num_cells, call.allocate<ImageBox>(atoms.count),
-                            first_image};
+  const CountImages counted{
+      atoms, lattices, num_cells, radius, most, call.allocate<ImageBox>(atoms.count), first_image};
   call.run(counted);
   call.run(PrefixSum{first_image, atoms.count});
   const int64_t num_images = call.read(first_image + atoms.count);
-  call.require(num_images < 1 << 30, "the atoms have 2^30 or more images within r of their cells;",
+  call.require(num_images < CountImages::kMostImages,
+               "the atoms have 2^30 or more images within r of their cells;",
                " check the units of r and of the cell");
   const ListImages listed{counted,
                           first_image,

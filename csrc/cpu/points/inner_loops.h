@@ -27,7 +27,7 @@ FS_INLINE int64_t candidate_stride(int64_t most) {
 // One thread's lists of neighbours.
 class NeighborLists;
 
-// Room for a query's neighbours, or null if the result does not fit in memory.
+// Room for a query's neighbours, or null if the search must stop at this query.
 int32_t* add_list(NeighborLists& lists, int64_t query, int64_t count);
 
 template <class Real>
@@ -59,7 +59,7 @@ struct FarthestRun {
   int64_t num_samples = 0;
 };
 
-// Each returns false once `add_list` has returned null.
+// Each finishes the queries in turn, and returns false once `add_list` has returned null.
 struct SearchKernels {
   bool (*of_floats)(const SearchRun<float>&);
   bool (*of_doubles)(const SearchRun<double>&);

@@ -9,7 +9,12 @@
 namespace fastsparse::cpu {
 
 int32_t* NeighborLists::add(int64_t query, int64_t count) {
-  if (count > room_ && !grow(count)) return nullptr;
+  if (count >= suspect_length_) return nullptr;
+  if (count > room_ && !grow(count)) {
+    is_out_of_memory_ = true;
+    return nullptr;
+  }
+  ++num_added_;
   int32_t* list = free_;
   lists_[query] = list;
   counts_[query] = count;

@@ -1,6 +1,8 @@
 // Plans a neighbour search: a tree or a scan for each example, and the threads' shares of queries.
 #include <algorithm>
 #include <atomic>
+#include <memory>
+#include <new>
 #include <numeric>
 
 #include "cpu/instruction_set.h"
@@ -10,13 +12,41 @@
 #include "cpu/points/inner_loops.h"
 #include "cpu/points/kd_order.h"
 #include "cpu/points/neighbor_lists.h"
+#include "cpu/points/pair_estimate.h"
 
 namespace fastsparse::cpu {
 namespace {
 
-constexpr int64_t kBytesPerPair = 2 * sizeof(int64_t) + sizeof(int32_t);
-// Ordering a point costs about as much as this many distances.
-constexpr int64_t kLeastQueriesForTree = 64;
+// Whether one of a few points has a neighbour far nearer than the average point, as happens in
+// clumps and on surfaces. Where points fill many dimensions, all distances are much alike.
+template <class Real>
+bool has_contrast(const Points& points, Span example) {
+  constexpr int kProbes = 8;
+  const int64_t num_others = example.size() / 16;
+  Random random(0, 0);
+  for (int probe = 0; probe < kProbes; ++probe) {
+    const int64_t own = random.below(example.size());
+    Real least = kInfinite<Real>;
+    double total = 0;
+    for (int64_t i = 0; i < num_others; ++i) {
+      const int64_t other = (own + 1 + random.below(example.size() - 1)) % example.size();
+      const Real distance = rough_distance(points.row<Real>(example.begin + own),
+                                           points.row<Real>(example.begin + other), points.width);
+      least = lesser(least, distance);
+      total += distance;
+    }
+    if (12 * least <= total / static_cast<double>(num_others)) return true;
+  }
+  return false;
+}
+
+// Ordering a point costs about as much as 64 distances. Wide points get a tree only where it may
+// prune, and costs little beside a scan if it does not.
+bool gets_tree(const Points& points, Span example, int64_t num_queries) {
+  if (suits_tree(example.size(), points.width)) return num_queries >= 64;
+  return lesser(example.size(), num_queries) >= 4096 &&
+         points.visit([&]<class Real>() { return has_contrast<Real>(points, example); });
+}
 
 // One entry for each example that has queries.
 struct Plan {
@@ -32,8 +62,7 @@ Plan plan_of(const NeighborSearch& problem) {
   Plan plan{.queries = examples_of(problem.queries)};
   for (const Span queries : plan.queries) {
     const Span points = problem.points.of_example(problem.queries.example(queries.begin));
-    const bool has_boxes =
-        queries.size() >= kLeastQueriesForTree && suits_tree(points.size(), problem.points.width);
+    const bool has_boxes = gets_tree(problem.points, points, queries.size());
     plan.trees.push_back({points, has_boxes});
     const int64_t most = lesser(problem.most, points.size());
     plan.most = greater(plan.most, most);
@@ -62,26 +91,66 @@ Orders orders_of(Context& context, const NeighborSearch& problem, const Plan& pl
   return {of_points, kd_order(context, problem.queries, queries)};
 }
 
-// Returns whether the lists had room.
+// One thread's part in a search. Within a radius, its arrays grow with the longest list so far.
+template <class Real>
+class alignas(64) Searcher {
+ public:
+  Searcher(const NeighborSearch& problem, int64_t most, NeighborLists& lists)
+      : most_(most),
+        run_{.problem = &problem,
+             .limit = Candidate<Real>::limit_of(problem.radius),
+             .lists = &lists} {}
+
+  // Returns whether the memory sufficed.
+  bool search(const PointTree<Real>& tree, const int32_t* queries, int64_t count) {
+    if (run_.most == 0 && !grow()) return false;
+    const NeighborLists& lists = *run_.lists;
+    const int64_t before = lists.num_added();
+    run_.tree = &tree;
+    do {
+      const int64_t done = lists.num_added() - before;
+      run_.queries = queries + done;
+      run_.num_queries = count - done;
+      if ((*simd_kernels().search)(run_)) return true;
+    } while (!lists.is_out_of_memory() && grow());
+    return false;
+  }
+
+ private:
+  bool grow() {
+    constexpr int64_t kFirstLength = 1024;
+    const bool has_radius = run_.limit.index != kNoPoint;
+    run_.most = has_radius ? lesser(greater(4 * run_.most, kFirstLength), most_) : most_;
+    run_.lists->suspect_from(run_.most < most_ ? run_.most : INT64_MAX);
+    const int64_t stride = candidate_stride(run_.most);
+    try {
+      arrays_ =
+          std::make_unique_for_overwrite<LaneInteger<Real>[]>(stride * 2 * (kScanQueries + 1));
+      spare_ = std::make_unique_for_overwrite<Candidate<Real>[]>(stride);
+    } catch (const std::bad_alloc&) {  // which must not leave a thread
+      return false;
+    }
+    run_.arrays = arrays_.get();
+    run_.spare = spare_.get();
+    return true;
+  }
+
+  int64_t most_;
+  SearchRun<Real> run_;
+  std::unique_ptr<LaneInteger<Real>[]> arrays_;
+  std::unique_ptr<Candidate<Real>[]> spare_;
+};
+
+// Returns whether the memory sufficed.
 template <class Real>
 bool search(Context& context, const NeighborSearch& problem, const Plan& plan,
             std::vector<NeighborLists>& lists) {
   const Orders orders = orders_of(context, problem, plan);
   const auto trees = plant_forest<Real>(context, problem.points, orders.points, plan.trees);
-  const int64_t stride = candidate_stride(plan.most);
-  std::vector<SearchRun<Real>> runs;
-  runs.reserve(lists.size());
-  for (NeighborLists& own : lists) {
-    runs.push_back(
-        {.problem = &problem,
-         .limit = Candidate<Real>::limit_of(problem.radius),
-         .most = plan.most,
-         .arrays = context.scratch().allocate<LaneInteger<Real>>(stride * 2 * (kScanQueries + 1)),
-         .spare = context.scratch().allocate<Candidate<Real>>(stride),
-         .lists = &own});
-  }
+  std::vector<Searcher<Real>> searchers;
+  searchers.reserve(lists.size());
+  for (NeighborLists& own : lists) searchers.emplace_back(problem, plan.most, own);
 
-  const SearchKernels& kernels = *simd_kernels().search;
   const int64_t num_queries = problem.queries.count;
   const int64_t step = ceil_div(num_queries, context.num_tasks_for(plan.work));
   std::atomic<bool> has_room = true;
@@ -89,12 +158,9 @@ bool search(Context& context, const NeighborSearch& problem, const Plan& plan,
     const int64_t end = lesser(num_queries, (task + 1) * step);
     auto i =
         std::ranges::upper_bound(plan.queries, task * step, {}, &Span::end) - plan.queries.begin();
-    SearchRun<Real> run = runs[worker];
     for (int64_t first = task * step; first < end && has_room; first = plan.queries[i++].end) {
-      run.tree = &trees[i];
-      run.queries = orders.queries + first;
-      run.num_queries = lesser(end, plan.queries[i].end) - first;
-      if (!kernels(run)) has_room = false;
+      const int64_t count = lesser(end, plan.queries[i].end) - first;
+      if (!searchers[worker].search(trees[i], orders.queries + first, count)) has_room = false;
     }
   });
   return has_room;
@@ -127,10 +193,13 @@ void run(Context& context, const NeighborSearch& problem) {
   constexpr int64_t kLargestFirstChunk = 1 << 22;
   const Plan plan = plan_of(problem);
   const int64_t limit = most_items(kBytesPerPair);
-  const auto refuse = [&] {
-    refuse_result(context.operator_name(), "there are over " + std::to_string(limit) + " pairs");
-  };
-  if (!is_finite(problem.radius) && plan.most_pairs > limit) refuse();
+  if (is_finite(problem.radius)) {
+    require_room_for_pairs(context, problem, plan.most_pairs);
+  } else if (plan.most_pairs > kLargestFirstChunk &&
+             plan.most_pairs > most_new_items(kBytesPerPair)) {
+    refuse_result(context.operator_name(),
+                  "there are about " + std::to_string(plan.most_pairs) + " pairs");
+  }
 
   std::fill_n(problem.first_pair, problem.queries.count + 1, 0);
   auto* list_of_query = context.scratch().allocate<const int32_t*>(problem.queries.count);
@@ -143,7 +212,11 @@ void run(Context& context, const NeighborSearch& problem) {
                          lesser(plan.most_pairs, kLargestFirstChunk), limit / num_workers);
     }
     const auto in_type = [&]<class Real>() { return search<Real>(context, problem, plan, lists); };
-    if (!problem.points.visit(in_type)) refuse();
+    if (!problem.points.visit(in_type)) {
+      const int64_t found =
+          std::reduce(problem.first_pair, problem.first_pair + problem.queries.count);
+      refuse_result(context.operator_name(), "there are over " + std::to_string(found) + " pairs");
+    }
   }
   write_pairs(context, problem, list_of_query);
 }

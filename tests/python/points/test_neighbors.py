@@ -1,10 +1,12 @@
 import random
+import re
+import sys
 from functools import partial
 
 import pytest
 import torch
 from cloud_support import assert_equal, batch_of, lattice_points, scanned_pairs, squared_distances
-from support import raises_fault
+from support import raises_fault, run_python
 
 import fastsparse
 from fastsparse import knn, knn_graph, nearest, radius, radius_graph
@@ -51,6 +53,31 @@ def test_trees_over_uneven_clouds(kind, threads, restore_threads):
     assert_equal(knn(x, y, 130), scanned_pairs(x, y, 130))
     assert_equal(radius(x, x, 0.2), scanned_pairs(x, x, 32, 0.2))
     assert_equal(radius(x, y, 0.5, max_num_neighbors=None), scanned_pairs(x, y, None, 0.5))
+
+
+@pytest.mark.parametrize("width", [12, 40])
+def test_wide_points_of_which_some_lie_in_a_plane(width):
+    """The search changes between the tree and a scan, and both must give the same order."""
+    plane = torch.randint(25, (1400, 2)) @ torch.randint(-2, 3, (2, width)) + 100
+    x = torch.cat([plane, torch.randint(-4, 5, (2800, width))])[torch.randperm(4200)].float()
+    r = (5 * width + 0.5) ** 0.5
+    # Every query is searched, and the first are compared.
+    for pairs, expected in [
+        (knn(x, x, 9), scanned_pairs(x, x[:200], 9)),
+        (radius(x, x, r, max_num_neighbors=None), scanned_pairs(x, x[:200], None, r)),
+    ]:
+        assert_equal(pairs[:, pairs[0] < 200], expected)
+        assert len(pairs[0].unique()) == len(x)
+
+
+@pytest.mark.parametrize("num_queries", [40, 100], ids=["scan", "tree"])
+@pytest.mark.parametrize("cap", [None, 1024, 1025, 4500])
+def test_lists_that_outgrow_their_arrays(num_queries, cap):
+    """The arrays first hold 1,024 neighbours, and then 4,096."""
+    sizes = T([3, 1023, 1024, 1025, 2, 4096, 5000])
+    x = (10 * torch.arange(7.0)).repeat_interleave(sizes)[torch.randperm(int(sizes.sum())), None]
+    y = (10 * (torch.arange(num_queries) % 7)).float()[:, None]
+    assert_equal(radius(x, y, 1.0, max_num_neighbors=cap), scanned_pairs(x, y, cap, 1.0))
 
 
 @pytest.mark.parametrize("width", [3, 64])
@@ -242,3 +269,39 @@ def test_a_stack_of_clouds_is_refused():
 def test_a_result_past_the_memory_is_refused():
     with pytest.raises(torch.OutOfMemoryError, match="pairs"):
         knn_graph(torch.zeros(3_000_000, 1), 3_000_000)
+
+
+def test_a_radius_past_the_memory_is_refused_with_the_count():
+    x = torch.rand(1_000_000, 3)
+    for search, count in [
+        (lambda: radius_graph(x, 2.0, max_num_neighbors=None), 1e12),
+        (lambda: radius_graph(x, 2.0, max_num_neighbors=500_000), 5e11),
+        (lambda: radius_graph(x[:, 0], 0.5, max_num_neighbors=None), 0.75e12),
+        (lambda: fastsparse.periodic_radius_graph(x[:100_000], 3.0, torch.eye(3)), 1.13e12),
+    ]:
+        with pytest.raises(torch.OutOfMemoryError, match=r"about \d+ pairs") as refusal:
+            search()
+        assert int(re.findall(r"about (\d+)", str(refusal.value))[0]) == pytest.approx(count, 0.1)
+
+
+UNDER_A_LIMIT = """
+import resource, torch, fastsparse
+torch.set_num_threads(1)
+torch.manual_seed(0)
+x = torch.rand(500_000, 3)
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + (120 << 20),) * 2)
+print(fastsparse.radius_graph(x, 0.004, max_num_neighbors=None).size(1))
+try:
+    fastsparse.radius_graph(x[:10_000], 2.0, max_num_neighbors=None)
+except torch.OutOfMemoryError as error:
+    print(error)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_search_under_a_limit_on_memory_needs_room_for_its_result_only():
+    count, refusal = run_python(UNDER_A_LIMIT).split("\n", 1)
+    assert int(count) == pytest.approx(500_000**2 * 4 / 3 * torch.pi * 0.004**3, 0.05)
+    assert "about 100000000 pairs" in refusal

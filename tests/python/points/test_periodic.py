@@ -50,6 +50,45 @@ def test_a_large_cell_equals_ase():
     assert listed(*periodic_radius_graph(pos, 2.5, cell)) == sorted(expected)
 
 
+SHEARS = {
+    "chain": [[1, 0, 0], [20, 1, 0], [0, 20, 1]],
+    "longest first": [[1, -700, 300], [0, 1, 0], [0, 0, -1]],
+    "all long": [[13, 8, 0], [8, 5, 0], [21, 12, 1]],
+}
+
+
+@pytest.mark.parametrize("shear", SHEARS.values(), ids=SHEARS)
+@pytest.mark.parametrize("r", [1.3, 7.1])
+def test_a_sheared_cell_gives_its_own_shifts_in_order(device, shear, r):
+    shear, cell = T(shear).double(), skewed_cell()
+    pos = (3 * torch.rand(7, 3).double() - 1) @ cell
+    steps = torch.arange(-9, 10).double()
+    shifts = torch.cartesian_prod(steps, steps, steps)
+    lengths = ((pos - pos[:, None])[:, :, None] + shifts @ cell).norm(dim=3)
+    i, j, shift = ((lengths > 0) & (lengths < r)).nonzero().T
+    assert shifts[shift].abs().max() < 9
+    assert round(abs(shear.det().item())) == 1
+    expected = listed(torch.stack([j, i]), (shifts[shift] @ shear.inverse()).round().long())
+    graph = periodic_radius_graph(pos.to(device), r, (shear @ cell).to(device))
+    assert listed(*graph) == sorted(expected)
+
+
+def test_a_sheared_slab_is_reduced_within_its_plane(device):
+    """Unreduced, its atoms would have over 2^30 images."""
+    pos = torch.rand(3000, 3, dtype=torch.float64, device=device) * T([1, 1, 900], device=device)
+    cell = T([[1, 0, 0], [400_000, 1, 0], [1, 1, 0]], device=device)
+    edges, shifts = periodic_radius_graph(pos, 0.8, cell, pbc=[True, True, False])
+    square = periodic_radius_graph(pos, 0.8, torch.eye(3, device=device), pbc=[True, True, False])
+    in_square = (shifts.double() @ cell.double()).long()
+    assert sorted(listed(edges, in_square)) == listed(*square)
+
+
+def test_a_shift_too_long_for_a_sheared_cell_is_refused(device):
+    pos, cell = T([[0.0, 1e6]], device=device), T([[1.0, 0], [1e4, 1]], device=device)
+    with raises_fault(ValueError, "too far for a shift"):
+        periodic_radius_graph(pos, 1.5, cell)
+
+
 LATTICES = [
     [[1, 0, 0], [0, 1, 0], [0, 0, 1]],
     [[0, 0.5, 0.5], [0.5, 0, 0.5], [0.5, 0.5, 0]],
