@@ -18,39 +18,44 @@ std::string rounded(double count) {
   return std::to_string(std::llround(std::round(count / unit) * unit));
 }
 
+double ratio(int64_t a, int64_t b) {
+  return static_cast<double>(a) / static_cast<double>(b);
+}
+
 // `pairs_of(query, point, random)` is how many pairs the two make, at least on average.
 //
 // The samples are independent, their sum's mean is at most the true count, and none may add more
 // than 1/256 of the limit. By Chernoff's bound, a result of three quarters of the limit is thus
-// refused with a chance below 10^-15, however its pairs are spread.
+// refused with a chance below 10^-14, however its pairs are spread. If only that clipping keeps the
+// sum low, more draws for each query make the samples more even.
 template <class PairsOf>
 void require_room(const Context& context, const Points& points, const Points& queries, int64_t most,
                   int64_t limit, const PairsOf& pairs_of) {
   const int64_t num_samples = greater<int64_t>(lesser(most / 4, queries.count / 16), 1024);
   const auto room = static_cast<double>(greater<int64_t>(limit, kFew));
   Random random(0, 0);
-  double estimate = 0;
-  double clipped = 0;
-  for (int64_t sample = 0; sample < num_samples; ++sample) {
-    const int64_t query = random.below(queries.count);
-    const Span example = points.of_example(queries.example(query));
-    if (example.size() == 0) continue;
-    const int64_t num_draws = ceil_div(example.size(), 4 * num_samples);
-    int64_t found = 0;
-    for (int64_t draw = 0; draw < num_draws; ++draw) {
-      found += pairs_of(query, example.begin + random.below(example.size()), random);
+  for (const int64_t effort : {1, 8, 64}) {
+    double estimate = 0;
+    double clipped = 0;
+    for (int64_t sample = 0; sample < num_samples; ++sample) {
+      const int64_t query = random.below(queries.count);
+      const Span example = points.of_example(queries.example(query));
+      if (example.size() == 0) continue;
+      const int64_t num_draws = effort * ceil_div(example.size(), 4 * num_samples);
+      int64_t found = 0;
+      for (int64_t draw = 0; draw < num_draws; ++draw) {
+        found += pairs_of(query, example.begin + random.below(example.size()), random);
+      }
+      const double neighbors = static_cast<double>(found) * ratio(example.size(), num_draws);
+      const double share =
+          lesser(neighbors, static_cast<double>(most)) * ratio(queries.count, num_samples);
+      estimate += share;
+      clipped += lesser(share, room / 256);
     }
-    const auto ratio = [](int64_t a, int64_t b) {
-      return static_cast<double>(a) / static_cast<double>(b);
-    };
-    const double neighbors = static_cast<double>(found) * ratio(example.size(), num_draws);
-    const double share =
-        lesser(neighbors, static_cast<double>(most)) * ratio(queries.count, num_samples);
-    estimate += share;
-    clipped += lesser(share, room / 256);
-  }
-  if (clipped > 1.25 * room) {
-    refuse_result(context.operator_name(), "there are about " + rounded(estimate) + " pairs");
+    if (clipped > 1.25 * room) {
+      refuse_result(context.operator_name(), "there are about " + rounded(estimate) + " pairs");
+    }
+    if (estimate <= room) return;
   }
 }
 

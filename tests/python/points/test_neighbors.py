@@ -292,16 +292,18 @@ x = torch.rand(500_000, 3)
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + (120 << 20),) * 2)
 print(fastsparse.radius_graph(x, 0.004, max_num_neighbors=None).size(1))
-try:
-    fastsparse.radius_graph(x[:10_000], 2.0, max_num_neighbors=None)
-except torch.OutOfMemoryError as error:
-    print(error)
+for cloud, r in (x[:10_000], 2.0), (x, 0.03):
+    try:
+        fastsparse.radius_graph(cloud, r, max_num_neighbors=None)
+    except torch.OutOfMemoryError as error:
+        print(error)
 """
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_search_under_a_limit_on_memory_needs_room_for_its_result_only():
-    count, refusal = run_python(UNDER_A_LIMIT).split("\n", 1)
+    count, *refusals = run_python(UNDER_A_LIMIT).splitlines()
     assert int(count) == pytest.approx(500_000**2 * 4 / 3 * torch.pi * 0.004**3, 0.05)
-    assert "about 100000000 pairs" in refusal
+    estimates = [int(re.findall(r"about (\d+) pairs", each)[0]) for each in refusals]
+    assert estimates == pytest.approx([1e8, 2.7e7], 0.15)
