@@ -76,6 +76,11 @@ class Message:
         return self.shape_with(self.num_edges)
 
     @property
+    def accumulator(self) -> torch.dtype:
+        """The dtype in which its program computes."""
+        return torch.float64 if self.float64 else torch.float32
+
+    @property
     def rank(self) -> int:
         return len(self.features) + 1
 
@@ -181,7 +186,7 @@ class Broadcast:
             ]
             is_whole = is_whole or is_same_size(tensor.size(axis), 1)
         if tensor.dtype != torch.bool and (tensor.dtype not in DTYPES or tensor.dim() == 0):
-            tensor = tensor.to(torch.float64 if first.float64 else torch.float32)
+            tensor = tensor.to(first.accumulator)
         operand = self._known(tensor) if axis == 0 and tensor.requires_grad else None
         operand = operand or Operand.snapshot(
             tensor, *((None, WHOLE) if is_whole else (axis, BY_EDGE))

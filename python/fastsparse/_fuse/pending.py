@@ -79,10 +79,8 @@ class Pending:
 
     def store(self) -> None:
         """Materializes it, and has the messages that are made from it read the tensor."""
-        operand, node = (
-            Operand.snapshot(self.materialize(), self.message.axis, BY_EDGE),
-            self.message.node,
-        )
+        operand = Operand.snapshot(self.materialize(), self.message.axis, BY_EDGE)
+        node = self.message.node
         node.op, node.inputs, node.parameters = "load", (), (operand,)
 
     def _bound(self) -> tuple[Call, list[Operand]]:

@@ -28,10 +28,6 @@ _EXACT_IN_FLOAT32 = 1 << 24
 _BITS = 16
 
 
-def _wide(message: Message) -> torch.dtype:
-    return torch.float64 if message.float64 else torch.float32
-
-
 def _read(tensor: Tensor, message: Message, by: Index) -> Node:
     """A result of this module's own, which needs no copy."""
     return load(Operand(tensor, message.axis, by), message.node.width)
@@ -48,7 +44,7 @@ def counts(message: Message, by: Index) -> Tensor:
     if is_traced():
         ones = _constant(message, constant(1, 1))
         ones.features, ones.axis = (), 0
-        found = ones.evaluate(by, dtype=_wide(message))
+        found = ones.evaluate(by, dtype=message.accumulator)
     else:
         found = by.sort().rowptr.diff()
     return found.view(-1, *[1] * (len(message.features) - message.axis))
@@ -59,7 +55,7 @@ def total(message: Message, by: Index) -> Tensor:
 
 
 def mean(message: Message, by: Index) -> Tensor:
-    sums = message.evaluate(by, dtype=_wide(message))
+    sums = message.evaluate(by, dtype=message.accumulator)
     return sums.div_(counts(message, by).clamp(min=1).to(sums.dtype)).to(message.dtype)
 
 
@@ -69,7 +65,7 @@ def onto(base: Tensor, message: Message, by: Index, reduce: str, include_self: b
     if reduce in ("amin", "amax"):
         result = _shared_extremum(base.detach(), message, by, reduce[1:], include_self)
     else:
-        result = message.evaluate(by, dtype=_wide(message))
+        result = message.evaluate(by, dtype=message.accumulator)
         result = result + base if include_self else result
         result = result / (count + include_self).clamp(min=1) if reduce == "mean" else result
     return result.to(base.dtype).where(count > 0, base)
@@ -79,7 +75,7 @@ def _shared_extremum(
     base: Tensor, message: Message, by: Index, reduce: str, include_self: bool
 ) -> Tensor:
     """torch's rule: NaN spreads, and ties share the gradient. The base is always among the ties."""
-    of_edges = best = message.evaluate(by, reduce, _wide(message))
+    of_edges = best = message.evaluate(by, reduce, message.accumulator)
     if include_self:
         best = torch.maximum(best, base) if reduce == "max" else torch.minimum(best, base)
     if not message.requires_grad:
@@ -104,12 +100,14 @@ def _kept_as_bits(message: Message, mask: Node) -> Node:
     """
     num_words = -(-mask.width // _BITS)
     spare = num_words * _BITS - mask.width
-    powers = 2 ** torch.arange(_BITS, device=message.device).repeat(num_words).to(_wide(message))
+    powers = 2 ** torch.arange(_BITS, device=message.device).repeat(num_words).to(
+        message.accumulator
+    )
     up, down = (load(Operand(each, None, WHOLE), len(each)) for each in (powers, 0.5 / powers))
     padded = join(mask, constant(0, spare), 1) if spare > 0 else mask
     words = _constant(message, add_up(padded * up, _BITS, 1))
     words.features, words.axis = (num_words,), 0
-    stored = load(Operand(words.evaluate(dtype=_wide(message)), 0, BY_EDGE), num_words)
+    stored = load(Operand(words.evaluate(dtype=message.accumulator), 0, BY_EDGE), num_words)
     shifted = expand(stored, _BITS, 1) * down
     bits = elementwise("less_equal", 0.5, shifted - elementwise("floor", shifted))
     return part(bits, bits.width, mask.width, 0)
@@ -120,7 +118,7 @@ def first_extremum(reduce: str, message: Message, by: Index) -> tuple[Tensor, Te
 
     An empty group gives 0 and the number of edges.
     """
-    num_edges, wide, value = message.num_edges, _wide(message), message.node
+    num_edges, wide, value = message.num_edges, message.accumulator, message.node
     is_countable = not is_traced() and 2 * num_edges <= _EXACT_IN_FLOAT32
     require(message.float64 or is_countable, "the edges cannot be numbered in float32")
     is_number = equal(value, value)

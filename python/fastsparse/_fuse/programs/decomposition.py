@@ -12,6 +12,7 @@ from torch import Tensor
 from ..._ops.indices import checked_index
 from .expressions import BY_EDGE, WHOLE
 from .indices import Index
+from .operands import any_tensor, as_matrix
 from .program import Instruction, Program
 
 _COMPARISONS = {"less": torch.lt, "less_equal": torch.le, "equal": torch.eq}
@@ -25,8 +26,7 @@ def execute(
     dtypes: tuple[torch.dtype, ...],
 ) -> list[Tensor]:
     rows = [checked_index(index.plan.index, index.size).long() for index in indices]
-    like = next(each for each in (*rows, *operands) if each is not None)
-    like = torch.empty((), dtype=program.dtype, device=like.device)
+    like = torch.empty((), dtype=program.dtype, device=any_tensor(operands, rows).device)
 
     def gathered(value: Tensor, by: int, reduce: str) -> Tensor:
         if by == WHOLE:
@@ -81,10 +81,8 @@ def _computed(instruction: Instruction, a: Tensor, *others: Tensor) -> Tensor:
         case "concat":
             value = torch.cat([split(a, parameters[0]), split(others[0], parameters[1])], 2)
         case "product":
-            q, r, is_transposed, _ = parameters
-            matrix = others[0].reshape((r, q) if is_transposed else (q, r))
             with torch.autocast(a.device.type, enabled=False):
-                value = split(a, q) @ (matrix.t() if is_transposed else matrix)
+                value = split(a, parameters[0]) @ as_matrix(others[0], *parameters[:3])
         case "outer":  # the mean stands for each edge's, as only their sum is used
             with torch.autocast(a.device.type, enabled=False):
                 total = a.reshape(-1, parameters[0]).t() @ others[0].reshape(-1, parameters[1])

@@ -15,6 +15,7 @@ from . import decomposition, node_products, tiles
 from .expressions import BY_EDGE, WHOLE
 from .gathered_parts import Sum, sums_of_two_gathers
 from .indices import Index
+from .operands import any_tensor
 from .passes import passes_of
 from .program import Program
 from .schedules import Step
@@ -54,10 +55,6 @@ def execute(
     counts = [indices[by].counts().to(program.dtype).unsqueeze(1) for by in few]
     schedule = node_products.schedule_of(program, dtypes, few, parted)
     return schedule.run([*operands, *counts], run_step)
-
-
-def any_tensor(operands: Operands, indices: Sequence[Tensor]) -> Tensor:
-    return next(each for each in (*indices, *operands) if each is not None)
 
 
 def _keeps_digits(own: Sum, program: Program, operands: Operands, indices: Sequence[Index]) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .expressions import Node, expand, part, product
 
-SUMS = "add", "sub", "neg"
+_SIGNS = {"add": (False, False), "sub": (False, True), "neg": (True,)}  # whether each is negated
 
 
 class Term(NamedTuple):
@@ -35,9 +35,8 @@ def _as_factor(node: Node) -> Node | None:
 def parts_of(term: Term) -> list[Term]:
     """The terms that one operation adds up to this one, if it is such an operation."""
     node, is_negative, factors = term
-    if node.op in SUMS:
-        signs = {"add": (False, False), "sub": (False, True), "neg": (True,)}[node.op]
-        pairs = zip(node.inputs, signs, strict=True)
+    if node.op in _SIGNS:
+        pairs = zip(node.inputs, _SIGNS[node.op], strict=True)
         return [Term(each, is_negative != sign, factors) for each, sign in pairs]
     for value, other in (node.inputs, node.inputs[::-1]) if node.op == "mul" else ():
         if (factor := _as_factor(other)) is not None:

@@ -7,6 +7,7 @@ are shared by copy-on-write, and copied only if the backward pass reads them.
 from __future__ import annotations
 
 import weakref
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -37,6 +38,16 @@ class Layout(NamedTuple):
             return matrix.reshape(shape)
         rows = matrix.reshape(shape[axis], *shape[:axis], *shape[axis + 1 :])
         return rows.movedim(0, axis).contiguous()
+
+
+def as_matrix(flat: Tensor, q: int, r: int, is_transposed: bool) -> Tensor:
+    """The (q, r) matrix of a "product", from its operand."""
+    return flat.reshape(r, q).t() if is_transposed else flat.reshape(q, r)
+
+
+def any_tensor(operands: Sequence[Any], indices: Sequence[Tensor]) -> Tensor:
+    """One on the device of a program, which may have no index, and may not read every operand."""
+    return next(each for each in (*indices, *operands) if each is not None)
 
 
 class _Sharing:

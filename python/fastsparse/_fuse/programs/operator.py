@@ -12,6 +12,7 @@ from ..._plan.index_plan import IndexPlan, plan_of
 from . import execution
 from .expressions import BY_EDGE, WHOLE
 from .indices import Index
+from .operands import any_tensor
 from .program import MOST_CACHED, Program
 from .walks import Operands
 
@@ -80,7 +81,7 @@ def _fake(
     dtypes: list[int],
 ) -> list[Tensor]:
     program, lengths = _parsed(text), {BY_EDGE: num_edges, WHOLE: 1, **dict(enumerate(sizes))}
-    like = execution.any_tensor(operands, tensors)
+    like = any_tensor(operands, tensors)
     return [
         like.new_empty(lengths[by], program.instructions[value].width, dtype=kernel.DTYPES[d])
         for (value, by, _), d in zip(program.results, dtypes, strict=True)

@@ -17,6 +17,7 @@ from torch import Tensor
 from ..._ops.message_program import DTYPES
 from .expressions import BY_EDGE, WHOLE, Node, in_order, lowered, rewritten
 from .indices import Index
+from .operands import as_matrix
 from .passes import limits_of
 from .program import MOST_CACHED, Program
 from .schedules import Request, Schedule, Scheduler, Step
@@ -90,9 +91,7 @@ def _multiply(program: Program, operands: Sequence[Any]) -> Tensor:
         if op == "outer":
             total = a.reshape(-1, parameters[0]).t() @ b.reshape(-1, parameters[1])
             return total.view(1, width).to(program.dtype)
-        q, r, is_transposed, _ = parameters
-        matrix = b.reshape(r, q).t() if is_transposed else b.reshape(q, r)
-        return (a.reshape(-1, q) @ matrix).view(-1, width)
+        return (a.reshape(-1, parameters[0]) @ as_matrix(b, *parameters[:3])).view(-1, width)
 
 
 @functools.lru_cache(MOST_CACHED)

@@ -10,6 +10,7 @@ from ..._ops import message_program as kernel
 from ..._ops.transposes import spmm_kernel
 from .expressions import BY_EDGE
 from .indices import Index, Sort
+from .operands import as_matrix
 from .passes import Code, Pass, WeightedSum
 from .program import Program
 
@@ -57,9 +58,8 @@ class Walk:
 
     def _interpret(self, code: Code) -> list[Tensor]:
         operands = [self.operands[number] for number in code.operands]
-        for at, (q, r, is_transposed) in code.matrices.items():
-            flat = operands[at]
-            operands[at] = flat.reshape(r, q).t() if is_transposed else flat.reshape(q, r)
+        for at, form in code.matrices.items():
+            operands[at] = as_matrix(operands[at], *form)
         results = code.results.copy()
         for at, by in code.sizes.items():
             results[at] = self.indices[by].size

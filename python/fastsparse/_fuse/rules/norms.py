@@ -94,13 +94,12 @@ def _layer_norm(
 
 def _statistics(x: Message) -> tuple[Tensor, Tensor]:
     """The mean and the variance. Taking them about a first mean keeps the digits."""
-    wide = torch.float64 if x.float64 else torch.float32
     store_shared(x)
-    center = detach(x).evaluate(WHOLE, dtype=wide)[0] / x.num_edges
+    center = detach(x).evaluate(WHOLE, dtype=x.accumulator)[0] / x.num_edges
     width, centered = x.node.width, Node.__sub__(*Broadcast(x, center).nodes())
     both = x.with_node(join(centered, centered * centered, 1))
     both.features = (2 * width,)
-    offset, square = (both.evaluate(WHOLE, dtype=wide)[0] / x.num_edges).split(width)
+    offset, square = (both.evaluate(WHOLE, dtype=x.accumulator)[0] / x.num_edges).split(width)
     return center + offset, square - offset * offset
 
 
@@ -121,8 +120,7 @@ def _batch_norm(
     buffers = [each for each in (running_mean, running_var) if each is not None]
     require(len(buffers) == 2 or (training and not buffers), "running statistics are missing")
     require(not any(each.requires_grad for each in buffers), "the statistics need a gradient")
-    wide = torch.float64 if x.float64 else torch.float32
-    center, variance = _statistics(x) if training else (each.to(wide) for each in buffers)
+    center, variance = _statistics(x) if training else (each.to(x.accumulator) for each in buffers)
     scale = (variance + eps).rsqrt()
     out = _affine(_affine(x, None, -center), scale if weight is None else scale * weight, bias)
     news = center, variance * (x.num_edges / (x.num_edges - 1))
