@@ -6,13 +6,22 @@
 
 namespace fastsparse::cuda {
 
+// The host sees this thread's earlier writes before it sees `value`. A fence would do that too, but
+// then ptxas makes every atomic in the kernel return its old value: ATOMG instead of REDG.
+__device__ inline void store_release(unsigned* target, unsigned value) {
+#ifdef __CUDACC__
+  asm volatile("st.release.sys.u32 [%0], %1;" ::"l"(target), "r"(value) : "memory");
+#else  // the simulation
+  *target = value;
+#endif
+}
+
 __device__ inline void FaultSink::report(const Fault& fault) const {
   const unsigned number = static_cast<volatile FaultRecord*>(record)->taken + 1;
   if (atomicMax(claim, number) >= number) return;
   record->fault = fault;
   record->operator_name = operator_name;
-  __threadfence_system();
-  static_cast<volatile FaultRecord*>(record)->published = number;
+  store_release(&record->published, number);
 }
 
 // `checked_span` in two comparisons for all but the first and last rows.

@@ -69,8 +69,6 @@ inline void __syncthreads() {
   sim::meet({sim::Meeting::kBlockBarrier});
 }
 
-inline void __threadfence_system() {}
-
 inline int __popc(unsigned bits) {
   return std::popcount(bits);
 }
