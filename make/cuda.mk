@@ -27,22 +27,9 @@ gpu-build:
 	env -u TORCH_CUDA_ARCH_LIST -u CMAKE_GENERATOR FASTSPARSE_CUDA=ON \
 		$(MAKE) VENV= BUILD_DIR=build/gpu build
 
-# Runs a command for at most $(1) minutes, and writes its output to results/$(2).log as it comes.
-LOGGED = mkdir -p results && set -o pipefail && PYTHONUNBUFFERED=1 timeout $(1)m $(3) 2>&1 | tee results/$(2).log
+RESULTS ?= results
+# Of each target, with its build. An interrupted step may take 20 s more.
+MINUTES ?= 9
 
-test-gpu: gpu-build
-	$(call LOGGED,8,test-gpu,python3 -m pytest --verbose tests/gpu tests/python -k "cuda or gpu" $(ARGS))
-
-# Without torch's cache every tensor is an allocation of its own, whose ends the tool knows.
-SANITIZER := env PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode=1 \
-	--report-api-errors=no --kernel-name kns=fastsparse
-SANITIZED = ($(call LOGGED,$(1),$(2),$(SANITIZER) --tool $(2) python3 -m pytest --verbose \
-	tests/gpu/test_gpu_kernels.py -k "cuda:0 and $(3)")) || failed=1
-
-# racecheck sees only shared memory, so it gets the least time.
-sanitize-gpu: gpu-build
-	failed=0; $(call SANITIZED,5,memcheck,not float64); $(call SANITIZED,2,synccheck,not float64); \
-	$(call SANITIZED,1,racecheck,repeats); exit $$failed
-
-bench-gpu: gpu-build
-	python3 -m benchmarks operators $(ARGS) --device cuda --minutes 6 --output results/gpu
+test-gpu sanitize-gpu bench-gpu: %-gpu:
+	python3 make/gpu_targets.py --results "$(RESULTS)" --minutes $(MINUTES) $* $(ARGS)

@@ -1,5 +1,8 @@
 """Sizes at which 32-bit offsets break. The simulation runs the same checks on a few rows."""
 
+import fcntl
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -13,11 +16,15 @@ NEEDED_BYTES = 40 << 30
 def sized(gpu):
     """Returns a size as it is on a GPU with room for it, and a small one in the simulation."""
     if gpu.type == "cpu":
-        return lambda size: 500
-    torch.cuda.empty_cache()
-    if torch.cuda.mem_get_info(gpu)[0] < NEEDED_BYTES:
-        pytest.skip(f"needs {NEEDED_BYTES >> 30} GiB of free GPU memory")
-    return lambda size: size
+        yield lambda size: 500
+        return
+    with Path(__file__).open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)  # the workers of a parallel run take turns
+        torch.cuda.empty_cache()
+        if torch.cuda.mem_get_info(gpu)[0] < NEEDED_BYTES:
+            pytest.skip(f"needs {NEEDED_BYTES >> 30} GiB of free GPU memory")
+        yield lambda size: size
+        torch.cuda.empty_cache()
 
 
 def numbered_rows(count, width, device):
