@@ -18,7 +18,8 @@ def main() -> int:
     parser.add_argument(
         "--thorough",
         action="store_true",
-        help="also run every operator and gradient on each GPU, and compare with the CPU",
+        help="also compare every operator and gradient on each GPU with the CPU, and fused layers "
+        "with unfused ones in result and time",
     )
     parser.add_argument(
         "--timeout",

@@ -62,6 +62,18 @@ def diagnose_self_test(device: str, outcome: Outcome) -> Finding | None:
     return None
 
 
+def diagnose_layers(device: str, outcome: Outcome) -> Finding | None:
+    if any(error.startswith("OutOfMemoryError") for error in outcome.errors):
+        cause = "There is too little free memory to compare fused layers with unfused ones."
+        return Finding("fusion", device, cause, f"free 3 GB on {device}, and run the doctor again")
+    if finding := diagnose_self_test(device, outcome):
+        return finding
+    faulty = [row for row in outcome.value if row["problem"]]
+    cause = "\n".join(f'The layer "{row["layer"]}" {row["problem"]}' for row in faulty)
+    fix = "leave fusion off, and send this report to fastsparse's developers"
+    return Finding("fusion", device, cause, fix) if faulty else None
+
+
 def diagnose_driver(outcome: Outcome, report: Report) -> Finding | None:
     fix = "reinstall the NVIDIA driver and restart the machine"
     if finding := _hang_or_crash("driver", "Asking the NVIDIA driver for its GPUs", outcome, fix):

@@ -7,7 +7,13 @@ import sys
 from collections.abc import Callable
 
 from .child import Outcome, run_probe
-from .diagnose import diagnose_driver, diagnose_import, diagnose_pyg, diagnose_self_test
+from .diagnose import (
+    diagnose_driver,
+    diagnose_import,
+    diagnose_layers,
+    diagnose_pyg,
+    diagnose_self_test,
+)
 from .installs import check_installs
 from .packages import EXTENSIONS, has_stand_in, is_alias, locate
 from .report import Facts, Finding, Report
@@ -46,6 +52,10 @@ def examine(timeout: float, thorough: bool, progress: Callable[[str], None]) -> 
             if passed and thorough:
                 passed = passes(diagnose_self_test(device, probe("thorough_test", device)))
                 report.self_tests[f"{device}, thorough"] = "ok" if passed else "problem"
+                outcome = probe("compare_layers", device)
+                report.layers[device] = outcome.value or []
+                passed = passes(diagnose_layers(device, outcome))
+                report.self_tests[f"{device}, fusion"] = "ok" if passed else "problem"
 
     for name in EXTENSIONS:
         folder = locate(name)

@@ -87,6 +87,12 @@ def thorough_test(device: str) -> None:
     compare_with_cpu(device)
 
 
+def compare_layers(device: str) -> list[dict[str, Any]]:
+    from fastsparse_doctor import fusion
+
+    return fusion.compare_layers(device)
+
+
 def _record_load_errors() -> list[list[str]]:
     """torchvision and others swallow a failed load, and fail later with an unrelated message."""
     errors = []

@@ -24,6 +24,7 @@ class Report:
     driver: Facts | None = None
     cuda_problem: str | None = None
     self_tests: dict[str, str] = field(default_factory=dict)
+    layers: dict[str, list[Facts]] = field(default_factory=dict)
     extensions: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
 
@@ -36,6 +37,9 @@ def render(report: Report) -> str:
     for title, results in (("Self-tests", report.self_tests), ("Extensions", report.extensions)):
         if results:
             lines += ["", title, *(f"  {name:<18} {result}" for name, result in results.items())]
+    for device, rows in report.layers.items():
+        if rows:
+            lines += ["", *_layer_table(device, rows)]
 
     for number, finding in enumerate(report.findings, 1):
         lines += ["", f"Problem {number}: {finding.subject} ({finding.kind})"]
@@ -60,6 +64,20 @@ def _comparison(report: Report) -> list[tuple[str, str, str]]:
         ("GPUs", " ".join(architectures) or None, ", ".join(gpus) or None),
     ]
     return [(name, _cell(built), _cell(running)) for name, built, running in rows]
+
+
+def _layer_table(device: str, rows: list[Facts]) -> list[str]:
+    sizes = f"{rows[0]['edges']:,} edges x {rows[0]['features']} features"
+    table = [["", "unfused", "fused", "speed-up", "new graph", "speed-up", "error"]]
+    for row in rows:
+        cells = [row["layer"], f"{row['unfused_ms']:.2f}"]
+        for time in row["fused_ms"], row["new_graph_ms"]:
+            cells += [f"{time:.2f}", f"{row['unfused_ms'] / time:.2f}x"]
+        table.append([*cells, "NaN" if row["error"] is None else f"{row['error']:.0e}"])
+    return [
+        f"Layers on {device}, {sizes}: ms for a forward and a backward pass",
+        *(f"  {name:<12}" + "".join(f"{cell:>11}" for cell in cells) for name, *cells in table),
+    ]
 
 
 def _cell(value: object) -> str:

@@ -78,6 +78,8 @@ def test_healthy_environment(tmp_path):
     rows = [line.split() for line in result.stdout.splitlines()]
     assert ["cpu", "ok"] in rows
     assert ["cpu,", "thorough", "ok"] in rows
+    assert ["cpu,", "fusion", "ok"] in rows
+    assert any(row[:2] == ["edge", "network"] and row[4].endswith("x") for row in rows)
     assert any(row[:1] == ["PyTorch"] and row[-1] == torch.__version__ for row in rows)
     assert result.stdout.endswith("No problems found.\n")
 

@@ -1,12 +1,19 @@
 """`fastsparse-doctor --thorough`, in this process."""
 
+import json
+
 import pytest
 import torch
+from fuse_support import no_thresholds
 from pretend_gpu import pretend_gpu
 
 import fastsparse
-from fastsparse_doctor import thorough
+import fastsparse._fuse.layer_call  # which reads the attributes that `pretend` replaces
+from fastsparse_doctor import fusion, thorough
+from fastsparse_doctor.child import Outcome
+from fastsparse_doctor.diagnose import diagnose_layers
 from fastsparse_doctor.programs import PROGRAMS
+from fastsparse_doctor.report import Report, render
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -51,3 +58,43 @@ def test_another_device_is_current(monkeypatch):
     for device in "cuda:0", "cuda:2":
         thorough.compare_with_cpu(device)
     assert made_current == [1, 0]
+
+
+@pytest.fixture
+def few_edges(monkeypatch):
+    monkeypatch.setitem(fusion.EDGES, "cpu", 320)
+
+
+@pytest.mark.parametrize("name", fusion.LAYERS)
+def test_each_layer_is_fused_on_the_branches_of_a_gpu(name, few_edges, pretend, monkeypatch):
+    monkeypatch.setattr("fastsparse._fuse.checks.cuda_problem", lambda: None)
+    with no_thresholds():
+        assert fusion.compare_layer(name, "cpu")["problem"] is None
+
+
+def test_a_layer_that_was_not_fused_is_a_problem(few_edges):
+    finding = diagnose_layers("cpu", Outcome([fusion.compare_layer("sum", "cpu")]))
+    assert finding.cause.startswith('The layer "sum" was not fused in every call')
+    assert "11 not fused: too small to gain" in finding.cause
+
+
+@pytest.mark.parametrize(("factor", "shown"), [(1.01, "1e-02"), (torch.nan, "NaN")])
+def test_a_wrong_gradient_of_a_fused_layer_is_a_problem(factor, shown, few_edges, monkeypatch):
+    class Faulty(fusion.Sum):
+        def forward(self, x, edge_index):
+            out = super().forward(x, edge_index)
+            if type(self).__call__ is not torch.nn.Module.__call__:
+                out.register_hook(lambda grad: grad * factor)
+            return out
+
+    monkeypatch.setitem(fusion.LAYERS, "sum", Faulty)
+    with no_thresholds():
+        rows = json.loads(json.dumps([fusion.compare_layer("sum", "cpu")], allow_nan=False))
+    assert "differs from the unfused one" in diagnose_layers("cpu", Outcome(rows)).cause
+    text = render(Report({"version": "", "executable": ""}, layers={"cpu": rows}))
+    assert f"{shown}\n" in text
+
+
+def test_a_full_gpu_is_not_blamed_on_the_install():
+    outcome = Outcome(errors=["OutOfMemoryError: CUDA out of memory."])
+    assert diagnose_layers("cuda:0", outcome).fix.startswith("free 3 GB on cuda:0")
