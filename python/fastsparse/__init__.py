@@ -1,4 +1,47 @@
-"""Fast, safe sparse graph kernels for PyTorch."""
+"""Fast, safe sparse graph kernels for PyTorch.
+
+Indices are int32 or int64. Values may have any real dtype, and float16 and bfloat16 accumulate in
+float32. Whatever returns floating values is differentiable to any order, in reverse and forward
+mode. Results repeat to the bit, for any number of threads.
+
+Shapes stand in parentheses. A matrix has M rows, N columns and nnz stored entries. E counts edges,
+F features and H heads, and `...` stands for any number of axes.
+
+Errors
+------
+
+- `IndexRangeError`: an index or pointer is out of range. On a GPU, a later call raises it.
+- `IndexError`: a `dim`, range or mask does not fit its axis.
+- `ValueError`, `TypeError`: shapes, devices, types, dtypes or options do not fit.
+- `torch.OutOfMemoryError`: an allocation failed, or a result would not fit in the memory of the
+  machine or its container.
+
+Compilers and transforms
+------------------------
+
+- `torch.compile` works with `fullgraph=True`. Write `adj.matmul(x)`, `adj.rmatmul(x)`, `adj.mul(x)`
+  and `adj.add(x)`, because an operator such as `@` between a matrix and a tensor breaks the graph.
+  Give `sparse_sizes` and `dim_size`. With `dynamic=True`, one graph serves mini-batches of every
+  size.
+- `torch.export` takes a matrix as an argument. Import `fastsparse` before loading the program.
+- `torch.func` has `grad`, `vmap`, `jvp` and their compositions. To differentiate or batch the
+  values of a matrix, pass them in and call `adj.set_value(value, "coo")` inside the function.
+- Under autocast, a result has the dtype of the dense operand, and gradients have those of their
+  inputs.
+- TorchScript exists up to PyTorch 2.15. It cannot call class methods, Python's operators,
+  subscripts, `to`, `cuda`, `prepare_`, `partition`, or the methods for pinning, sharing and SciPy.
+  For a sparse operand, use `fastsparse.matmul` or `spspmm` there.
+
+Devices
+-------
+
+The CPU and CUDA have kernels of their own. The CUDA kernels have never run on hardware.
+
+On MPS, XLA, XPU and other devices, the first call warns once. Dense products, gathers, and sums,
+means, minima and maxima then run on the device as plain PyTorch, where a product needs a temporary
+of entries x features. Everything else runs on a CPU copy. This is tested on torch's lazy device,
+not on such hardware.
+"""
 
 from ._api.aggregate import aggregate
 from ._api.attention import dot_attention, gat_attention, gatv2_attention, sddmm

@@ -23,13 +23,18 @@ class SparseModule(torch.nn.Module):
     """Holds a copy of an M x N matrix, which follows `to()` and is part of `state_dict()`.
 
     `rowptr` (M + 1,) and `col` (nnz,) are buffers. `value` (nnz, ...) is a parameter if the matrix
-    is `trainable`, by default if its values take a gradient. Calling the module gives the matrix.
+    is `trainable`, by default if its values take a gradient. Calling the module gives the matrix,
+    and all calls share one transpose.
 
     >>> adj = SparseModule(SparseTensor.eye(2), trainable=True).double()
     >>> list(adj.state_dict())
     ['value', 'rowptr', 'col']
     >>> adj().dtype(), adj().requires_grad()
     (torch.float64, True)
+
+    A state that is loaded must have as many rows and entries. To change the indices, edit the
+    buffers. Once they have been moved, loaded or saved, each use compares them with the matrix's
+    own copy.
     """
 
     __jit_ignored_attributes__ = ("_kept",)

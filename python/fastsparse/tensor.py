@@ -41,9 +41,10 @@ class SparseTensor(Operators):
     """An M x N sparse matrix of nnz entries with optional values, each of which may be a tensor.
 
     Give `col` (nnz,) with `row` (nnz,), `rowptr` (M + 1,) or both, as int32 or int64, in any order.
-    `value` is (nnz, ...); without it every entry counts as 1. Duplicates are kept; see `coalesce`.
-    A size that `sparse_sizes` leaves out is the largest index plus 1. `is_sorted` skips the sort
-    within rows, and with `trust_data` also the check of the indices, which every kernel repeats.
+    The entries are then ordered by row and column. Explicit zeros and duplicates are kept; see
+    `coalesce`. A size that `sparse_sizes` leaves out is the largest index plus 1. `is_sorted` skips
+    the sort within rows. With `trust_data` it also skips the check of the indices, and so the wait
+    for a GPU; every kernel still checks what it reads.
 
     >>> row, col = torch.tensor([1, 0, 1]), torch.tensor([2, 1, 0])
     >>> adj = SparseTensor(row=row, col=col, value=torch.tensor([1.0, 2.0, 3.0]))
@@ -52,6 +53,60 @@ class SparseTensor(Operators):
             [3., 0., 1.]])
     >>> adj @ torch.ones(3)
     tensor([2., 4.])
+
+    `value` is (nnz, ...), and its further axes are the *dense axes* of the matrix. A matrix without
+    values is a *pattern*. It acts as float32 ones, or beside other values as ones of their dtype.
+    Patterns combine into patterns.
+
+    The indices are copied, so a later edit of them does not reach the matrix. Contiguous values of
+    sorted entries are stored without a copy. Indices and masks may be NumPy arrays, here and in
+    every method. A method whose name ends in an underscore changes the matrix in place, and
+    `storage` is its `SparseStorage`.
+
+    Arithmetic
+    ----------
+
+    - `adj @ other` is `matmul`, and `other @ adj` is `rmatmul`.
+    - `+` and `+=` are `add` and `add_`. `adj - other` takes the same operands, and always has
+      values.
+    - `*` and `*=` are `mul` and `mul_`. They also take a number or a tensor without axes.
+    - `adj / other` takes a number, or a tensor that has no axes or is (M, 1) or (1, N). `-adj`
+      negates the values.
+    - `adj == other` is a Python bool. A matrix with values never equals a pattern.
+
+    Only stored entries change. Beside a dense operand or a new diagonal, floating values keep their
+    dtype and integers are promoted, so nothing is truncated or wrapped to fit. Two matrices give
+    the promoted dtype. Sums and products within an integer dtype overflow as in PyTorch.
+
+    Editing a matrix in place
+    -------------------------
+
+    Values may be edited freely. So may the `row`, `rowptr` and `col` that `coo()`, `csr()` or
+    `storage` return:
+
+    >>> adj = SparseTensor.eye(3)
+    >>> adj.storage.col()[0] = 2
+    >>> adj.t().to_dense()[2]
+    tensor([1., 0., 1.])
+
+    - Every later result follows the edit, also of the matrices that `copy`, `set_value` or a cast
+      made from this one. `row` and `rowptr` follow each other, and the rows must stay in order.
+    - The gradient of an earlier result keeps the old graph, and so does a traced, scripted or
+      exported module that holds the matrix. A checkpoint runs its forward pass again, so with one,
+      edit only after the backward pass.
+    - After a write or `.numpy()`, each use compares the tensor with the matrix's own copy, until
+      you drop the tensor. On a GPU that holds from the start. For mini-batches of a large graph,
+      work on a `clone()` of the tensor.
+    - On a GPU, call `clear_cache_()` after an edit through `.data` or outside torch. Otherwise the
+      next use raises.
+    - Inside compiled, scripted or traced code these methods return copies, so edit outside it.
+
+    Saving
+    ------
+
+    `torch.save`, `pickle` and `copy.deepcopy` store the indices, values and sizes, and no cache.
+    Once `fastsparse` is imported, `torch.load(..., weights_only=True)` opens these files and
+    torch_sparse's. A tampered file raises when it is loaded or used.
     """
 
     def __init__(
@@ -196,6 +251,7 @@ class SparseTensor(Operators):
         """The same entries with these values, (nnz, ...), or with none.
 
         They are in row-major order for the `layout` 'coo' or 'csr', and in column-major for 'csc'.
+        Leaving out `layout` warns, and means 'coo'.
 
         >>> SparseTensor.eye(2).set_value(torch.tensor([5, 7]), "coo").get_diag()
         tensor([5, 7])
@@ -208,7 +264,10 @@ class SparseTensor(Operators):
         return self.set_value_(value, "coo")
 
     def fill_value(self, fill_value: float, dtype: DType | None = None) -> SparseTensor:
-        """The same entries with one number as their values, (nnz,)."""
+        """The same entries with one number as their values, (nnz,).
+
+        Raises if an integer `dtype` cannot hold the number.
+        """
         return self.copy().fill_value_(fill_value, dtype)
 
     def is_coalesced(self) -> bool:
@@ -235,7 +294,9 @@ class SparseTensor(Operators):
     def prepare_(self, enabled: bool = True) -> SparseTensor:
         """Builds now what products and their gradients need, or with False frees it.
 
-        Otherwise the first use builds it. No result depends on this.
+        That is chiefly the transposed pattern, which the first backward pass builds otherwise. It
+        is shared with every matrix that `copy`, `set_value` or a cast makes from this one. No
+        result depends on this.
         """
         plan = self.storage._plan
         if not enabled:
@@ -476,7 +537,10 @@ class SparseTensor(Operators):
         return self.narrow(dim, idx, 1)
 
     def index_select(self, dim: int, idx: Tensor) -> SparseTensor:
-        """The positions `idx` (L,) of axis `dim`, whose size becomes L. They may repeat."""
+        """The positions `idx` (L,) of axis `dim`, whose size becomes L.
+
+        They may repeat, and count from the end where they are negative.
+        """
         return self._of(selection.index_select(self.storage._matrix, dim, idx))
 
     def masked_select(self, dim: int, mask: Tensor) -> SparseTensor:
@@ -499,6 +563,9 @@ class SparseTensor(Operators):
     def __getitem__(self, key: Any) -> SparseTensor:
         """Each subscript applies to its own axis, so two lists give a submatrix, not pairs.
 
+        A subscript is an integer, a slice, `...`, or a list, array or tensor of integers or
+        booleans. No axis is dropped.
+
         >>> SparseTensor.eye(4)[1:3, [2, 1]].to_dense()
         tensor([[0., 1.],
                 [1., 0.]])
@@ -510,14 +577,23 @@ class SparseTensor(Operators):
     def spmm(self, other: Tensor, reduce: str = "sum") -> Tensor:
         """Reduces `value * other[col]` over each row by 'sum', 'add', 'mean', 'min' or 'max'.
 
-        `other` is (N,) or (..., N, F), or (N, H, F) for values (nnz, H). The result has M in
-        place of N. Its dtype is that of a floating `other`, and else the promoted one. An empty row
-        gives 0.
+        `other` is (N,) or (..., N, F), or (N, H, F) for values (nnz, H). The result has M in place
+        of N. Values are rounded to the dtype of a floating `other`, and promote an integer one. A
+        mean divides by the number of entries, and rounds integers towards zero. An empty row gives
+        0.
         """
         return matmul.spmm(self.storage._matrix, other, reduce)
 
     def spspmm(self, other: SparseTensor, reduce: str = "sum") -> SparseTensor:
-        """The coalesced (M, P) product with an (N, P) matrix. It has values if either has."""
+        """The coalesced (M, P) product with an (N, P) matrix. It has values if either has.
+
+        Sums that cancel stay as entries. Dtypes are promoted. A product that cannot fit in the
+        machine's memory is refused before it is computed.
+
+        The CPU's kernel needs one dense row of workspace for each thread. On CUDA, for integer and
+        complex values, and where the columns far outnumber the entries, every term
+        `a[i, k] * b[k, j]` is listed and sorted instead, which takes memory for each term.
+        """
         if not torch.jit.is_scripting():
             if not isinstance(other, SparseTensor):
                 raise TypeError(f"other must be a SparseTensor, not {type(other).__name__}")
@@ -584,7 +660,8 @@ class SparseTensor(Operators):
     def sum(self, dim: int | None = None) -> Tensor:
         """The sum of the entries: (M, ...) for `dim` 1, (N, ...) for `dim` 0, and () for None.
 
-        Integers are summed in int64. Here and in `mean`, `min` and `max`, no entries give 0.
+        A dense axis gives one result for each entry. Integers are summed in int64. Here and in
+        `mean`, `min` and `max`, no entries give 0.
 
         >>> SparseTensor.from_dense(torch.tensor([[1.0, 2.0], [0.0, 4.0]])).sum(1)
         tensor([3., 4.])
@@ -592,7 +669,7 @@ class SparseTensor(Operators):
         return reduce.reduction(self.storage._matrix, dim, "sum")
 
     def mean(self, dim: int | None = None) -> Tensor:
-        """The mean of the stored entries, in the shapes of `sum`."""
+        """The mean of the stored entries, in the shapes of `sum`. That of integers is floating."""
         return reduce.reduction(self.storage._matrix, dim, "mean")
 
     def min(self, dim: int | None = None) -> Tensor:
@@ -615,7 +692,8 @@ class SparseTensor(Operators):
     def add(self, other: Tensor | SparseTensor) -> SparseTensor:
         """Adds an (M, 1) or (1, N) tensor to the entries, or merges in those of a matrix.
 
-        The sum of two matrices has values if either has; missing ones then count as ones.
+        The sum of two matrices is coalesced. It has values if either has; missing ones then count
+        as ones.
         """
         if isinstance(other, SparseTensor):
             return self._of(elementwise.union(self.storage._matrix, other.storage._matrix))
@@ -643,7 +721,11 @@ class SparseTensor(Operators):
         )
 
     def softmax(self, dim: int) -> SparseTensor:
-        """Over the stored entries of each row if `dim` is 1, or of each column if it is 0."""
+        """Over the stored entries of each row if `dim` is 1, or of each column if it is 0.
+
+        Values (nnz, H) have a softmax for each head. Later axes are those of the values, so there
+        `dim=-1` is the axis of the heads.
+        """
         return self.set_value(softmax_values(self.storage._matrix, dim), "coo")
 
     def mul(self, other: Tensor | SparseTensor) -> SparseTensor:
@@ -689,7 +771,10 @@ class SparseTensor(Operators):
     def sample_adj(
         self, subset: Tensor, num_neighbors: int, replace: bool = False
     ) -> tuple[SparseTensor, Tensor]:
-        """An (S, C) sample of the rows `subset` (S,), and the node behind each column, (C,)."""
+        """An (S, C) sample of the rows `subset` (S,), and the node behind each column, (C,).
+
+        Those nodes start with `subset`. A `num_neighbors` of -1 takes every neighbour.
+        """
         matrix, nodes = sampling.sample_adj(self.storage._matrix, subset, num_neighbors, replace)
         return self._of(matrix), nodes
 
@@ -713,7 +798,10 @@ class SparseTensor(Operators):
         node_weight: Tensor | None = None,
         balance_edge: bool = False,
     ) -> tuple[SparseTensor, Tensor, Tensor]:
-        """The matrix ordered by METIS part, the pointers (num_parts + 1,) and the order (M,)."""
+        """The matrix ordered by METIS part, the pointers (num_parts + 1,) and the order (M,).
+
+        Needs pymetis, which the `metis` extra installs.
+        """
         matrix, partptr, perm = orders.partition(
             self.storage._matrix, num_parts, recursive, weighted, node_weight, balance_edge
         )
@@ -723,13 +811,23 @@ class SparseTensor(Operators):
     def reverse_cuthill_mckee(
         self, is_symmetric: bool | None = None
     ) -> tuple[SparseTensor, Tensor]:
-        """The symmetrised matrix in an order that narrows its band, and that order (M,)."""
+        """The symmetrised matrix in an order that narrows its band, and that order (M,).
+
+        Needs SciPy.
+        """
         matrix, perm = orders.reverse_cuthill_mckee(self.storage._matrix, is_symmetric)
         return self._of(matrix), perm
 
     @python_only
     def reorder(self) -> tuple[SparseTensor, Tensor]:
-        """The same graph, renumbered for faster products, and the order (M,) to put features in."""
+        """The same graph, renumbered for faster products, and the order (M,) to put features in.
+
+        The order is that of `reverse_cuthill_mckee`, but directions and values are kept. It helps a
+        graph whose numbering hides its locality. Needs SciPy.
+
+        >>> adj, order = SparseTensor.eye(3).reorder()
+        >>> x = torch.randn(3, 8)[order]
+        """
         matrix, perm = orders.reorder(self.storage._matrix)
         return self._of(matrix), perm
 
@@ -740,15 +838,22 @@ class SparseTensor(Operators):
         return convert.to_dense(self.storage._matrix, dtype)
 
     def to_torch_sparse_coo_tensor(self, dtype: DType | None = None) -> Tensor:
-        """An uncoalesced (M, N, ...) torch COO tensor."""
+        """An uncoalesced (M, N, ...) torch COO tensor.
+
+        Here and in the other conversions, `dtype` is that of the ones which stand in for missing
+        values.
+        """
         return convert.to_torch_coo(self.storage._matrix, dtype)
 
     def to_torch_sparse_csr_tensor(self, dtype: DType | None = None) -> Tensor:
-        """A coalesced (M, N, ...) torch CSR tensor."""
+        """An (M, N, ...) torch CSR tensor.
+
+        Duplicates are kept, so `coalesce()` first for an elementwise function of torch's.
+        """
         return convert.to_torch_csr(self.storage._matrix, dtype)
 
     def to_torch_sparse_csc_tensor(self, dtype: DType | None = None) -> Tensor:
-        """A coalesced (M, N, ...) torch CSC tensor."""
+        """An (M, N, ...) torch CSC tensor. Duplicates are kept."""
         return convert.to_torch_csc(self.storage._matrix, dtype)
 
     @python_only

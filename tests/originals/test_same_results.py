@@ -12,9 +12,7 @@ import pytest
 from _fastsparse_aliases import serve_optional
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-PAGES = [
-    Path(__file__).parents[2] / f"docs/{name}.md" for name in ("migration", "points", "sampling")
-]
+PAGE = Path(__file__).parents[2] / "docs/migration.md"
 EXPLANATIONS = {
     "torch_scatter": differences.of_scatters,
     "torch_sparse": differences.of_scatters,
@@ -39,7 +37,7 @@ def test_every_difference_is_documented(group, peer_python, tmp_path):
     command = [peer_python, outcomes.__file__, group, path]
     subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": ""})
     theirs = pickle.loads(path.read_bytes())
-    docs = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    docs = PAGE.read_text(encoding="utf-8")
     explain = EXPLANATIONS[outcomes.GROUPS[group][0]]
     unexplained, compared = [], 0
     for (function, name, args, kwargs), expected in zip(outcomes.calls(group), theirs, strict=True):

@@ -1,4 +1,28 @@
-"""Attention over the stored entries of a matrix. Only the pattern counts, never its values."""
+"""Attention over the stored entries of a matrix. Only the pattern counts, never its values.
+
+Row i of an M x N matrix gathers from its stored columns, so with PyG's conventions pass `adj_t`.
+`dot_attention` has the scores of PyG's `TransformerConv`, `gat_attention` those of `GATConv`, and
+`gatv2_attention` those of `GATv2Conv`. None needs a temporary of entries x features.
+
+- Attention ignores the values of the matrix, and adds no self loops. An entry that is stored twice
+  counts twice.
+- Tensors of the E edges follow the order of the matrix's entries. To leave them in the order of an
+  `edge_index`, pass `SortedEdges`.
+- A row that is empty, or whose scores are all minus infinity, gives zeros and has zero derivatives.
+- Dropout drops each weight after the softmax, and scales the rest by 1 / (1 - p). It follows
+  `torch.manual_seed`. `negative_slope` and `dropout` are not differentiated, and a tensor that
+  needs a gradient is refused for them.
+- `v` is float32, float64, float16 or bfloat16, and the last two have float32 scores and sums. `q`
+  and `k` have its dtype; GAT's scores, `att` and the terms of edges may have any real one. The
+  gradients of the scores use the stored result, and so carry its rounding.
+- An operand whose features are adjacent is read in place, such as a part of one projection.
+- `return_weights` is not available in TorchScript.
+
+Without terms of edges or `return_weights`, `dot_attention` and `gat_attention` read each entry once
+and keep two numbers for each row and head. Their backward pass computes the weights and the dropout
+mask again. Every other call holds several tensors of entries x heads, as do forward mode,
+`create_graph=True` and the gradients of `torch.func`.
+"""
 
 from __future__ import annotations
 
@@ -90,7 +114,13 @@ def _from_scores(
 def sddmm(adj: SparseTensor, a: Tensor, b: Tensor) -> SparseTensor:
     """The pattern of `adj`, with `a[row] . b[col]` as its values.
 
-    Operands (M, H, D) and (N, H, D) give values (nnz, H); (M, D) and (N, D) give (nnz,).
+    Operands (M, H, D) and (N, H, D) give values (nnz, H); (M, D) and (N, D) give (nnz,). With
+    `softmax` and a product, it builds attention with any other score:
+
+    >>> adj, x = SparseTensor.eye(5), torch.randn(5, 4, 16)
+    >>> scores = sddmm(adj, x, x).add_nnz(torch.randn(5, 4), layout="coo")
+    >>> (scores.softmax(1) @ x).shape
+    torch.Size([5, 4, 16])
     """
     edges = edges_of(checked(adj, "adj"))
     check_operand(edges, "rows", a, "a", [2, 3])

@@ -1,4 +1,8 @@
-"""Functions on a matrix given as a [2, E] index, its values and its sizes."""
+"""Functions on a matrix given as a [2, E] index, its values and its sizes.
+
+`index` is (2, E), in any order, and the matrix is `m` x `n`. A sparse result is `(index, value)`.
+These functions sort at each call, so build a `SparseTensor` for a matrix that is used again.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +46,8 @@ def coalesce(
 ) -> tuple[Tensor, Tensor | None]:
     """Orders the entries by row and column, and merges those that share a position with `op`.
 
-    `index` is (2, E) and `value` (E, ...); the results have one entry for each position.
+    `index` is (2, E) and `value` (E, ...); the results have one entry for each position. `op` is
+    'add', 'sum', 'mul', 'mean', 'min' or 'max'.
 
     >>> coalesce(torch.tensor([[1, 0, 1], [0, 1, 0]]), torch.tensor([1, 2, 3]), 2, 2)
     (tensor([[0, 1],
@@ -108,8 +113,8 @@ def _product_by_terms(
 def spmm(index: Tensor, value: Tensor | None, m: int, n: int, matrix: Tensor) -> Tensor:
     """`index` (2, E) and `value` (..., E) times `matrix` (..., n, F): (..., m, F).
 
-    Leading axes broadcast, and the result has the promoted dtype. Each call sorts; a SparseTensor
-    sorts once.
+    Leading axes broadcast, and the result has the promoted dtype. Values (E, H) with a matrix (n,
+    H, F) are heads, unless H equals both E and n.
     """
     row, col = index_pair(index, "index")
     require_tensor(matrix, "matrix")

@@ -1,4 +1,7 @@
-"""SparseTensor's methods as free functions, which is how scripted PyG layers call them."""
+"""SparseTensor's methods as free functions, which is how scripted PyG layers call them.
+
+Except for `cat` and `gcn_norm`, each is the method of the same name, with the matrix first.
+"""
 
 # Annotations are not postponed here, as TorchScript could then not read the overloads.
 import torch
@@ -167,6 +170,8 @@ def permute(src: SparseTensor, perm: Tensor) -> SparseTensor:
 
 def cat(tensors: list[SparseTensor], dim: int | tuple[int, int] | list[int]) -> SparseTensor:
     """Joins matrices along one axis, padding the other, or with `dim=(0, 1)` block-diagonally.
+
+    Along a dense axis the patterns must be equal. The result has values if any part has.
 
     >>> cat([SparseTensor.eye(2), SparseTensor.eye(3)], dim=0).sizes()
     [5, 3]

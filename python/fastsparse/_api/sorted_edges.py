@@ -15,8 +15,8 @@ class SortedEdges:
     """An `edge_index` (2, E) of sources and targets, sorted by target.
 
     `aggregate` and the attention functions take it in place of a matrix with a row for each target.
-    Features and weights of edges then stay in the order of `edge_index`. As in PyG, `size` counts
-    the sources and then the targets. A later edit of `edge_index` does not reach it.
+    Features and weights of edges then stay in the order of `edge_index`. As in PyG, `size` is
+    `(num_sources, num_targets)`. A later edit of `edge_index` does not reach it.
 
     >>> edges = SortedEdges(torch.tensor([[0, 1, 0], [1, 0, 0]]), (2, 2))
     >>> aggregate(edges, torch.tensor([[1.0], [2.0]]), torch.tensor([[10.0], [20.0], [30.0]]))

@@ -1,4 +1,21 @@
-"""Functions with the arguments and results of pyg-lib's neighbour samplers."""
+"""Functions with the arguments and results of pyg-lib's neighbour samplers.
+
+pyg-lib's samplers
+------------------
+
+`pyg_lib.sampler.neighbor_sample` and `hetero_neighbor_sample`, and the operators in
+`torch.ops.pyg`, take the original's arguments. They also return the numbers of nodes and edges in
+each hop.
+
+- With `disjoint`, each seed has a tree of its own. The nodes are pairs of a seed's number and a
+  node.
+- With `node_time` or `edge_time`, and `seed_time`, only what is no later than the seed is followed.
+  Times are integers, and need `disjoint`. Rows must be sorted by time, as PyG's loaders sort them;
+  an unsorted row may give fewer neighbours or a `ValueError`, but never a late one.
+- `temporal_strategy="last"` draws from the latest neighbours only.
+- With `edge_weight`, edges are drawn in proportion. One of weight zero is taken only if no other is
+  left. A negative or NaN weight raises `ValueError`.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

@@ -1,4 +1,22 @@
-"""Functions with the arguments and results of torch_sparse's sampling operators."""
+"""Functions with the arguments and results of torch_sparse's sampling operators.
+
+torch_sparse's samplers
+-----------------------
+
+After `import torch_sparse`, these are in `torch.ops.torch_sparse` with their original arguments, as
+are `sample_adj`, `random_walk`, `saint_subgraph`, `partition`, `partition2` and `mt_partition`.
+
+- `neighbor_sample` and `hetero_neighbor_sample` take up to a given number of neighbours of each new
+  node, hop by hop. With `directed=False` they return every edge between the nodes found.
+- `hetero_temporal_neighbor_sample` does so with a separate tree for each seed, in which no node's
+  time is later than the seed's. Rows may be in any order. A long row is read only if few of its
+  entries are in time or all are asked for, and then once in a hop.
+- `hgt_sample` takes a given number of nodes of each type in a hop, in proportion to their squared
+  budget. It looks at no more than 50 neighbours of a node.
+- `ego_k_hop_sample_adj` gives one subgraph around each seed, as the blocks of a block-diagonal
+  matrix.
+- `relabel` and `relabel_one_hop` renumber nodes in order of appearance, seeds first.
+"""
 
 from collections.abc import Sequence
 

@@ -46,11 +46,17 @@ def _is_simulated() -> bool:
 
 
 def build_info() -> Stamp:
-    """Returns what the native libraries were built from and for.
+    """Returns what the native libraries were built from and for, as a dict.
 
-    The keys are `fastsparse` (the version), `sources` (a digest of the C++ and CUDA source),
-    `torch` (the version built against), `oldest_torch`, `cxx11_abi`, `compiler`, `cuda` (None in a
-    CPU-only build) and `cuda_architectures`.
+    - `fastsparse`: the version, which is also `fastsparse.__version__`.
+    - `sources`: a digest of the C++ and CUDA source.
+    - `torch` and `oldest_torch`: the PyTorch that it was built against, and the oldest that it runs
+      on.
+    - `cxx11_abi`: `_GLIBCXX_USE_CXX11_ABI`, or None without libstdc++.
+    - `compiler`: its name and version.
+    - `cuda`: the toolkit's version, or None in a CPU-only build.
+    - `cuda_architectures`: machine code, and PTX that newer GPUs can compile, as in
+      `["90", "90+PTX"]`.
     """
     path = _DIRECTORY / f"_build_info{sysconfig.get_config_var('EXT_SUFFIX')}"
     compatibility.check_same_build(path, read_stamp(path), read_stamp(_CPU_LIBRARY))

@@ -1,4 +1,24 @@
-"""Random walks, neighbour samples and subgraphs of a matrix."""
+"""Random walks, neighbour samples and subgraphs of a matrix.
+
+This holds for the sampling methods of `SparseTensor`, for the functions below, and for the samplers
+of the alias packages. PyG's Neighbor, LinkNeighbor, HGT, ShaDow, GraphSAINT and Cluster loaders run
+on them.
+
+- A node's neighbours are the columns in its row. Values follow their entries, and keep their
+  gradients.
+- Each call takes one number from torch's generator, so `torch.manual_seed` reproduces it for any
+  number of threads. No state outlives a call, so forked and spawned `DataLoader` workers draw
+  independent samples.
+- `random_walk`, `sample`, `graclus_cluster` and `neighbor_sampler` also have CUDA kernels.
+  `partition`, `reverse_cuthill_mckee` and `reorder` copy the pattern to the CPU. The others need
+  CPU tensors.
+- `random_walk` and `sample` use torch's threads, and so do the neighbour samplers except to number
+  the nodes. The other samplers use one; scale them with `num_workers`.
+- Indices are int32 or int64, and samples are int64. A bad index raises `IndexError` when it is
+  read, and a bad pointer `ValueError`.
+- A fan-out with replacement whose sample cannot fit in memory raises `torch.OutOfMemoryError` at
+  once. A sample may hold about 2^29 nodes of a type, and an ego network may take 2^26 draws.
+"""
 
 from __future__ import annotations
 

@@ -28,6 +28,18 @@ class ShardedSparseTensor:
     The constructor, products, their backward passes and `gcn_norm` are collective: all ranks of
     `group` make the same calls in the same order. With `check_operands`, each product first makes
     sure that the ranks agree on it, which costs a small message and, on a GPU, a wait.
+
+    `adj @ x` is `matmul`. Gradients of any order reach `x` and the values. `torch.compile` breaks
+    its graph at a product, and forward mode and `torch.func` are not supported. A block may be
+    empty.
+
+    - If one rank has a bad index at setup, or the ranks disagree on shapes, every rank raises the
+      same error, which names the rank. The group stays usable.
+    - The same holds with `check_operands` if one rank's `x` has the wrong shape, dtype or
+      `requires_grad`. Without it, only each rank's own checks are left.
+    - If the block's indices are edited after setup, products and `gcn_norm` raise `ValueError`.
+    - If a rank dies or stalls, the others raise torch's `RuntimeError` within the group's
+      `timeout`.
     """
 
     def __init__(

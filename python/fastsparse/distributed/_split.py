@@ -40,7 +40,8 @@ def split_rows(adj: SparseTensor, num_ranks: int, method: str = "entries") -> Ro
     """Gives each rank about as many entries, and the same answer wherever it is called.
 
     'entries' cuts the rows in the order they have. 'metis' reorders a square matrix so that few
-    entries join different ranks, and needs pymetis.
+    entries join different ranks, and needs pymetis. The whole matrix must be on one CPU, so for a
+    large graph split it once and `torch.save` each block.
     """
     if operator.index(num_ranks) < 1:
         raise ValueError(f"num_ranks is {num_ranks}, but it must be at least 1")

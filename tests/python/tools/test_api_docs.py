@@ -1,6 +1,7 @@
 import doctest
 import inspect
 import re
+import runpy
 
 import pytest
 import torch
@@ -12,16 +13,9 @@ from fastsparse import distributed
 REFERENCE = (REPOSITORY / "docs/api.md").read_text(encoding="utf-8")
 
 
-def test_every_public_name_is_documented():
-    classes = [fastsparse.SparseTensor, fastsparse.SparseStorage]
-    methods = [name for cls in classes for name in vars(cls) if not name.startswith("_")]
-    documented = set(re.findall(r"[`.](\w+)[`(]", REFERENCE))
-    assert {*fastsparse.__all__, *methods} - documented == set()
-
-
-@pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", REFERENCE, re.DOTALL), ids=len)
-def test_examples_run(code):
-    exec(code, {"__name__": "example"})
+def test_the_reference_is_that_of_the_docstrings():
+    page = runpy.run_path(str(REPOSITORY / "make/api_reference.py"))["page"]()
+    assert page == REFERENCE, "run `make docs`"
 
 
 def public_objects():
@@ -36,6 +30,10 @@ def public_objects():
 
 
 PUBLIC = dict(public_objects())
+
+
+def test_everything_public_is_in_the_reference():
+    assert set(PUBLIC) - set(re.findall(r"^#+ `(.+)`$", REFERENCE, re.MULTILINE)) == set()
 
 
 def test_everything_public_has_a_docstring():
