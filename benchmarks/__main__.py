@@ -7,6 +7,7 @@ import warnings
 import torch
 
 COMMANDS = {
+    "headline": "a short set of products and whole models, on a CPU or a GPU",
     "operators": "single operations, on a CPU or a GPU",
     "reorder": "what renumbering a graph costs and gains",
     "training": "an epoch of a GCN",

@@ -16,7 +16,7 @@ from .timing import CPU, ROUNDS
 @dataclass(frozen=True)
 class Setting:
     device: torch.device = CPU
-    scale: float = 1  # of the sizes of the `like_` graphs and of clouds
+    scale: float = 1  # of the `like_` graphs, the clouds and the models' inputs
     rounds: int = ROUNDS
 
 

@@ -1,10 +1,10 @@
 """Checks and times one operation on one subject at one width."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from . import graphs
@@ -22,27 +22,11 @@ from .operation import (
     family_of,
     fingerprint,
     library,
+    reason_of,
 )
 from .peer import Peer, hold
+from .results import Result
 from .timing import Turn, median_seconds, turn_of, with_own_threads
-
-
-@dataclass
-class Result:
-    operation: str
-    subject: str
-    width: int
-    entries: int | None = None
-    seconds: dict[str, float] = field(default_factory=dict)  # the fastest form of each family
-    peak_bytes: dict[str, int] = field(default_factory=dict)
-    limit_seconds: float | None = None
-    wrong: list[str] = field(default_factory=list)  # these are not timed
-    failed: dict[str, str] = field(default_factory=dict)
-
-    def speedups(self) -> dict[str, float]:
-        if OURS not in self.seconds:
-            return {}
-        return {name: t / self.seconds[OURS] for name, t in self.seconds.items() if name != OURS}
 
 
 def _subject(operation: Operation, source: str, setting: Setting) -> Any:
@@ -60,9 +44,11 @@ def _summary(operation: Operation, subject: Any, call: Call) -> NDArray[np.float
 def _prepare_in_peer(name: str, contender: str, source: str, width: int, setting: Setting) -> Any:
     operation = library("benchmarks.operations.registry").OPERATIONS[name]
     hold(None)
+    if setting.device.type == "cuda":
+        torch.cuda.set_device(setting.device.index or 0)
     subject = _subject(operation, source, setting)
     call = operation.contenders[contender](subject, width)
-    hold(call)
+    hold(call, setting.device)
     return _summary(operation, subject, call)
 
 
@@ -87,8 +73,8 @@ def measure(
                 summaries[name], turns[name] = peer.call(_prepare_in_peer, *arguments), peer.turn
                 continue
             call = prepare(subject, width)
-            if operation.measures_memory and setting.device.type == "cpu":
-                peak = with_peak_bytes(call)[1]
+            if operation.measures_memory:
+                peak = with_peak_bytes(call, setting.device)[1]
                 result.peak_bytes[family] = min(peak, result.peak_bytes.get(family, peak))
             summaries[name], turn = (
                 _summary(operation, subject, call),
@@ -98,8 +84,8 @@ def measure(
         except (NotApplicableError, ModuleNotFoundError):
             if name == OURS:
                 return None
-        except (RuntimeError, MemoryError) as error:
-            result.failed[name] = str(error).partition("\n")[0]
+        except (RuntimeError, MemoryError, OSError) as error:
+            result.failed[name] = reason_of(error)
 
     if operation.reference is not None:
         expected = fingerprint(operation.reference(subject, width))
@@ -114,5 +100,6 @@ def measure(
     for name, seconds in median_seconds(right, rounds=setting.rounds).items():
         result.seconds[family_of(name)] = min(seconds, result.seconds.get(family_of(name), seconds))
     if operation.work is not None:
-        result.limit_seconds = limit_seconds(*operation.work(subject, width), setting.device)
+        limit = limit_seconds(*operation.work(subject, width), setting.device)
+        result.figures["% of limit"] = round(100 * limit / result.seconds[OURS], 1)
     return result

@@ -1,5 +1,6 @@
 """The memory that a call needs."""
 
+import gc
 import itertools
 import os
 from collections.abc import Callable
@@ -15,6 +16,7 @@ _Result = TypeVar("_Result")
 def with_peak_bytes(call: Callable[[], _Result], device: torch.device = CPU) -> tuple[_Result, int]:
     """The result, and the most bytes held at once by tensors that the call allocated."""
     if device.type == "cuda":
+        gc.collect()  # garbage that was freed during the call would hide a part of its peak
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)
         return call(), torch.cuda.max_memory_allocated(device) - before
@@ -23,4 +25,4 @@ def with_peak_bytes(call: Callable[[], _Result], device: torch.device = CPU) -> 
         result = call()
     events = profile.kineto_results.events()
     changes = sorted((e.start_ns(), e.nbytes()) for e in events if e.name() == "[memory]")
-    return result, max(itertools.accumulate(size for _, size in changes))
+    return result, max(itertools.accumulate((size for _, size in changes), initial=0))

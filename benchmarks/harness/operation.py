@@ -59,6 +59,10 @@ def family_of(contender: str) -> str:
     return contender.partition(":")[0]
 
 
+def reason_of(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0][:200]
+
+
 def library(name: str) -> Any:
     return importlib.import_module(name)
 

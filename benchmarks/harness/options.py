@@ -1,12 +1,15 @@
 """Command-line options that several benchmarks share."""
 
+import re
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
+from pathlib import Path
 
 import torch
 
 from . import graphs
+from .timing import ROUNDS
 
 
 def add_graphs(parser: ArgumentParser, default: Sequence[str] | None) -> None:
@@ -18,18 +21,29 @@ def add_graphs(parser: ArgumentParser, default: Sequence[str] | None) -> None:
     )
 
 
-def add_device(parser: ArgumentParser, default: str = "cpu") -> None:
-    parser.add_argument("--device", type=torch.device, default=default)
+def _device(name: str) -> torch.device:
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
+        raise ArgumentTypeError(f"{name!r} is not cpu, cuda or cuda:N")
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
+        raise ArgumentTypeError(f"there is no {name}: torch {torch.__version__} sees {count} GPUs")
+    return device
 
 
-def add_setting(parser: ArgumentParser, device: str = "cpu") -> None:
-    add_device(parser, device)
-    parser.add_argument("--scale", type=float, default=1, help="of the like_ graphs and of clouds")
-    parser.add_argument("--rounds", type=int, default=graphs.Setting.rounds)
+def add_setting(parser: ArgumentParser, device: str = "cpu", rounds: int = ROUNDS) -> None:
+    parser.add_argument("--device", type=_device, default=device, help="cpu, cuda or cuda:N")
+    parser.add_argument("--scale", type=float, default=1, help="of like_ graphs, clouds and models")
+    parser.add_argument("--rounds", type=int, default=rounds, help="turns of each contender")
 
 
 def setting_of(options: Namespace) -> graphs.Setting:
     return graphs.Setting(options.device, options.scale, options.rounds)
+
+
+def add_results(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--output", type=Path, default="results", metavar="FOLDER", help="results are added here")
+    add("--minutes", type=float, default=float("inf"), help="no case starts after this long")
 
 
 def add_peer_python(parser: ArgumentParser) -> None:

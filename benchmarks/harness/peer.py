@@ -5,6 +5,7 @@ import importlib.util
 import io
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from collections.abc import Callable
@@ -13,10 +14,10 @@ from typing import Any, cast
 
 import torch
 
-from .operation import REMOTE
-from .timing import time_calls, with_own_threads
+from .operation import REMOTE, NotApplicableError, reason_of
+from .timing import CPU, Turn, turn_of, with_own_threads
 
-_prepared: Callable[[], object] | None = None
+_prepared: Turn | None = None
 
 
 class Peer:
@@ -41,24 +42,31 @@ class Peer:
         assert self._process.stdout is not None
         pickle.dump((function, args), self._process.stdin)
         self._process.stdin.flush()
-        return pickle.load(self._process.stdout)
+        reply = pickle.load(self._process.stdout)
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
 
     def turn(self, seconds: float) -> list[float]:
         """Times the call that the other interpreter last gave to `hold`."""
         return with_own_threads(lambda seconds: self.call(_time_prepared, seconds))(seconds)
 
-    def close(self) -> None:
+    def __enter__(self) -> "Peer":
+        return self
+
+    def __exit__(self, *_: object) -> None:
         self._process.communicate()
 
 
-def hold(call: Callable[[], object] | None) -> None:
+def hold(call: Callable[[], object] | None, device: torch.device = CPU) -> None:
+    """It is timed as our calls are: on a GPU, until the device has finished."""
     global _prepared
-    _prepared = call
+    _prepared = None if call is None else turn_of(call, device)
 
 
 def _time_prepared(seconds: float) -> list[float]:
     assert _prepared is not None
-    return time_calls(_prepared, seconds)
+    return _prepared(seconds)
 
 
 def _real_versions() -> dict[str, str]:
@@ -69,9 +77,16 @@ def _real_versions() -> dict[str, str]:
 
 
 def serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # it ends when the caller does
     replies, sys.stdout = sys.stdout.buffer, sys.stderr
     requests = cast(io.BufferedReader, sys.stdin.buffer)
     while requests.peek(1):
         function, args = pickle.load(requests)
-        pickle.dump(function(*args), replies)
+        try:
+            reply = function(*args)
+        except NotApplicableError as error:
+            reply = error
+        except Exception as error:  # whose type the caller may lack
+            reply = RuntimeError(reason_of(error))
+        pickle.dump(reply, replies)
         replies.flush()

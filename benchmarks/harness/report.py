@@ -1,90 +1,77 @@
-"""Tables and the plot. A speed-up is a peer's time over ours, so below 1 is a loss."""
+"""What a study prints. A speed-up is a peer's time over ours, so below 1 is a loss."""
 
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from statistics import geometric_mean
 
-from .measure import Result
 from .operation import OURS
-
-FASTEST = "fastest"
-
-
-def _by_operation(results: list[Result]) -> dict[str, list[Result]]:
-    timed = [result for result in results if result.seconds]
-    names = dict.fromkeys(result.operation for result in timed)
-    return {name: [result for result in timed if result.operation == name] for name in names}
+from .results import Result
 
 
-def _figures(case: Result) -> dict[str, float]:
-    """Each peer's speed-up, that over the fastest of them, and what else was measured."""
-    figures = case.speedups()
-    if figures:
-        figures[FASTEST] = min(figures.values())
-    for name, peak in case.peak_bytes.items():
-        if name != OURS:
-            figures[f"memory of {name}"] = peak / case.peak_bytes[OURS]
-    return figures
+def grouped(results: Iterable[Result], key: Callable[[Result], str]) -> dict[str, list[Result]]:
+    groups = defaultdict(list)
+    for result in results:
+        groups[key(result)].append(result)
+    return dict(groups)
 
 
-def _table(rows: list[list[str]]) -> str:
+def name_and_subject(case: Result) -> str:
+    return f"{case.name}, {case.subject}"
+
+
+def _ratios(case: Result) -> dict[str, float]:
+    return case.speedups() | {f"memory of {name}": each for name, each in case.savings().items()}
+
+
+def _aligned(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
+    return "\n".join("  ".join(map(str.rjust, row, widths)).rstrip() for row in rows)
 
 
-def _table_of(operation: str, results: list[Result]) -> str:
-    columns = list(dict.fromkeys(name for case in results for name in _figures(case)))
+def table(title: str, results: list[Result], label: Callable[[Result], str]) -> str:
+    """A row for each case: our time and memory, the peers' over ours, and the study's figures."""
+    ratios = list(dict.fromkeys(name for case in results for name in _ratios(case)))
+    figures = list(dict.fromkeys(name for case in results for name in case.figures))
 
-    def cells(cases: list[Result]) -> list[str]:
-        shares = [case.limit_seconds / case.seconds[OURS] for case in cases if case.limit_seconds]
-        figures = [[f[name] for f in map(_figures, cases) if name in f] for name in columns]
-        return [
-            f"{geometric_mean(shares):.0%}" if shares else "",
-            *(f"{geometric_mean(each):.2f}x" if each else "-" for each in figures),
-        ]
+    def means(cases: list[Result]) -> list[str]:
+        columns = ([r[name] for r in map(_ratios, cases) if name in r] for name in ratios)
+        return [f"{geometric_mean(each):.2f}x" if each else "-" for each in columns]
 
-    rows = [[operation, "K", "ms", "of limit", *columns]]
+    rows = [[title, "width", "ms", "MB", *ratios, *figures]]
     for case in results:
-        milliseconds = f"{case.seconds[OURS] * 1e3:.3f}"
-        rows.append([case.subject, str(case.width), milliseconds, *cells([case])])
-    return _table([*rows, ["geometric mean", "", "", *cells(results)]])
+        time = f"{case.seconds[OURS] * 1e3:.3f}" if OURS in case.seconds else "-"
+        peak = f"{case.peak_bytes[OURS] / 1e6:.1f}" if OURS in case.peak_bytes else "-"
+        others = [f"{case.figures[name]:.5g}" if name in case.figures else "-" for name in figures]
+        rows.append([label(case), str(case.width), time, peak, *means([case]), *others])
+    if ratios:
+        rows.append(["geometric mean", "", "", "", *means(results), *[""] * len(figures)])
+    return _aligned(rows)
 
 
-def tables(results: list[Result]) -> str:
-    sections = [_table_of(name, cases) for name, cases in _by_operation(results).items()]
-
-    def listed(title: str, rows: list[tuple[Result, str, str]]) -> str:
-        lines = [[case.operation, case.subject, str(case.width), *rest] for case, *rest in rows]
-        return _table([[title, "", "K", "", ""], *lines]) if rows else f"no {title}"
-
-    ratios = [(case, name, ratio) for case in results for name, ratio in case.speedups().items()]
-    return "\n\n".join(
-        [
-            *sections,
-            listed("losses", [(case, name, f"{r:.2f}x") for case, name, r in ratios if r < 1]),
-            listed("wrong results", [(case, name, "") for case in results for name in case.wrong]),
-            listed("failures", [(case, *each) for case in results for each in case.failed.items()]),
-        ]
-    )
+def _listed(title: str, lines: list[str]) -> str:
+    return "\n  ".join([f"{title}:", *lines]) if lines else f"no {title}"
 
 
-def plot(results: list[Result], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    lines: dict[str, list[float]] = {}
+def _losses(results: list[Result]) -> str:
+    """Every loss in time or memory."""
+    lines = []
     for case in results:
-        for peer, speedup in case.speedups().items():
-            lines.setdefault(f"{case.operation} against {peer}", []).append(speedup)
-    figure = Figure(figsize=(9, 1.2 + 0.22 * len(lines)), layout="constrained")
-    axes = figure.subplots()
-    for line, speedups in enumerate(lines.values()):
-        colours = ["tab:blue" if speedup >= 1 else "tab:red" for speedup in speedups]
-        axes.scatter(speedups, [line] * len(speedups), s=14, c=colours, alpha=0.45, linewidths=0)
-        axes.scatter(geometric_mean(speedups), line, marker="|", s=160, c="black")
-    axes.axvline(1, color="grey", linewidth=1)
-    axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_formatter("{x:g}x")
-    axes.set_yticks(range(len(lines)), list(lines))
-    axes.invert_yaxis()
-    axes.grid(axis="x", alpha=0.25)
-    axes.set_xlabel("Speed-up: one dot per case, a bar at the geometric mean")
-    figure.savefig(path, dpi=100)
+        if lost := [f"{r:.2f}x {name}" for name, r in _ratios(case).items() if round(r, 2) < 1]:
+            lines.append(f"{case.title}: {', '.join(lost)}")
+    return _listed("losses", lines)
+
+
+def conclude(results: list[Result], tables: Iterable[str]) -> None:
+    """Prints every loss, the tables, and what was wrong or failed. A fault is an error."""
+    print(_losses(results), *tables, sep="\n\n", end="\n\n")
+    print(_listed("wrong results", [f"{c.title}: {name}" for c in results for name in c.wrong]))
+    failures = [f"{c.title}: {name}: {why}" for c in results for name, why in c.failed.items()]
+    print(_listed("failures", failures))
+    if faults := [case.title for case in results if case.wrong or case.is_fault]:
+        raise SystemExit("a result was wrong, or fastsparse failed: " + "; ".join(faults))
+
+
+def show(results: list[Result]) -> None:
+    """With a table for each operation, layer or model."""
+    by_name = grouped(results, lambda case: case.name)
+    conclude(results, (table(*each, lambda case: case.subject) for each in by_name.items()))

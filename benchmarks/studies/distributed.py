@@ -4,6 +4,7 @@ Each method runs in new processes on this machine, over Gloo, and its result is 
 """
 
 import argparse
+import functools
 import itertools
 import multiprocessing
 import os
@@ -25,15 +26,16 @@ from torch import Tensor
 from fastsparse import SparseTensor
 from fastsparse.distributed import ShardedSparseTensor, split_rows
 
-from ..harness import graphs
-from ..harness.operation import agrees, fingerprint
-from ..harness.options import add_graphs
+from ..harness import graphs, report
+from ..harness.operation import OURS, agrees, fingerprint
+from ..harness.options import add_graphs, add_results
+from ..harness.results import Result, record
 
 # The call to time, and the number of rows of x that it receives.
 Prepared = tuple[Callable[[], Tensor], int]
 
 
-class Report(NamedTuple):
+class OfRank(NamedTuple):
     received_bytes: int
     peak_bytes: int
     seconds: float
@@ -60,7 +62,7 @@ def by_all_gather(block: SparseTensor, x: Tensor, bounds: list[int]) -> Prepared
     return product, len(whole) - len(x)
 
 
-METHODS = {"all_gather": by_all_gather, "sharded": by_sharding}
+METHODS = {"all_gather": by_all_gather, OURS: by_sharding}
 
 
 def peak_bytes() -> int:
@@ -68,7 +70,7 @@ def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
-def run_rank(rank: int, method: str, folder: Path, bounds: list[int], width: int) -> Report:
+def run_rank(rank: int, method: str, folder: Path, bounds: list[int], width: int) -> OfRank:
     torch.set_num_threads(1)
     store = (folder / f"{method}.store").as_uri()
     dist.init_process_group("gloo", store, rank=rank, world_size=len(bounds) - 1)
@@ -87,10 +89,15 @@ def run_rank(rank: int, method: str, folder: Path, bounds: list[int], width: int
     result = fingerprint(product()) if block.size(0) > 0 else np.empty(0)
     dist.destroy_process_group()
     received = num_received * width * x.element_size()
-    return Report(received, peak, statistics.median(durations[1:]), result)
+    return OfRank(received, peak, statistics.median(durations[1:]), result)
 
 
-def compare(graph: graphs.Graph, num_ranks: int, split_method: str, width: int) -> None:
+def compare(source: str, num_ranks: int, split_method: str, width: int) -> Result | None:
+    """A peak of memory is that of the largest rank."""
+    graph = graphs.load(source)
+    if graph.sizes[0] != graph.sizes[1]:
+        print(f"{graph.name} is left out, as it is not square", file=sys.stderr)
+        return None
     adj = SparseTensor(graph.row, None, graph.col, graph.value, graph.sizes)
     split = split_rows(adj, num_ranks, split_method)
     order = torch.cat([split.rows(rank) for rank in range(num_ranks)])
@@ -105,7 +112,7 @@ def compare(graph: graphs.Graph, num_ranks: int, split_method: str, width: int) 
     # Children of a fork server do not inherit this process's peak.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["fastsparse.distributed"])
-    totals = {}
+    result = Result(f"{num_ranks} ranks", f"{graph.name} by {split_method}", width, graph.nnz)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for rank in range(num_ranks):
@@ -113,17 +120,15 @@ def compare(graph: graphs.Graph, num_ranks: int, split_method: str, width: int) 
         for method in METHODS:
             with context.Pool(num_ranks) as pool:
                 tasks = [(rank, method, folder, split.bounds, width) for rank in range(num_ranks)]
-                reports = pool.starmap(run_rank, tasks, chunksize=1)
-            if not agrees(np.concatenate([report.result for report in reports]), expected, 1e-4):
-                raise SystemExit(f"{method} is wrong on {graph.name}")
-            totals[method] = sum(report.received_bytes for report in reports)
-            received = " ".join(f"{report.received_bytes / 1e6:.2f}" for report in reports)
-            peaks = " ".join(f"{report.peak_bytes / 1e6:.0f}" for report in reports)
-            print(
-                f"  {method:10}  MB received: {received}  peak MB: {peaks}  "
-                f"{reports[0].seconds * 1e3:.1f} ms"
-            )
-    print(f"  sharded exchanges {totals['sharded'] / totals['all_gather']:.2%} of the bytes")
+                ranks = pool.starmap(run_rank, tasks, chunksize=1)
+            if not agrees(np.concatenate([each.result for each in ranks]), expected, 1e-4):
+                result.wrong.append(method)
+                continue
+            result.seconds[method] = ranks[0].seconds
+            result.peak_bytes[method] = max(each.peak_bytes for each in ranks)
+            received = sum(each.received_bytes for each in ranks)
+            result.figures[f"MB received by {method}"] = received / 1e6
+    return result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -131,17 +136,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--ranks", nargs="+", type=int, default=[4])
     parser.add_argument("--splits", nargs="+", choices=["entries", "metis"], default=["entries"])
     parser.add_argument("--width", type=int, default=64)
+    add_results(parser)
 
 
 def run(options: argparse.Namespace) -> None:
     if min(options.ranks) < 2:
         raise SystemExit("an exchange needs at least 2 ranks")
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
-    for source in graphs.sources(options.graphs):
-        graph = graphs.load(source)
-        if graph.sizes[0] != graph.sizes[1]:
-            print(f"{graph.name} is left out, as it is not square", file=sys.stderr)
-            continue
-        for num_ranks, method in itertools.product(options.ranks, options.splits):
-            print(f"{graph.name}, {num_ranks} ranks, split by {method}, K={options.width}")
-            compare(graph, num_ranks, method, options.width)
+    cases = {
+        f"{source}, {num_ranks} ranks, split by {method}": functools.partial(
+            compare, source, num_ranks, method, options.width
+        )
+        for source, num_ranks, method in itertools.product(
+            graphs.sources(options.graphs), options.ranks, options.splits
+        )
+    }
+    report.show(record("distributed", cases, options, threads=1))

@@ -1,15 +1,14 @@
 """Times a training step of whole potentials on energies and forces, which takes second derivatives.
 
-The neighbour list is a new tensor at every step. "eager" and "oneDNN" are the times of PyTorch, and
-of PyTorch with its products on oneDNN, over ours. "memory" is PyTorch's peak over ours, and "error"
-is that of our forces against a finite difference in float64.
+The neighbour list is a new tensor at every step. "oneDNN" is PyTorch with its products on oneDNN,
+and "error" is that of our forces against a finite difference in float64.
 """
 
 import argparse
 import copy
 import functools
 from collections.abc import Callable
-from statistics import geometric_mean
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -19,16 +18,19 @@ from torch.nn.functional import mse_loss
 
 import fastsparse
 
-from ..harness.graphs import features
+from ..harness import report
+from ..harness.graphs import Setting, features
 from ..harness.memory import with_peak_bytes
 from ..harness.operation import OURS
-from ..harness.options import add_device
+from ..harness.options import add_results, add_setting, setting_of
+from ..harness.results import Result, record
 from ..peers import onednn
-from . import pyg
+from . import steps
 from .potentials import CUTOFF, ELEMENTS, POTENTIALS
-from .pyg import ONEDNN
+from .steps import EAGER, ONEDNN, Step
 
-EAGER = "eager"
+# A GPU fuses only larger messages than a CPU does.
+ATOMS = {"cpu": 1000, "cuda": 10_000}
 # An atom has about 30 neighbours in a bar this many atoms thick.
 SIDE, SPACING = 10, 2.3
 GROWTH = 10
@@ -57,22 +59,16 @@ def energy_and_forces(model: Module, system: System) -> tuple[Tensor, Tensor]:
     return energy, -torch.autograd.grad(energy.sum(), pos, create_graph=True)[0]
 
 
-def training_step(model: Module, system: System) -> pyg.Step:
-    """The rate is zero, so that all contenders keep the same weights."""
+def training_step(model: Module, system: System) -> Step:
     model = copy.deepcopy(model)
-    optimizer = torch.optim.Adam(model.parameters(), lr=0)
     target = features(*system.pos.shape, seed=1, device=system.pos.device)
 
-    def step() -> list[Tensor]:
-        optimizer.zero_grad()
+    def loss_of() -> tuple[Tensor, ...]:
         energy, forces = energy_and_forces(model, system)
         per_atom = energy / len(forces)
-        (per_atom.square().mean() + 10 * mse_loss(forces, target)).backward()
-        optimizer.step()
-        gradients = (each.grad for each in model.parameters() if each.grad is not None)
-        return [per_atom.detach(), forces.detach(), *gradients]
+        return per_atom.square().mean() + 10 * mse_loss(forces, target), per_atom, forces
 
-    return step
+    return steps.with_adam(model, loss_of)
 
 
 def error_of_forces(model: Module, system: System) -> float:
@@ -86,31 +82,21 @@ def error_of_forces(model: Module, system: System) -> float:
     return abs(float((behind - ahead).sum() / (2 * length) / forces.norm()) - 1)
 
 
-def compare(title: str, model: Module, options: argparse.Namespace) -> dict[str, float]:
-    system = bar(options.atoms, options.device)
-    steps = {contender: training_step(model, system) for contender in (EAGER, OURS)}
-    pyg.switch_to(EAGER)
-    results, peaks = {}, {}
-    if options.device.type == "cpu":
-        steps[ONEDNN] = onednn.products()(training_step(model, system))
-        results[ONEDNN] = steps[ONEDNN]()
-    else:
-        steps[EAGER]()  # cuBLAS takes its workspace
-    for contender in (EAGER, OURS):
-        pyg.switch_to(contender)
-        results[contender], peaks[contender] = with_peak_bytes(steps[contender], options.device)
-    for contender, result in results.items():
-        if not pyg.agree(result, results[EAGER]):
-            raise SystemExit(f"{title}: the results of {contender} disagree with eager PyTorch's")
-    if not (error := error_of_forces(model, system)) < 1e-5:
-        raise SystemExit(f"{title}: the forces are {error:.1e} off a finite difference")
+def compare(result: Result, model: Module, atoms: int, setting: Setting) -> None:
+    system = bar(atoms, setting.device)
+    result.entries = system.edge_index.size(1)
 
-    seconds = pyg.median_seconds(steps, 0.1, options.rounds, options.device)
-    ratios = {peer: seconds[peer] / seconds[OURS] for peer in steps if peer != OURS}
-    ratios["memory"] = peaks[EAGER] / peaks[OURS]
-    cells = {"our ms": f"{seconds[OURS] * 1e3:.0f}", "our MB": f"{peaks[OURS] / 1e6:.0f}"}
-    _show(title, ratios, cells | {"error": f"{error:.0e}"})
-    return ratios
+    def step_for(contender: str) -> Step:
+        step = training_step(model, system)
+        return onednn.products()(step) if contender == ONEDNN else step
+
+    steps.compare(result, step_for, [ONEDNN] * (setting.device.type == "cpu"), setting)
+    if OURS in result.seconds:
+        steps.switch_to(OURS)
+        result.figures["error"] = error_of_forces(model, system)
+        if not result.figures["error"] < 1e-5:
+            result.wrong.append(OURS)
+            result.seconds.clear()
 
 
 def largest_that_fits(peak_of: Callable[[int], int], cap: float, start: int) -> int:
@@ -127,53 +113,47 @@ def largest_that_fits(peak_of: Callable[[int], int], cap: float, start: int) -> 
     return fits
 
 
-def grow(title: str, model: Module, options: argparse.Namespace) -> dict[str, float]:
-    def step_on(num_atoms: int) -> pyg.Step:
-        return training_step(model, bar(num_atoms, options.device))
+def grow(result: Result, model: Module, small: int, cap: float, setting: Setting) -> None:
+    def step_on(num_atoms: int) -> Step:
+        return training_step(model, bar(num_atoms, setting.device))
 
     @functools.cache
     def peak(contender: str, num_atoms: int) -> int:
-        pyg.switch_to(contender)
-        return with_peak_bytes(step_on(num_atoms), options.device)[1]
+        steps.switch_to(contender)
+        return with_peak_bytes(step_on(num_atoms), setting.device)[1]
 
     def seconds(num_atoms: int, rounds: int) -> float:
-        return pyg.median_seconds({OURS: step_on(num_atoms)}, 0.1, rounds, options.device)[OURS]
+        turns = {OURS: step_on(num_atoms)}
+        return steps.median_seconds(turns, replace(setting, rounds=rounds))[OURS]
 
     def edges(num_atoms: int) -> int:
-        return bar(num_atoms, options.device).edge_index.size(1)
+        return bar(num_atoms, setting.device).edge_index.size(1)
 
-    small, large = options.atoms, GROWTH * options.atoms
-    if options.device.type == "cuda":
+    large = GROWTH * small
+    if setting.device.type == "cuda":
         step_on(small)()  # cuBLAS takes its workspace
     most = {
-        contender: largest_that_fits(functools.partial(peak, contender), options.cap * 1e9, start)
+        contender: largest_that_fits(functools.partial(peak, contender), cap * 1e9, start)
         for contender, start in ((EAGER, small), (OURS, large))
     }
     if not all(most.values()):
-        raise SystemExit(f"{title}: no system fits in {options.cap} GB")
-    ratios = {
+        raise SystemExit(f"{result.title}: no system fits in {cap} GB")
+    result.figures = {
+        **{f"atoms for {contender}": size for contender, size in most.items()},
         "larger": most[OURS] / most[EAGER],
         f"edges at {GROWTH}x": edges(large) / edges(small),
         f"memory at {GROWTH}x": peak(OURS, large) / peak(OURS, small),
-        f"time at {GROWTH}x": seconds(large, 1) / seconds(small, options.rounds),
+        f"time at {GROWTH}x": seconds(large, 1) / seconds(small, setting.rounds),
     }
-    _show(title, ratios, {f"atoms for {contender}": str(size) for contender, size in most.items()})
-    return ratios
-
-
-def _show(title: str, ratios: dict[str, float], others: dict[str, str]) -> None:
-    cells = [f"{name} {ratio:5.2f}x" for name, ratio in ratios.items()]
-    cells += [f"{name} {cell:>5}" for name, cell in others.items()]
-    print(f"{title:26}", *cells, sep="  ", flush=True)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_device(parser)
+    add_setting(parser, rounds=3)
+    add_results(parser)
     add = parser.add_argument
     add("--models", nargs="+", choices=list(POTENTIALS), default=["SchNet", "PaiNN", "EGNN"])
     add("--widths", nargs="+", type=int, default=[64, 128])
-    add("--atoms", type=int, default=1000)
-    add("--rounds", type=int, default=3)
+    add("--atoms", type=int, help=f"default: {ATOMS['cpu']} on a CPU, {ATOMS['cuda']} on a GPU")
     add(
         "--cap",
         type=float,
@@ -184,14 +164,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    num_edges = bar(options.atoms, options.device).edge_index.size(1)
-    print(f"{options.atoms} atoms with {num_edges / options.atoms:.1f} neighbours each")
-    measure = compare if options.cap is None else grow
-    rows = []
-    for name in options.models:
-        for width in options.widths:
-            torch.manual_seed(0)
-            model = POTENTIALS[name](width).to(options.device)
-            rows.append(measure(f"{name}, {width} features", model, options))
-    for title, combine in (("geometric mean", geometric_mean), ("least", min)):
-        _show(title, {column: combine([row[column] for row in rows]) for column in rows[0]}, {})
+    setting = setting_of(options)
+    atoms = options.atoms or max(int(ATOMS[setting.device.type] * setting.scale), 2)
+
+    def case(name: str, width: int) -> Result:
+        torch.manual_seed(0)
+        model = POTENTIALS[name](width).to(setting.device)
+        result = Result(name, f"{atoms:,} atoms", width)
+        if options.cap is None:
+            compare(result, model, atoms, setting)
+        else:
+            result.subject += f", within {options.cap:g} GB"
+            grow(result, model, atoms, options.cap, setting)
+        return result
+
+    cases = {
+        f"{name}, width {width}": functools.partial(case, name, width)
+        for name in options.models
+        for width in options.widths
+    }
+    results = record("forces" if options.cap is None else "growth", cases, options)
+    report.conclude(results, [report.table("model", results, report.name_and_subject)])

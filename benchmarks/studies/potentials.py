@@ -9,7 +9,7 @@ from torch.nn import Embedding, Linear, Module, ModuleList, Sequential, SiLU
 from torch.nn.functional import softplus
 from torch_geometric import nn
 
-from .handwritten import EGNNLayer
+from .plain_layers import EGNNLayer
 
 CUTOFF, ELEMENTS, GAUSSIANS, SINES = 5.0, 10, 50, 20
 

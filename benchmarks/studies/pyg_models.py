@@ -6,9 +6,10 @@ beforehand.
 
 import argparse
 import copy
+import functools
 import itertools
 from collections.abc import Callable
-from statistics import geometric_mean
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -18,10 +19,11 @@ from torch_geometric import nn
 from torch_geometric.data import Batch, Data
 from torch_geometric.loader import NeighborLoader
 
-from ..harness import graphs
-from ..harness.operation import OURS
-from ..harness.options import add_device, add_graphs
-from . import handwritten, pyg
+from ..harness import graphs, report
+from ..harness.graphs import Setting
+from ..harness.options import add_graphs, add_results, add_setting, setting_of
+from ..harness.results import Result, record
+from . import handwritten, plain_layers, steps
 
 WIDTH, HEADS, CLASSES, BATCHES = 64, 4, 10, 4
 BOND_TYPES = handwritten.BOND_CATEGORIES[0]
@@ -42,7 +44,7 @@ LAYERS: dict[str, Callable[[], Module]] = {
     "TAG": lambda: nn.TAGConv(WIDTH, WIDTH, K=2),
     "ResGated": lambda: nn.ResGatedGraphConv(WIDTH, WIDTH),
     "MoleculeGCN": lambda: handwritten.MoleculeGCN(WIDTH),
-    "Gated": lambda: handwritten.Gated(WIDTH),
+    "Gated": lambda: plain_layers.Gated(WIDTH),
 }
 
 
@@ -95,38 +97,31 @@ def neighbourhoods(graph: graphs.Graph, batch_size: int) -> list[Data]:
     return list(itertools.islice(loader, BATCHES))
 
 
-def training_step(model: Module, batches: list[Data]) -> pyg.Step:
-    """One pass over the batches. The rate is zero, so that all contenders keep the same weights."""
+def training_step(model: Module, batches: list[Data]) -> steps.Step:
+    """One pass over the batches."""
     model = copy.deepcopy(model)
-    optimizer = torch.optim.Adam(model.parameters(), lr=0)
+    upcoming = itertools.cycle(batches)
 
-    def step() -> list[Tensor]:
-        for data in batches:
-            optimizer.zero_grad()
-            out = model(data)
-            labels = torch.arange(len(out), device=out.device) % CLASSES
-            torch.nn.functional.cross_entropy(out, labels).backward()
-            optimizer.step()
-        return [out.detach(), *(p.grad for p in model.parameters() if p.grad is not None)]
+    def loss_of() -> tuple[Tensor, Tensor]:
+        out = model(next(upcoming))
+        labels = torch.arange(len(out), device=out.device) % CLASSES
+        return torch.nn.functional.cross_entropy(out, labels), out
 
-    return step
+    on_next_batch = steps.with_adam(model, loss_of)
+    return lambda: [on_next_batch() for _ in batches][-1]
 
 
-def measure(case: str, name: str, batches: list[Data], device: torch.device) -> float:
-    model, batches = Model(name).to(device), [data.to(device) for data in batches]
-    steps = {contender: training_step(model, batches) for contender in (OURS, "PyG")}
-    results = []
-    for contender, step in steps.items():
-        pyg.switch_to(contender)
-        results.append(step())
-    if not pyg.agree(*results):
-        raise SystemExit(f"{name} on {case}: the results disagree")
-    seconds = pyg.median_seconds(steps, 0.05, 15 if batches[0].num_nodes < 5000 else 3, device)
-    return seconds["PyG"] / seconds[OURS]
+def measure(name: str, subject: str, batches: list[Data], setting: Setting) -> Result:
+    model, batches = Model(name).to(setting.device), [data.to(setting.device) for data in batches]
+    if batches[0].num_nodes < 5000:  # short steps are noisy, and cheap to repeat
+        setting = replace(setting, rounds=5 * setting.rounds)
+    result = Result(name, subject, WIDTH, batches[0].num_edges)
+    return steps.compare(result, lambda _: training_step(model, batches), [], setting)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_device(parser)
+    add_setting(parser, rounds=3)
+    add_results(parser)
     add_graphs(parser, ["arxiv_size"])
     parser.add_argument("--models", nargs="+", choices=list(LAYERS), default=list(LAYERS))
     parser.add_argument("--molecules", nargs="*", type=int, default=[32, 128, 512], help="a batch")
@@ -135,15 +130,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     torch.manual_seed(0)
-    cases = {f"{size} molecules": molecules(size) for size in options.molecules}
-    for graph in map(graphs.load, graphs.sources(options.graphs)):
-        cases[f"{graph.name} samples"] = neighbourhoods(graph, options.seeds)
+    setting = setting_of(options)
+    subjects = {f"{size} molecules": molecules(size) for size in options.molecules}
+    for source in graphs.sources(options.graphs):
+        graph = graphs.load(source, Setting(scale=setting.scale))  # the sampler needs a CPU
+        subjects[f"Samples of {graph.name}"] = neighbourhoods(graph, options.seeds)
 
-    print(f"{'batches':24}{'nodes':>7}{'edges':>8}", *(f"{name:>11}" for name in options.models))
-    everything = []
-    for case, batches in cases.items():
-        speedups = [measure(case, name, batches, options.device) for name in options.models]
-        sizes = f"{batches[0].num_nodes:7}{batches[0].num_edges:8}"
-        print(f"{case:24}{sizes}", *(f"{each:10.2f}x" for each in speedups), flush=True)
-        everything += speedups
-    print(f"geometric mean {geometric_mean(everything):.2f}x, least {min(everything):.2f}x")
+    cases = {
+        f"{name}, {subject}": functools.partial(measure, name, subject, batches, setting)
+        for subject, batches in subjects.items()
+        for name in options.models
+    }
+    results = record("pyg-models", cases, options)
+    groups = report.grouped(results, lambda case: case.subject)
+    report.conclude(results, (report.table(*each, lambda c: c.name) for each in groups.items()))

@@ -9,14 +9,21 @@ import torch
 
 from fastsparse import SparseTensor
 
-from ..harness import graphs
+from ..harness import graphs, report
 from ..harness.operation import OURS
-from ..harness.options import add_graphs
+from ..harness.options import add_graphs, add_results
+from ..harness.results import Result, record
 from ..harness.timing import seconds_by_round, turn_of
 from ..operations import products
 
 
-def report(name: str, adj: SparseTensor, width: int) -> None:
+def measure(source: str, shuffles: bool, width: int) -> Result | None:
+    graph = graphs.load(source)
+    if graph.sizes[0] != graph.sizes[1]:
+        return None
+    adj = products.matrix(OURS, graph)
+    if shuffles:
+        adj = adj.permute(torch.randperm(adj.size(0)))
     start = time.perf_counter()
     reordered, order = adj.reorder()
     cost = time.perf_counter() - start
@@ -29,26 +36,27 @@ def report(name: str, adj: SparseTensor, width: int) -> None:
     before, after = seconds_by_round(
         {key: turn_of(call) for key, call in calls.items()}, rounds=9
     ).values()
-    gain = median(before) / median(after)
-    # A count of products is only given if every round with the order beat every round without.
-    saved = median(before) - median(after)
-    pays = (
-        f"pays after {cost / saved:.0f} products" if max(after) < min(before) else "no clear gain"
-    )
-    print(f"{name:24} {gain:.2f}x for {cost * 1e3:.0f} ms: {pays}")
+    result = Result("reorder", graph.name + ", shuffled" * shuffles, width, graph.nnz)
+    result.seconds = {OURS: median(after), "unordered": median(before)}
+    result.figures["ms to reorder"] = 1e3 * cost
+    if max(after) < min(before):  # every round with the order beat every round without
+        result.figures["products to repay"] = round(cost / (median(before) - median(after)))
+    return result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_graphs(parser, graphs.DEFAULTS["cpu"])
     parser.add_argument("--width", type=int, default=64)
+    add_results(parser)
 
 
 def run(options: argparse.Namespace) -> None:
     SparseTensor.eye(1).reorder()  # imports SciPy, which is no cost of a graph
-    for graph in map(graphs.load, graphs.sources(options.graphs)):
-        if graph.sizes[0] == graph.sizes[1]:
-            adj = products.matrix(OURS, graph)
-            report(graph.name, adj, options.width)
-            report(
-                f"{graph.name}, shuffled", adj.permute(torch.randperm(adj.size(0))), options.width
-            )
+    cases = {
+        source + ", shuffled" * shuffles: functools.partial(
+            measure, source, shuffles, options.width
+        )
+        for source in graphs.sources(options.graphs)
+        for shuffles in (False, True)
+    }
+    report.show(record("reorder", cases, options))

@@ -1,48 +1,53 @@
 """Times an epoch of a three-layer GCN, with each library in a process of its own."""
 
 import argparse
+import contextlib
 import math
 import sys
 
+from ..harness import report
 from ..harness.operation import OURS, family_of
-from ..harness.options import add_peer_python
+from ..harness.options import add_peer_python, add_results
 from ..harness.peer import Peer
+from ..harness.results import Result, record
 from ..harness.timing import median_seconds
 from . import epoch
 
 ARXIV_NODES, ARXIV_EDGES = 169_343, 1_166_243
+_PEERS = "torch.sparse.mm: reduce, ready", "embedding_bag: ready"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--nodes", type=int, default=ARXIV_NODES)
     parser.add_argument("--edges", type=int, default=ARXIV_EDGES, help="each is stored both ways")
     add_peer_python(parser)
+    add_results(parser)
     parser.add_argument("--alone", action="store_true", help="leave out the peers")
 
 
-def run(options: argparse.Namespace) -> None:
-    processes = {OURS: Peer(sys.executable)}
+def measure(options: argparse.Namespace) -> Result:
+    """A peak of memory is the whole process's."""
+    pythons = {OURS: sys.executable}
     if not options.alone:
-        processes |= {
-            name: Peer(sys.executable)
-            for name in ("torch.sparse.mm: reduce, ready", "embedding_bag: ready")
-        }
-        processes["torch_sparse"] = Peer(options.peer_python)
-        if "torch_sparse" not in processes["torch_sparse"].versions:
-            print("torch_sparse is missing; see --peer-python")
-            processes.pop("torch_sparse").close()
-    states = {
-        name: process.call(epoch.prepare, name, options.nodes, options.edges)
-        for name, process in processes.items()
-    }
-    seconds = median_seconds({name: process.turn for name, process in processes.items()}, rounds=3)
-    entries, our_loss, _ = states[OURS]
-    print(f"{options.nodes:,} nodes, {entries:,} entries, widths {epoch.WIDTHS}")
-    for name, (_, loss, peak) in states.items():
-        processes[name].close()
-        if not math.isclose(loss, our_loss, rel_tol=1e-4):
-            raise SystemExit(f"the loss is {loss} with {name}, but {our_loss} with {OURS}")
-        print(
-            f"{family_of(name):16} {seconds[name]:7.3f} s ({seconds[name] / seconds[OURS]:.2f}x), "
-            f"{seconds[name] / entries * 1e9:5.0f} ns per entry, peak {peak / 1e9:.2f} GB"
-        )
+        pythons |= dict.fromkeys(_PEERS, sys.executable) | {"torch_sparse": options.peer_python}
+    result = Result("GCN", f"{options.nodes:,} nodes", epoch.WIDTHS[0])
+    with contextlib.ExitStack() as stack:
+        turns, losses = {}, {}
+        for name, python in pythons.items():
+            process, family = stack.enter_context(Peer(python)), family_of(name)
+            if name == "torch_sparse" and name not in process.versions:
+                print("torch_sparse is missing; see --peer-python")
+                continue
+            state = process.call(epoch.prepare, name, options.nodes, options.edges)
+            result.entries, losses[family], peak = state
+            if math.isclose(losses[family], losses[OURS], rel_tol=1e-4):
+                turns[family], result.peak_bytes[family] = process.turn, peak
+            else:
+                result.wrong += [family, OURS]  # nothing says who is right
+        if not result.wrong:
+            result.seconds = median_seconds(turns, rounds=3)
+    return result
+
+
+def run(options: argparse.Namespace) -> None:
+    report.show(record("training", {"an epoch": lambda: measure(options)}, options))

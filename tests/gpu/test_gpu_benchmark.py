@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -19,9 +20,10 @@ def benchmark(gpu, command, sizes="--scale 0.0005 --graphs like_arxiv --widths 1
 
 def test_benchmark_runs_and_its_peers_agree(gpu, tmp_path):
     names = "forward forward_backward max_forward_backward scatter_softmax gat_attention edge_sum"
-    text = benchmark(gpu, f"operators {names} knn_batches graph_tools --output {tmp_path}/gpu")
+    text = benchmark(gpu, f"operators {names} knn_batches graph_tools --output {tmp_path}")
     assert "no failures" in text
-    assert gpu.type == "cpu" or "cuSPARSE" in text.partition("missing")[0]
+    first = json.loads((tmp_path / "operators.jsonl").read_text().splitlines()[0])
+    assert gpu.type == "cpu" or "cuSPARSE" in first["seconds"]
 
 
 def test_the_constants_can_be_swept(gpu):
@@ -31,13 +33,16 @@ def test_the_constants_can_be_swept(gpu):
 @pytest.mark.parametrize(
     ("command", "sizes"),
     [
-        ("pyg-layers --groups mlps --no-compile", "--graphs dense --max-edges 40000 --rounds 1"),
+        ("pyg-layers --groups mlps --no-compile", "--graphs dense --max-edges 300000 --rounds 1"),
+        ("headline --no-compile", "--scale 0.25 --graphs like_cora --widths 64 --rounds 1"),
         ("forces", "--widths 64 --rounds 1"),
         ("pyg-models --models GCN", "--molecules 32 --graphs small"),
     ],
 )
-def test_the_studies_of_models_run_and_agree(gpu, command, sizes):
+def test_the_studies_of_models_run_and_agree(gpu, command, sizes, tmp_path):
     pytest.importorskip("torch_geometric")
     if gpu.type != "cuda":
         pytest.skip("times and peaks of memory come from torch.cuda")
-    assert "geometric mean" in benchmark(gpu, command, sizes)
+    text = benchmark(gpu, command, f"{sizes} --output {tmp_path}")
+    assert "geometric mean" in text
+    assert "no failures" in text

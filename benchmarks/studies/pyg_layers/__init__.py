@@ -1,28 +1,28 @@
 """Times a training step of each layer on shuffled edge lists, with and without fusion.
 
-The columns "PyG" and "compiled" are the times of PyG on its own, and of torch.compile of that, over
-ours. "oneDNN" is that of PyG with its products on oneDNN. "both" is the speed-up over PyG of
-torch.compile with fusion on, and "ceiling" is ours if the edges cost nothing. "memory" is PyG's
-peak over ours.
+"oneDNN" is PyTorch with its products on oneDNN. "both" is the speed-up over PyTorch of
+torch.compile with fusion on, and "ceiling" is ours if the edges cost nothing.
 """
 
 import argparse
+import functools
 import itertools
-from pathlib import Path
 
 import torch
 
-from ...harness import graphs
-from ...harness.options import add_device, add_graphs
-from ..pyg import ONEDNN
-from . import report, results
+from ...harness import graphs, report
+from ...harness.options import add_graphs, add_results, add_setting, setting_of
+from ...harness.results import Result, read, record
+from ..steps import COMPILED, ONEDNN, OURS_COMPILED
 from .layers import GROUPS, LAYERS
 from .measure import EdgeList, measure
-from .results import COMPILED, OURS_COMPILED
+
+STUDY = "pyg-layers"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_device(parser)
+    add_setting(parser, rounds=3)
+    add_results(parser)
     add_graphs(parser, ["small", "dense"])
     add = parser.add_argument
     add("--groups", nargs="+", choices=list(GROUPS), default=[])
@@ -32,45 +32,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--onednn", action="store_true", help="add PyG with its CPU products on oneDNN")
     add("--no-compile", action="store_true", help="leave out torch.compile")
     add("--both", action="store_true", help="add torch.compile with fusion on")
-    add("--rounds", type=int, default=3, help="turns of each contender; slow ones stop after two")
-    add("--results", type=Path, help="a file to add cases to; those in it are not measured again")
-    add("--again", action="store_true", help="measure the cases in --results too")
-    add("--markdown", type=Path, metavar="RESULTS", help="only print the table of such a file")
-
-
-def _measure_all(names: list[str], options: argparse.Namespace) -> list[results.Case]:
-    others = [COMPILED] * (not options.no_compile) + [OURS_COMPILED] * options.both
-    others += [ONEDNN] * options.onednn
-    setting = graphs.Setting(options.device, rounds=options.rounds)
-    resumes = options.results and options.results.exists() and not options.again
-    known = results.read(options.results) if resumes else {}
-    loaded = [
-        EdgeList.shuffled(graphs.load(source)).cut_to(options.max_edges)
-        for source in graphs.sources(options.graphs)
-    ]
-    cases = []
-    report.show_heading()
-    for name, width in itertools.product(names, options.widths):
-        torch.compiler.reset()
-        for graph in loaded:
-            case = known.get((name, graph.name, width))
-            if case is None or case.failed or not all(map(case.has_tried, others)):
-                case = measure(name, graph, width, others, setting)
-                if options.results:
-                    results.append(options.results, case)
-            report.show_case(case)
-            cases.append(case)
-    return cases
+    add("--resume", action="store_true", help="skip the cases that --output has already")
 
 
 def run(options: argparse.Namespace) -> None:
+    setting = setting_of(options)
+    if options.onednn and setting.device.type != "cpu":
+        raise SystemExit("--onednn is for a CPU")
     chosen = [name for group in options.groups for name in GROUPS[group].layers] + options.layers
-    names = list(dict.fromkeys(chosen or LAYERS))
-    if options.markdown:
-        cases = [case for case in results.read(options.markdown).values() if case.layer in names]
-        report.show_markdown(cases)
-    else:
-        cases = _measure_all(names, options)
-        report.show_summary(cases)
-    if failures := [case.title for case in cases if case.failed]:
-        raise SystemExit("fastsparse raised or was wrong for " + ", ".join(failures))
+    others = [COMPILED] * (not options.no_compile) + [OURS_COMPILED] * options.both
+    others += [ONEDNN] * options.onednn
+    # Drawn on the CPU, as the layers' other inputs are.
+    loaded = [
+        EdgeList.shuffled(graphs.load(source, graphs.Setting(scale=setting.scale)))
+        for source in graphs.sources(options.graphs)
+    ]
+    loaded = [graph.cut_to(options.max_edges) for graph in loaded]
+    known = {
+        (each.name, each.width, each.subject)
+        for each in (read(options.output) if options.resume else [])
+        if (each.study, each.setup["device"]) == (STUDY, setting.device.type)
+        and not each.is_fault
+        and {*others} <= {*each.seconds, *each.failed, *each.wrong}
+    }
+
+    def case(name: str, width: int, graph: EdgeList) -> Result:
+        if graph is loaded[0]:  # one compilation serves every graph
+            torch.compiler.reset()
+        return measure(name, graph, width, others, setting)
+
+    cases = {
+        f"{name}, {graph.name}, width {width}": functools.partial(case, name, width, graph)
+        for name, width, graph in itertools.product(chosen or LAYERS, options.widths, loaded)
+        if (name, width, graph.name) not in known
+    }
+    results = record(STUDY, cases, options)
+    titles = {name: title for title, group in GROUPS.items() for name in group.layers}
+    groups = report.grouped(results, lambda case: titles.get(case.name, "failed"))
+    tables = (report.table(*each, report.name_and_subject) for each in groups.items())
+    report.conclude(results, tables)

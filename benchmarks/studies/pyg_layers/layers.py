@@ -10,7 +10,7 @@ from torch_geometric import nn
 from torch_geometric.nn.models.dimenet import InteractionPPBlock
 from torch_geometric.nn.models.schnet import InteractionBlock
 
-from .. import handwritten
+from .. import handwritten, plain_layers
 from ..potentials import CUTOFF, GAUSSIANS
 from .inputs import EDGE_DIM, METADATA, NODE_TYPES, QUERIES, RADIAL, RELATIONS, SPHERICAL
 
@@ -128,8 +128,8 @@ MLPS = {
     "SchNet": Layer(
         lambda w: InteractionBlock(w, GAUSSIANS, w, CUTOFF), "x edges distances gaussians"
     ),
-    "EGNN": Layer(handwritten.EGNNLayer, "x moved_pos edges"),
-    "MeshGraphNet": Layer(handwritten.MeshGraphNetLayer, "x edges edge_states"),
+    "EGNN": Layer(plain_layers.EGNNLayer, "x moved_pos edges"),
+    "MeshGraphNet": Layer(plain_layers.MeshGraphNetLayer, "x edges edge_states"),
 }
 NETWORKS = {
     "EdgeConv-BatchNorm": Layer(dgcnn),
@@ -169,7 +169,7 @@ HANDWRITTEN = {
     "LightGCN": Layer(lambda _: handwritten.LightGCN()),
     "MoleculeGIN": Layer(handwritten.MoleculeGIN, "x edges bonds"),
     "MoleculeGCN": Layer(handwritten.MoleculeGCN, "x edges bonds"),
-    "Gated": Layer(handwritten.Gated),
+    "Gated": Layer(plain_layers.Gated),
     "Relational": Layer(
         lambda w: handwritten.Relational(w, RELATIONS, QUERIES), "x_by_query edges edge_type"
     ),

@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,21 +12,15 @@ from torch.nn import Module
 from torch.utils._pytree import tree_leaves, tree_map
 
 from ...harness import graphs
-from ...harness.memory import with_peak_bytes
 from ...harness.operation import OURS
+from ...harness.results import Result
 from ...peers import onednn
-from .. import pyg
+from .. import steps
+from ..steps import EAGER, ONEDNN, OURS_COMPILED, Step
 from .inputs import EDGE_LISTS, INPUTS, Problem
 from .layers import LAYERS, Layer
-from .results import CEILING, COMPILED, EAGER, OURS_COMPILED, Case
 
-# Dropout has to draw eager's masks for results to be compared.
-_INDUCTOR_OPTIONS: dict[str, dict[str, Any]] = {
-    COMPILED: {"fallback_random": True},
-    # The disk cache would not notice a change in fastsparse. Unequal options also keep Dynamo from
-    # giving one contender the other's code.
-    OURS_COMPILED: {"fallback_random": True, "fx_graph_cache": False},
-}
+CEILING = f"{OURS} without edges"
 
 
 class EdgeList(NamedTuple):
@@ -60,14 +54,12 @@ def arguments_of(layer: Layer, problem: Problem, device: torch.device) -> list[A
     return arguments
 
 
-def training_step(layer: Layer, module: Module, arguments: list[Any], contender: str) -> pyg.Step:
+def training_step(layer: Layer, module: Module, arguments: list[Any], contender: str) -> Step:
     """Call this after switching to the contender."""
     module = copy.deepcopy(module)
     tensors = (*tree_leaves(arguments), *module.parameters())
     leaves = [each for each in tensors if each.requires_grad]
-    call: Callable[..., Any] = module
-    if contender in _INDUCTOR_OPTIONS:
-        call = torch.compile(module, options=_INDUCTOR_OPTIONS[contender])
+    call = steps.as_run_by(contender, module)
     # torch.manual_seed takes as long as a small layer.
     seed = torch.cuda.manual_seed if leaves[0].is_cuda else torch.default_generator.manual_seed
 
@@ -78,7 +70,7 @@ def training_step(layer: Layer, module: Module, arguments: list[Any], contender:
         gradients = torch.autograd.grad(outs, leaves, vectors, materialize_grads=True)
         return [*(out.detach() for out in outs), *gradients]
 
-    return onednn.products()(step) if contender == pyg.ONEDNN else step
+    return onednn.products()(step) if contender == ONEDNN else step
 
 
 @functools.lru_cache(maxsize=2)
@@ -90,56 +82,40 @@ def incoming(shape: torch.Size, device: torch.device) -> Tensor:
 
 def measure(
     name: str, graph: EdgeList, width: int, others: Sequence[str], setting: graphs.Setting
-) -> Case:
-    """Times eager PyG, fastsparse and `others`. One that raises or disagrees is left out."""
+) -> Result:
+    """Times eager PyTorch, fastsparse and `others`."""
     layer, device = LAYERS[name], setting.device
-    pyg.switch_to(EAGER)
+    steps.switch_to(EAGER)
     torch.manual_seed(0)
     module = layer.make(width).to(device)
     _, num_nodes, edges = graph.cut_to(layer.max_edges)
     problem = Problem(num_nodes, edges, width)
     arguments = arguments_of(layer, problem, device)
-    case = Case(name, graph.name, width)
 
-    steps = {EAGER: training_step(layer, module, arguments, EAGER)}
-    if device.type == "cuda":
-        steps[EAGER]()  # so that cuBLAS's workspace and `incoming` are in nobody's peak
-    expected, case.peak_bytes[EAGER] = with_peak_bytes(steps[EAGER], device)
+    def step_for(contender: str) -> Step:
+        inputs = arguments
+        if contender == CEILING:
+            inputs = arguments_of(layer, problem._replace(edges=edges[:, :0]), device)
+        return training_step(layer, module, inputs, contender)
 
     def in_float64(contender: str) -> Sequence[Tensor]:
-        pyg.switch_to(contender)
+        steps.switch_to(contender)
         doubles = tree_map(
             lambda each: each.double() if each.is_floating_point() else each, arguments
         )
         return training_step(layer, copy.deepcopy(module).double(), doubles, contender)()
 
-    def is_right(contender: str, results: Sequence[Tensor]) -> bool:
+    def is_right(contender: str, outputs: Sequence[Tensor], expected: Sequence[Tensor]) -> bool:
         """Rounding can move a maximum, and its gradient, to another edge. float64 then decides."""
-        return pyg.agree(results, expected) or (
-            pyg.agree(results[:1], expected[:1]) and pyg.agree(*map(in_float64, (contender, EAGER)))
-        )
-
-    def admit(contender: str) -> None:
-        pyg.switch_to(contender)
-        if contender == CEILING:
-            inputs = arguments_of(layer, problem._replace(edges=edges[:, :0]), device)
-        else:
-            inputs = arguments
-        step = training_step(layer, module, inputs, contender)
-        if contender == OURS:  # the first call, which also sorts and transposes the graph
-            results, case.peak_bytes[OURS] = with_peak_bytes(step, device)
-        else:
-            results = step()
-        if contender == CEILING or is_right(contender, results):
-            steps[contender] = step
-        else:
-            case.missing[contender] = "the results disagree"
+        if contender == CEILING or steps.agree(outputs, expected):
+            return True
+        in_doubles = map(in_float64, (contender, EAGER))
+        return steps.agree(outputs[:1], expected[:1]) and steps.agree(*in_doubles)
 
     takes_edges = not EDGE_LISTS.isdisjoint(layer.inputs.split())
-    for contender in (OURS, *others, *[CEILING] * takes_edges):
-        try:
-            admit(contender)
-        except Exception as error:
-            case.missing[contender] = f"{type(error).__name__}: {error}".splitlines()[0][:200]
-    case.seconds = pyg.median_seconds(steps, 0.1, setting.rounds, device)
-    return case
+    result = Result(name, graph.name, width, problem.num_edges)
+    steps.compare(result, step_for, [*others, *[CEILING] * takes_edges], setting, is_right)
+    for heading, contender in (("both", OURS_COMPILED), ("ceiling", CEILING)):
+        if contender in result.seconds:
+            result.figures[heading] = round(result.seconds[EAGER] / result.seconds[contender], 2)
+    return result

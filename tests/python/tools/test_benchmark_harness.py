@@ -1,11 +1,14 @@
 """The benchmark runs, reports a missing peer as missing, and refuses a wrong result."""
 
+import argparse
 import dataclasses
 import gzip
 import importlib
 import json
+import os
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -26,23 +29,30 @@ def benchmark(*arguments):
     return done.stdout
 
 
+def run_here(monkeypatch, command):
+    monkeypatch.setattr(sys, "argv", ["benchmarks", *command.split()])
+    importlib.import_module("benchmarks.__main__").main()
+
+
+def kept(folder):
+    lines = (line for path in folder.glob("*.jsonl") for line in path.read_text().splitlines())
+    return list(map(json.loads, lines))
+
+
 @pytest.mark.slow
 def test_every_operation_on_a_folder_of_graphs(tmp_path):
-    pytest.importorskip("matplotlib")
     edge_index = np.random.default_rng(0).integers(40, size=(2, 300))
     np.savez(
         tmp_path / "square.npz",
         edge_index=np.hstack([edge_index, edge_index[::-1]]),
         shape=[40, 40],
     )
-    options = ["--graphs", tmp_path, "--widths", "3", "--scale", "0.003", "--rounds", "1", "--plot"]
-    text = benchmark("operators", *options, "--output", tmp_path / "all")
+    options = ["--graphs", tmp_path, "--widths", "3", "--scale", "0.003", "--rounds", "1"]
+    text = benchmark("operators", *options, "--output", tmp_path)
     assert "missing: " in text
     assert "no failures" in text
-    lines = (tmp_path / "all.jsonl").read_text().splitlines()[1:]
-    timed = {case["operation"] for case in map(json.loads, lines) if case["seconds"]}
+    timed = {case["name"] for case in kept(tmp_path) if case["seconds"]}
     assert {"forward", "pooling", "set_diag", "batched_index", "tiny_calls", "knn", "hgt"} <= timed
-    assert (tmp_path / "all.png").stat().st_size > 0
 
 
 @pytest.mark.parametrize("culprit", ["fastsparse", "embedding_bag"])
@@ -59,11 +69,10 @@ def test_a_planted_wrong_result_is_refused(culprit, tmp_path, monkeypatch, capsy
     both = {name: honest.contenders[name] for name in ("fastsparse", "embedding_bag")}
     planted = dataclasses.replace(honest, contenders=both | {culprit: one_element_off})
     monkeypatch.setitem(registry.OPERATIONS, "forward", planted)
-    options = f"operators forward --graphs small --widths 3 4 --rounds 1 --output {tmp_path}/out"
-    monkeypatch.setattr(sys, "argv", ["benchmarks", *options.split()])
+    options = f"operators forward --graphs small --widths 3 4 --rounds 1 --output {tmp_path}"
     with pytest.raises(SystemExit, match="a result was wrong"):
-        importlib.import_module("benchmarks.__main__").main()
-    cases = list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines()[1:]))
+        run_here(monkeypatch, options)
+    cases = kept(tmp_path)
     assert [(case["wrong"], culprit in case["seconds"]) for case in cases] == [
         ([culprit], False)
     ] * 2
@@ -109,12 +118,11 @@ def run_layers(layer_study, tmp_path, monkeypatch, capsys):
     def half_as_fast(steps, *_):
         return {contender: 1.0 if "fastsparse" in contender else 0.5 for contender in steps}
 
-    monkeypatch.setattr("benchmarks.studies.pyg.median_seconds", half_as_fast)
+    monkeypatch.setattr("benchmarks.studies.steps.median_seconds", half_as_fast)
 
     def run(options):
-        command = f"benchmarks pyg-layers --graphs {tmp_path}/tiny.npz {options}"
-        monkeypatch.setattr(sys, "argv", command.split())
-        importlib.import_module("benchmarks.__main__").main()
+        files = f"--graphs {tmp_path}/tiny.npz --output {tmp_path}"
+        run_here(monkeypatch, f"pyg-layers {files} {options}")
         return capsys.readouterr().out
 
     return run
@@ -133,54 +141,43 @@ def test_the_study_of_layers_has_every_layer_of_pyg(layer_study):
 @pytest.mark.filterwarnings("ignore:We do not recommend using the non-optimized CPU version")
 def test_every_layer_runs_and_agrees(layer_study, run_layers):
     printed = run_layers("--no-compile")
-    assert "missing" not in printed
-    assert printed.count("loss, PyG") == len(layer_study.LAYERS)
+    assert "no failures" in printed
+    assert printed.count(": 0.50x PyTorch") == len(layer_study.LAYERS)
 
 
-def test_a_run_of_layers_is_resumed_and_tabulated(run_layers, tmp_path, monkeypatch):
+def test_a_run_of_layers_is_resumed(run_layers, tmp_path, monkeypatch):
     def refuse(*_, **__):
         raise RuntimeError("no compiler")
 
     monkeypatch.setattr(torch, "compile", refuse)
-    path = tmp_path / "layers.jsonl"
-    printed = run_layers(f"--layers Gated --results {path}")
-    assert "missing: compiled: RuntimeError: no compiler" in printed
-    assert "loss, PyG: Gated on tiny at 64 features, 0.50x" in printed
-    run_layers(f"--layers Gated LightGCN --results {path}")
-    lines = path.read_text().splitlines()
-    assert [json.loads(line)["layer"] for line in lines] == ["Gated", "LightGCN"]
-
-    # As on a second graph: speed-ups of 0.5 and 8 have a geometric mean of 2.
-    seconds = {"PyG": 8, "compiled": 3, "fastsparse": 1}
-    second = json.loads(lines[0]) | {"graph": "other", "seconds": seconds}
-    path.write_text(f"{lines[0]}\n{json.dumps(second)}\n")
-    assert "| `Gated` | 2.0 | 0.50 | 3.0 |" in run_layers(f"--markdown {path}")
+    printed = run_layers("--layers Gated")
+    assert "Gated on tiny at width 64: torch.compile: RuntimeError: no compiler" in printed
+    assert "Gated on tiny at width 64: 0.50x PyTorch" in printed
+    run_layers("--layers Gated LightGCN --resume")
+    assert [case["name"] for case in kept(tmp_path)] == ["Gated", "LightGCN"]
 
 
 def test_widths_and_cut_graphs_are_cases_of_their_own(run_layers, tmp_path):
-    path = tmp_path / "layers.jsonl"
-    options = f"--layers MeshGraphNet --no-compile --onednn --results {path}"
-    assert "missing" not in run_layers(f"{options} --widths 8 16")
+    options = "--layers MeshGraphNet --no-compile --onednn --resume"
+    assert "no failures" in run_layers(f"{options} --widths 8 16")
     run_layers(f"{options} --widths 8 --max-edges 100")
-    cases = list(map(json.loads, path.read_text().splitlines()))
-    keys = [(case["graph"], case["width"]) for case in cases]
+    cases = kept(tmp_path)
+    keys = [(case["subject"], case["width"]) for case in cases]
     assert keys == [("tiny", 8), ("tiny", 16), ("tiny:100", 8)]
-    narrow, wide, cut = (case["peak_bytes"]["PyG"] for case in cases)
+    narrow, wide, cut = (case["peak_bytes"]["PyTorch"] for case in cases)
     assert cut < narrow < wide
-    table = run_layers(f"--markdown {path}")
-    assert "| On its worst graph | Over PyG on oneDNN | PyG's peak memory over ours |" in table
-    assert "| `MeshGraphNet`, 16 features | 0.50 | 0.50 | 0.50 |" in table
+    assert all("oneDNN" in case["seconds"] for case in cases)
 
 
 def test_a_layer_with_a_wrong_result_is_refused(layer_study, run_layers, tmp_path, monkeypatch):
-    answers = iter([1.0, 1.01, 1.0])  # PyG goes first
+    answers = iter([1.0, 1.01, 1.0])  # PyTorch goes first
     honest = layer_study.LAYERS["LightGCN"]
     planted = honest._replace(output=lambda _, out: out * next(answers))
     monkeypatch.setitem(layer_study.LAYERS, "LightGCN", planted)
-    with pytest.raises(SystemExit, match="was wrong for LightGCN on tiny"):
-        run_layers(f"--no-compile --layers LightGCN --results {tmp_path}/layers.jsonl")
-    case = json.loads((tmp_path / "layers.jsonl").read_text())
-    assert case["missing"] == {"fastsparse": "the results disagree"}
+    with pytest.raises(SystemExit, match=r"was wrong.*LightGCN on tiny"):
+        run_layers("--no-compile --layers LightGCN")
+    (case,) = kept(tmp_path)
+    assert case["wrong"] == ["fastsparse"]
     assert "fastsparse" not in case["seconds"]
 
 
@@ -213,39 +210,40 @@ def force_study(layer_study):
 
 
 @pytest.fixture
-def run_forces(force_study, monkeypatch, capsys):
+def run_forces(force_study, tmp_path, monkeypatch, capsys):
     """Runs the study on a tiny system, and returns what it printed."""
 
     def twice_as_fast(steps, *_):
         return {contender: 1.0 if contender == "fastsparse" else 2.0 for contender in steps}
 
-    monkeypatch.setattr("benchmarks.studies.pyg.median_seconds", twice_as_fast)
+    monkeypatch.setattr("benchmarks.studies.steps.median_seconds", twice_as_fast)
 
     def run(options):
-        monkeypatch.setattr(
-            sys, "argv", f"benchmarks forces --atoms 40 --widths 8 {options}".split()
-        )
-        importlib.import_module("benchmarks.__main__").main()
+        run_here(monkeypatch, f"forces --atoms 40 --widths 8 --output {tmp_path} {options}")
         return capsys.readouterr().out
 
     return run
 
 
 @pytest.mark.slow
-def test_every_potential_runs_and_agrees(force_study, run_forces):
+def test_every_potential_runs_and_agrees(force_study, run_forces, tmp_path):
     printed = run_forces("--models " + " ".join(force_study.POTENTIALS))
-    assert printed.count("8 features") == len(force_study.POTENTIALS)
-    assert "eager  2.00x" in printed.partition("geometric mean")[2]
+    assert [case["name"] for case in kept(tmp_path)] == list(force_study.POTENTIALS)
+    assert printed.partition("geometric mean")[2].split()[:2] == ["2.00x", "2.00x"]
+    assert "no failures" in printed
 
 
-def test_a_potential_with_wrong_forces_is_refused(force_study, run_forces, monkeypatch):
+def test_a_potential_with_wrong_forces_is_refused(force_study, run_forces, tmp_path, monkeypatch):
     class Leaky(torch.nn.Linear):
         def forward(self, z, pos, edge_index, batch):
             return super().forward(pos + 0.01 * pos.detach()).square().sum(0)
 
     monkeypatch.setitem(force_study.POTENTIALS, "EGNN", lambda _: Leaky(3, 1))
-    with pytest.raises(SystemExit, match=r"forces are 1\.0e-02 off a finite difference"):
+    with pytest.raises(SystemExit, match="a result was wrong"):
         run_forces("--models EGNN")
+    (case,) = kept(tmp_path)
+    assert case["figures"]["error"] == pytest.approx(0.01, rel=0.02)
+    assert not case["seconds"]
 
 
 @pytest.mark.parametrize("start", [10, 5000])
@@ -263,6 +261,80 @@ def test_the_search_finds_the_largest_size_that_fits(force_study, peak_of, large
 
 
 @pytest.mark.slow
-def test_unfused_systems_that_fit_a_cap_are_equally_large(run_forces):
-    printed = run_forces("--models EGNN --atoms 15 --cap 0.005")
-    assert 0.9 < float(printed.partition("larger")[2].partition("x")[0]) < 1.1
+def test_unfused_systems_that_fit_a_cap_are_equally_large(run_forces, tmp_path):
+    run_forces("--models EGNN --atoms 15 --cap 0.005")
+    assert 0.9 < kept(tmp_path)[0]["figures"]["larger"] < 1.1
+
+
+# A module that is None cannot be imported, and a compiler that is `false` compiles nothing.
+_WITHOUT_PYG = """
+import runpy, sys
+sys.modules["torch_geometric"] = None
+runpy.run_module("benchmarks", run_name="__main__")
+"""
+
+
+@pytest.mark.slow
+def test_the_headline_names_what_it_leaves_out_and_still_fuses(tmp_path):
+    options = "--scale 0.1 --widths 64 --rounds 1 --threads 1 --graphs small --models GCN Gated"
+    done = subprocess.run(
+        [sys.executable, "-c", _WITHOUT_PYG, "headline", *options.split(), "--output", tmp_path],
+        capture_output=True,
+        text=True,
+        cwd=REPOSITORY,
+        env=os.environ | {"CXX": "false", "TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "cache")},
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "left out: GCN, as PyG is not installed" in done.stdout
+    assert "left out: torch.compile, which fails here" in done.stdout
+    *products, gated = kept(tmp_path)
+    assert [case["name"] for case in products] == ["forward", "forward_backward"]
+    assert gated["seconds"].keys() == {"PyTorch", "fastsparse"}
+    assert gated["peak_bytes"]["PyTorch"] > 3 * gated["peak_bytes"]["fastsparse"]
+
+
+def test_every_model_of_the_headline_runs_and_agrees(run_layers, tmp_path, monkeypatch):
+    options = "--scale 0.005 --widths 8 --no-products --no-compile"
+    run_here(monkeypatch, f"headline {options} --output {tmp_path}")
+    programs = importlib.import_module("benchmarks.studies.headline").PROGRAMS
+    assert [case["name"] for case in kept(tmp_path) if len(case["seconds"]) == 2] == list(programs)
+
+
+def test_a_run_that_ends_early_keeps_what_it_has(tmp_path, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(REPOSITORY)
+    results = importlib.import_module("benchmarks.harness.results")
+
+    def raising(error):
+        return mock.Mock(side_effect=error)
+
+    cases = {
+        "broken": raising(MemoryError("no room")),
+        "sound": lambda: results.Result("sound", "small", 1),
+        "interrupted": raising(KeyboardInterrupt),
+        "last": raising(AssertionError),
+    }
+    options = argparse.Namespace(output=tmp_path, minutes=1, threads=1)
+    outcome = results.record("study", cases, options)
+    assert [(case.name, case.is_fault) for case in outcome] == [("broken", True), ("sound", False)]
+    assert "2 cases, from interrupted" in capsys.readouterr().out
+    options.minutes = 0
+    assert results.record("study", cases, options) == []
+    assert results.read(tmp_path) == outcome[1:]
+
+
+def test_a_peer_on_a_gpu_is_timed_until_the_device_has_finished(monkeypatch):
+    monkeypatch.syspath_prepend(REPOSITORY)
+    peer = importlib.import_module("benchmarks.harness.peer")
+    event = mock.Mock(**{"elapsed_time.return_value": 250.0})
+    monkeypatch.setattr(torch.cuda, "Event", lambda **_: event)
+    monkeypatch.setattr(peer, "_prepared", None)
+    peer.hold(lambda: None, torch.device("cuda"))
+    assert peer._time_prepared(0.02) == [0.25]
+    event.synchronize.assert_called()
+
+
+def test_a_missing_gpu_is_named(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(REPOSITORY)
+    with pytest.raises(SystemExit):
+        run_here(monkeypatch, "headline --device cuda:99")
+    assert "there is no cuda:99" in capsys.readouterr().err
