@@ -16,6 +16,7 @@ COMMANDS = {
     "forces": "whole potentials that train on forces, and the largest system that fits",
     "distributed": "a sharded product",
     "tuning": "the constants of the CUDA kernels",
+    "tables": "writes a folder of results into the README and docs/performance.md",
     "graph-files": "turns the public sources into the files that --graphs takes",
 }
 
