@@ -10,10 +10,13 @@ from typing import NamedTuple
 import pytest
 import torch
 from test_cuda_library import declared_cpu_only
-from torch.utils._pytree import tree_leaves
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv, free_unbacked_symbols
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 import fastsparse
 from fastsparse import SparseTensor
+from fastsparse._ops.registration.cuda_graphs import OTHER_WAITS, WAITS_FOR_SIZES
 from fastsparse._runtime.loader import native_operators
 from fastsparse_doctor.programs import PROGRAMS, Inputs
 
@@ -28,9 +31,9 @@ class Cost(NamedTuple):
 
 
 # The most for any call by the doctor's programs. Scratch is a multiple of the bytes of the call's
-# arguments and results.
+# arguments and results. The waits are those from which the package derives its tags.
 BUDGETS = {
-    name: cost
+    name: cost._replace(waits=(WAITS_FOR_SIZES | OTHER_WAITS).get(name, 0))
     for names, cost in [
         ("sddmm ind2ptr ptr2ind _flatten_index _dropout_factors", Cost(1, 0)),
         ("_random_walk _biased_walk _require_unedited", Cost(1, 0)),
@@ -53,13 +56,13 @@ BUDGETS = {
         ("index_sort group_index", Cost(8, 1)),
         ("csr2csc _spmm_unsorted", Cost(11, 1.3)),
         ("sort_entries", Cost(19, 1.2)),
-        ("_inspect_pattern", Cost(3, 0.1, waits=1)),
-        ("remove_diag set_diag fill_diag _diag_destinations", Cost(6, 0.2, waits=1)),
-        ("_matching", Cost(17, 0.2, waits=1)),
-        ("_nearest", Cost(9, 1.2)),
-        ("_periodic_neighbors", Cost(17, 4, waits=2)),
+        ("_inspect_pattern", Cost(3, 0.1)),
+        ("remove_diag set_diag fill_diag _diag_destinations", Cost(6, 0.2)),
+        ("_matching", Cost(17, 0.2)),
+        ("_nearest", Cost(13, 1.2)),
+        ("_periodic_neighbors", Cost(20, 4)),
         # A tree takes a sort for each of its levels.
-        ("_neighbors", Cost(175, 4.5, waits=1)),
+        ("_neighbors", Cost(175, 4.5)),
         ("_farthest_points", Cost(162, 5)),
     ]
     for name in names.split()
@@ -74,6 +77,7 @@ class Call(NamedTuple):
     name: str
     cost: Cost  # with the scratch in bytes
     operand_bytes: int
+    args: tuple
 
 
 @contextlib.contextmanager
@@ -87,7 +91,7 @@ def native_calls(simulator):
         results = operator.redispatch(torch.DispatchKeySet(torch.DispatchKey.CPU), *args)
         launches, allocated, waits = (b - a for a, b in zip(before, simulator.costs(), strict=True))
         cost = Cost(launches, allocated - bytes_of(results), waits)
-        calls.append(Call(name, cost, bytes_of([args, results])))
+        calls.append(Call(name, cost, bytes_of([args, results]), args))
         return results
 
     with torch.library._scoped_library("fastsparse", "IMPL") as library:
@@ -106,14 +110,41 @@ def cost_of(simulator, function):
     return Cost(*map(sum, zip(*(call.cost for call in calls), strict=True)))
 
 
+def search_in_batches():
+    points, batch = torch.rand(40, 3), torch.arange(40) // 20
+    fastsparse.nearest(points, points, batch, batch)
+    fastsparse.knn(points, points, 2, batch, batch)
+    fastsparse.periodic_radius_graph(points, 0.7, torch.eye(3), batch=batch)
+
+
+def has_unknown_size(call):
+    """Whether a compiler sees that. It traces no operator that returns a number."""
+    if call.name == "_inspect_pattern":
+        return False
+    with FakeTensorMode(shape_env=ShapeEnv()) as mode:
+        args = tree_map_only(torch.Tensor, mode.from_tensor, call.args)
+        results = tree_leaves(getattr(torch.ops.fastsparse, call.name)(*args))
+    return any(map(free_unbacked_symbols, results))
+
+
+def assert_tags_follow_waits(calls):
+    """Inductor's CUDA graphs leave out a node that has the tag or a result of unknown size."""
+    waiting = [call for call in calls if call.cost.waits > 0]
+    operators = {name: getattr(torch.ops.fastsparse, name).default for name in native_operators()}
+    tagged = {name for name, each in operators.items() if torch.Tag.cudagraph_unsafe in each.tags}
+    assert tagged == {call.name for call in waiting if not has_unknown_size(call)}
+    assert {call.name for call in waiting} == {name for name in BUDGETS if BUDGETS[name].waits}
+
+
 def test_every_operator_keeps_its_budget(simulator, pretend):
     with native_calls(simulator) as calls:
         for program in PROGRAMS.values():
             inputs = Inputs(torch.device("cpu"), torch.float32)
             results = [each for each in program.run(inputs) if each.requires_grad]
             torch.autograd.backward(results, [torch.ones_like(each) for each in results])
+        search_in_batches()
     spent = {}
-    for name, cost, operand_bytes in calls:
+    for name, cost, operand_bytes, _ in calls:
         relative = cost._replace(scratch=cost.scratch / operand_bytes)
         spent[name] = Cost(*map(max, relative, spent.get(name, relative)))
     on_a_gpu = {
@@ -126,6 +157,7 @@ def test_every_operator_keeps_its_budget(simulator, pretend):
         if any(used > allowed for used, allowed in zip(cost, BUDGETS[name], strict=True))
     }
     assert over == {}
+    assert_tags_follow_waits(calls)
 
 
 def short_rows(value):

@@ -73,5 +73,7 @@ cannot hold.
 """
 
 from .._runtime.loader import load
+from .registration.cuda_graphs import tag_operators_that_wait
 
 load()
+tag_operators_that_wait()

@@ -27,8 +27,9 @@ def python_operator(schema: str) -> Callable[[_Function], _Function]:
     """Defines an operator that compilers do not look into, with a function as its kernel."""
 
     def register(function: _Function) -> _Function:
-        # They make or fill caches, which must not lie in the memory pool of Inductor's CUDA graphs.
-        name = LIBRARY.define(schema, tags=(torch.Tag.cudagraph_unsafe,))
+        # What it keeps in a cache must not lie in the memory pool of Inductor's CUDA graphs.
+        tags = (torch.Tag.cudagraph_unsafe,) if "Tensor? cache" in schema else ()
+        name = LIBRARY.define(schema, tags=tags)
         LIBRARY.impl(name, function, "CompositeExplicitAutograd")
         return function
 
