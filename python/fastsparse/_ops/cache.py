@@ -29,6 +29,9 @@ class PlanInterface:
     def longest_row(self) -> int:
         raise NotImplementedError
 
+    def owns(self, rowptr: Tensor, col: Tensor, num_cols: int) -> bool:
+        raise NotImplementedError
+
 
 if TYPE_CHECKING:
     Cache: TypeAlias = PlanInterface | Tensor | None

@@ -5,16 +5,18 @@ and an operator cannot go by their identity, storage or version: tracers pool eq
 and offloading hooks make views of one storage, and CUDA graphs replay through fixed buffers. So
 there it compares its indices with a copy of those of an earlier transpose. Its `cache` argument, a
 token, permits this and says how long to keep the result. No result depends on which token it is.
+
+A GPU would have to be waited for to compare. There the token leads to a plan, whose transpose
+serves if the indices are the plan's own memory, which nothing writes. Any others are transposed.
 """
 
 from collections.abc import Hashable
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from weakref import ReferenceType, WeakKeyDictionary, WeakValueDictionary, ref
 
 import torch
 from torch import Tensor
 
-from .._runtime.modes import has_storage, is_capturing
-from .._runtime.streams import Handover
+from .._runtime.modes import is_capturing
 from .._runtime.torch_private import bare
 from .cache import Cache, PlanInterface
 from .compare import same_indices, sketch
@@ -50,24 +52,30 @@ class Transpose:
 
 
 class _Kept:
-    """A transpose, and a copy of the indices that it was made from."""
+    """A transpose on the CPU, and a copy of the indices that it was made from."""
 
     def __init__(self, rowptr: Tensor, col: Tensor, num_cols: int) -> None:
         self.transpose = Transpose(rowptr, col, num_cols)
         self._source = self.transpose.indices[:2]  # right for a symmetric pattern
-        if not (col.is_cpu and all(map(same_indices, (rowptr, col), self._source))):
+        if not self.is_of(rowptr, col):
             dtype = self._source[1].dtype if num_cols < _INT32_MAX else torch.int64
             self._source = rowptr.to(dtype, copy=True), col.to(dtype, copy=True)
-        self._handover = Handover(self.transpose, self._source)
 
     def is_of(self, rowptr: Tensor, col: Tensor) -> bool:
-        self._handover.await_on_current_stream()
         return all(map(same_indices, (rowptr, col), self._source))
 
 
 _BY_SKETCH: WeakValueDictionary[Hashable, _Kept] = WeakValueDictionary()
 # Decides only when a transpose is freed.
 _BY_TOKEN: WeakKeyDictionary[torch.UntypedStorage, _Kept] = WeakKeyDictionary()
+_GPU_PLANS: WeakKeyDictionary[torch.UntypedStorage, ReferenceType[PlanInterface]] = (
+    WeakKeyDictionary()
+)
+
+
+def link_to_token(plan: PlanInterface) -> None:
+    """For a plan on a GPU."""
+    _GPU_PLANS[plan.token.untyped_storage()] = ref(plan)
 
 
 def _find(rowptr: Tensor, col: Tensor, num_cols: int) -> tuple[Hashable, _Kept | None]:
@@ -79,12 +87,16 @@ def _find(rowptr: Tensor, col: Tensor, num_cols: int) -> tuple[Hashable, _Kept |
 def transpose_of(rowptr: Tensor, col: Tensor, num_cols: int, cache: Cache) -> Transpose:
     if isinstance(cache, PlanInterface):
         return cache.transpose()
-    if cache is not None and has_storage(col) and not is_capturing(col):
-        key, kept = _find(rowptr, col, num_cols)
-        kept = kept or _Kept(rowptr, col, num_cols)
-        _BY_SKETCH[key] = _BY_TOKEN[cache.untyped_storage()] = kept
-        return kept.transpose
-    # Compiled code may have computed it. A GPU would have to be waited for.
-    if col.is_cpu and len(_BY_SKETCH) > 0 and (kept := _find(rowptr, col, num_cols)[1]):
-        return kept.transpose
+    if col.is_cpu:
+        if cache is not None:
+            key, kept = _find(rowptr, col, num_cols)
+            kept = kept or _Kept(rowptr, col, num_cols)
+            _BY_SKETCH[key] = _BY_TOKEN[cache.untyped_storage()] = kept
+            return kept.transpose
+        if len(_BY_SKETCH) > 0 and (kept := _find(rowptr, col, num_cols)[1]):
+            return kept.transpose  # which compiled code has computed
+    elif cache is not None and col.is_cuda and not is_capturing(col):
+        link = _GPU_PLANS.get(cache.untyped_storage())
+        if link is not None and (plan := link()) is not None and plan.owns(rowptr, col, num_cols):
+            return plan.transpose()
     return Transpose(rowptr, col, num_cols)

@@ -24,6 +24,8 @@ class Derived:
     _derived: Mapping[Hashable, tuple[Any, Handover | None]] = MappingProxyType({})
     # A CUDA graph keeps the addresses that it has read, so it reads only what the user has filled.
     _filled: Mapping[Hashable, Any] = MappingProxyType({})
+    # Whether a CUDA graph writes its indices at each replay. Such a plan keeps nothing.
+    is_captured = False
 
     def _like(self) -> Tensor:
         """One of the plan's tensors."""
@@ -45,7 +47,7 @@ class Derived:
         if handover is not None and is_eager():
             handover.await_on_current_stream()
             return value
-        if not can_keep(like):
+        if self.is_captured or not can_keep(like):
             return compute()
         with torch.inference_mode(False):  # training may use it later
             value = compute()

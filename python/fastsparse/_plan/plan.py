@@ -16,9 +16,10 @@ from .._ops.indices import ind2ptr, ptr2ind
 from .._ops.longest_row import LongestRow
 from .._ops.sort import group_index, index_sort
 from .._ops.transposed_pattern import transposed_pattern
-from .._ops.transposes import Transpose, transpose_of
+from .._ops.transposes import Transpose, link_to_token, transpose_of
 from .._runtime.errors import with_typed_errors
-from .._runtime.modes import lasting
+from .._runtime.modes import is_capturing, is_eager, lasting
+from .._runtime.torch_private import is_same_memory
 from .._runtime.torchscript import python_only
 from .derived import Derived
 
@@ -143,6 +144,13 @@ class Plan(Derived, PlanInterface):
         return self.derived("longest row", LongestRow).for_product(self.rowptr())
 
     @python_only
+    def owns(self, rowptr: Tensor, col: Tensor, num_cols: int) -> bool:
+        """Whether these are its own indices, and so hold what they always held."""
+        if self.is_borrowed or self.known_rowptr is None or num_cols != self.sizes[1]:
+            return False
+        return is_same_memory(rowptr, self.known_rowptr) and is_same_memory(col, self.col)
+
+    @python_only
     @with_typed_errors
     def prepare(self) -> None:
         """Computes now what products and their gradients need."""
@@ -180,4 +188,9 @@ class Plan(Derived, PlanInterface):
 def new_plan(
     row: Tensor | None, rowptr: Tensor | None, col: Tensor, sizes: tuple[int, int]
 ) -> Plan:
-    return Plan(row, rowptr, col, sizes, lasting(new_token(col)))
+    plan = Plan(row, rowptr, col, sizes, lasting(new_token(col)))
+    if not is_scripting():
+        if col.is_cuda and is_eager():
+            plan.is_captured = is_capturing(col)
+            link_to_token(plan)
+    return plan

@@ -177,7 +177,7 @@ def copy_on_write(tensor: Tensor) -> Tensor:
 
 
 def is_same_memory(a: Tensor, b: Tensor) -> bool:
-    """Whether two CPU tensors are the same elements. `data_ptr` would end a copy-on-write."""
+    """Whether two tensors are the same elements. `data_ptr` would end a copy-on-write."""
     address = _FOUND["_C._data_address"]
     return (
         address is not None
