@@ -38,6 +38,7 @@ def no_thresholds():
 def small_tiles(monkeypatch):
     """For a module that imports it. A GPU then takes several tiles over EDGES."""
     monkeypatch.setattr(tiles, "LEAST_EDGES", 32)
+    monkeypatch.setattr(tiles, "LEAST_EDGES_ON_A_GPU", 32)
 
 
 @contextlib.contextmanager

@@ -181,11 +181,12 @@ def _encode(program: Program, by: int, outputs: list[_Output], on_gpu: bool) -> 
         code.results.extend(result)
         if kind == "sum" and how is not None and how >= 0:
             code.sizes[len(code.results) - 1] = how
-    needs = len(instructions), len(code.operands), len(code.indices), len(outputs)
-    if any(need > most for need, most in zip(needs, limits_of(on_gpu), strict=True)):
+    needs = kernel.Limits(len(instructions), len(code.operands), len(code.indices), len(outputs))
+    if not fits_kernel(needs, on_gpu):
         raise TooLargeError
     return code
 
 
-def limits_of(on_gpu: bool) -> kernel.Limits:
-    return kernel.CUDA_LIMITS if on_gpu else kernel.CPU_LIMITS
+def fits_kernel(needs: kernel.Limits, on_gpu: bool) -> bool:
+    limits = kernel.CUDA_LIMITS if on_gpu else kernel.CPU_LIMITS
+    return all(need <= most for need, most in zip(needs, limits, strict=True))

@@ -14,16 +14,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._ops.message_program import DTYPES
+from ..._ops.message_program import DTYPES, Limits
 from .expressions import BY_EDGE, WHOLE, Node, in_order, lowered, rewritten
 from .indices import Index
 from .operands import as_matrix
-from .passes import limits_of
+from .passes import fits_kernel
 from .program import MOST_CACHED, Program
 from .schedules import Request, Schedule, Scheduler, Step
 
 # Every program over the same indices has the same tiles, so that a maximum equals some message.
 LEAST_EDGES = 1 << 16
+# A GPU would finish a step over fewer before the next is launched. This is an estimate.
+LEAST_EDGES_ON_A_GPU = 1 << 18
 _JOINS: dict[str, Any] = {"sum": torch.add, "min": torch.minimum, "max": torch.maximum}
 
 Execute = Callable[..., list[Tensor]]
@@ -43,7 +45,8 @@ def execute(
     schedule = _schedule_of(program, wide, on_gpu)
 
     # Each tile gives sums for all rows, which must not cost more than the tile.
-    length = max([LEAST_EDGES, *(index.size for index in indices)])
+    least = LEAST_EDGES_ON_A_GPU if on_gpu else LEAST_EDGES
+    length = max([least, *(index.size for index in indices)])
     tiles = [index.tiles(length) if num_edges > length else [index] for index in indices]
 
     def run_tile(start: int) -> list[Tensor]:
@@ -157,7 +160,6 @@ class _Splitter:
 
     def _beginning(self, roots: list[Node]) -> list[Node]:
         """What the rest reads of the longest beginning that fits the kernel, if there is a rest."""
-        limits = limits_of(self._on_gpu)
         nodes = [node for node in in_order(roots) if node.inputs and node.op != "outer"]
         taken: set[Node] = set()
         for at, node in enumerate(nodes):
@@ -166,8 +168,8 @@ class _Splitter:
             indices = {self.scheduler.accesses[number] for number in loads}
             # The inputs of an "outer" and the order of the edges need room too.
             num_operands = len(loads) + sum(each.op == "product" for each in taken)
-            needs = len(taken) + 2, num_operands + 2, len(indices - {WHOLE}) + 3
-            if any(need > most for need, most in zip(needs, limits, strict=False)):
+            needs = Limits(len(taken) + 2, num_operands + 2, len(indices - {WHOLE}) + 3, results=1)
+            if not fits_kernel(needs, self._on_gpu):
                 read = {each for later in (*nodes[at:], *roots) for each in later.inputs}
                 return [each for each in nodes[:at] if each in read or each in roots]
         return []
