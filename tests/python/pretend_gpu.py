@@ -1,7 +1,9 @@
 """Stand-ins for torch's CUDA calls, under which CPU tensors take the branches of CUDA ones."""
 
+import collections
 import contextlib
 import functools
+import re
 import sys
 
 import pytest
@@ -61,6 +63,7 @@ class Gpu:
 @contextlib.contextmanager
 def pretend_gpu():
     gpu = Gpu()
+    torch.overrides.get_overridable_functions()  # which Dynamo needs, and torch lists only once
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Tensor, "is_cuda", True)
         patch.setattr(Tensor, "is_cpu", False)
@@ -68,10 +71,50 @@ def pretend_gpu():
         patch.setattr(torch.cuda, "device", contextlib.nullcontext)
         patch.setattr(torch.cuda, "current_stream", lambda device: gpu.stream)
         patch.setattr(torch.cuda, "is_current_stream_capturing", lambda: gpu.is_capturing)
+        patch.setattr("fastsparse._fuse.checks.cuda_problem", lambda: None)
         if "torch_geometric" in sys.modules:
             patch.setattr("fastsparse._pyg.guards.cuda_problem", lambda: None)
-            patch.setattr("fastsparse._fuse.checks.cuda_problem", lambda: None)
+            patch.setattr("fastsparse._pyg.edge_lists.cuda_problem", lambda: None)
         yield gpu
+
+
+# On a GPU these read a result on the host, or copy from its pageable memory.
+_WAITING = re.compile(
+    "tolist|aten::(item|_local_scalar_dense|is_nonzero|equal|nonzero|masked_select|bincount"
+    "|_?unique.*|lift_fresh)"
+)
+_MASKING = "aten::index", "aten::index_put_", "aten::index_put", "aten::_index_put_impl_"
+
+
+def _is_wait(event):
+    """Not within another of torch's operators, whose CPU kernel would tell nothing of a GPU's."""
+    parent, callers = event, []
+    while (parent := parent.cpu_parent) is not None:
+        callers += [parent.name] if parent.name.startswith("aten::") else []
+    is_of_mask = event.name == "aten::nonzero" and set(callers) <= set(_MASKING)
+    return is_of_mask or (_WAITING.fullmatch(event.name) and not callers)
+
+
+@contextlib.contextmanager
+def counting_waits():
+    """Yields a counter that holds, after the block, the "waits" of torch's own operators if all
+    tensors were on a GPU, and the calls of each of our operators."""
+    counts, tolist = collections.Counter(), Tensor.tolist
+
+    def recorded_tolist(tensor):
+        with torch.profiler.record_function("tolist"):
+            return tolist(tensor)
+
+    activities = [torch.profiler.ProfilerActivity.CPU]
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        torch.profiler.profile(activities=activities) as run,
+    ):
+        patch.setattr(Tensor, "tolist", recorded_tolist)
+        yield counts
+    for event in run.events():
+        namespace, _, name = event.name.partition("::")
+        counts.update(["waits"] if _is_wait(event) else [name] if namespace == "fastsparse" else [])
 
 
 @pytest.fixture

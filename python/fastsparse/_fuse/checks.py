@@ -12,7 +12,7 @@ from torch.nn import Parameter
 from .._ops.message_program import WIDEST
 from .._plan.index_plan import IndexPlan, plan_of
 from .._runtime.loader import cuda_problem
-from .._runtime.modes import is_capturing, is_eager, is_in_compiler, is_traced
+from .._runtime.modes import is_eager, is_in_compiler, is_traced
 from .._runtime.torch_private import (
     example_of,
     in_forward_ad,
@@ -54,10 +54,10 @@ def require_dense(tensor: Any) -> None:
     require(not (tensor.is_complex() or tensor.is_quantized), "an operand is not real")
 
 
-def require_large(num_edges: Any, num_nodes: Any, width: Any) -> None:
+def require_large(num_edges: Any, num_nodes: Any, width: Any, on_gpu: bool) -> None:
     """A compiler decides by its example, so that no size causes a recompilation."""
-    sizes = [example_of(size) for size in (num_edges, num_nodes, width)]
-    require(None in sizes or (sizes[0] > 1 and repays_sorting(*sizes)), TOO_SMALL)
+    sizes = example_of(num_edges), example_of(num_nodes), example_of(width)
+    require(None in sizes or (sizes[0] > 1 and repays_sorting(*sizes, on_gpu)), TOO_SMALL)
 
 
 def static(sizes: Sequence[Any]) -> tuple[int, ...]:
@@ -72,11 +72,13 @@ def static(sizes: Sequence[Any]) -> tuple[int, ...]:
 def require_kernels(tensor: Tensor) -> None:
     require(allows_programs(), "it is traced or transformed")
     require(tensor.is_cpu or (tensor.is_cuda and not cuda_problem()), "the device has no kernels")
-    require(is_traced() or not is_capturing(tensor), "a CUDA graph is being captured")
 
 
 def index_of(tensor: Any, size: int, like: Any, is_subscript: bool = False) -> Index:
-    """Declines a bad index, so that the error is that of the call as it was written."""
+    """On a CPU it declines a bad index, so that the error is that of the call as it was written.
+
+    A GPU would have to be waited for, so there the kernels report it.
+    """
     require_dense(tensor)
     require(
         tensor.dim() == 1 and tensor.dtype in INDEX_TYPES, "the index is no int32 or int64 vector"
@@ -86,6 +88,8 @@ def index_of(tensor: Any, size: int, like: Any, is_subscript: bool = False) -> I
     if is_traced():
         return Index(IndexPlan(tensor.clone()), size, is_subscript)
     plan = plan_of(tensor)
+    if tensor.is_cuda:
+        return Index(plan, size, is_subscript)
     require(plan.extents()[0] <= size, "an index is negative or out of range")
     return Index(plan, size)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import Module, TransformerEncoder
 
 from .._runtime.torch_private import CAN_FUSE
-from . import report, sizes
+from . import report
 from .deferred import run_in_scope, run_unfused, unwatched
 from .layer_arguments import is_small, longest_index
 from .layers import passes_messages
@@ -85,7 +85,7 @@ def _call_fused(
     arguments = *args, *kwargs.values()
     own = [each for each in vars(layer).values() if type(each) in (Tensor, dict)]
     num_edges = max(longest_index(arguments), longest_index(own, 1))
-    watches = num_edges >= sizes.LEAST_WATCHED_LENGTH
+    watches = num_edges >= 0
     start = Start(layer if watches and type(layer) not in _OBSTACLES else None, arguments)
     try:
         return run_in_scope(Module.__call__, (layer, *args), kwargs, num_edges if watches else None)

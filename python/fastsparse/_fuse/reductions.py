@@ -46,7 +46,7 @@ def counts(message: Message, by: Index) -> Tensor:
         ones.features, ones.axis = (), 0
         found = ones.evaluate(by, dtype=message.accumulator)
     else:
-        found = by.sort().rowptr.diff()
+        found = by.for_kernels().counts()
     return found.view(-1, *[1] * (len(message.features) - message.axis))
 
 
@@ -61,13 +61,14 @@ def mean(message: Message, by: Index) -> Tensor:
 
 def onto(base: Tensor, message: Message, by: Index, reduce: str, include_self: bool) -> Tensor:
     """What `scatter_reduce` gives. Only for a sum may the base need a gradient."""
-    count = counts(message, by)
     if reduce in ("amin", "amax"):
         result = _shared_extremum(base.detach(), message, by, reduce[1:], include_self)
     else:
         result = message.evaluate(by, dtype=message.accumulator)
         result = result + base if include_self else result
-        result = result / (count + include_self).clamp(min=1) if reduce == "mean" else result
+    count = counts(message, by)  # which the sort above has found
+    if reduce == "mean":
+        result = result / (count + include_self).clamp(min=1)
     return result.to(base.dtype).where(count > 0, base)
 
 

@@ -13,9 +13,15 @@ USUAL_WIDTH = 64
 # Of any index that a layer is given or holds, for all its calls of torch to be looked at.
 LEAST_WATCHED_LENGTH = 1 << 13
 
+# A GPU passes over fewer elements in less time than our Python takes. These are estimates.
+LEAST_ELEMENTS_ON_A_GPU = 1 << 24
+LEAST_WATCHED_LENGTH_ON_A_GPU = 1 << 16
+
 TOO_SMALL = "too small to gain"
 
 
-def repays_sorting(num_edges: int, num_nodes: int, width: int) -> bool:
+def repays_sorting(num_edges: int, num_nodes: int, width: int, on_gpu: bool) -> bool:
+    if on_gpu:
+        return num_edges * width >= LEAST_ELEMENTS_ON_A_GPU
     is_short = num_edges < _SHORT_ROW * num_nodes
     return num_edges * width >= (LEAST_ELEMENTS_IN_SHORT_ROWS if is_short else LEAST_ELEMENTS)

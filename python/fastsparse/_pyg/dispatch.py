@@ -44,7 +44,7 @@ def _try_fused(layer_type: Any, layer: Any, args: tuple[Any, ...], kwargs: dict[
     with contextlib.suppress(guards.DeclinedError), unwatched():
         arguments = _by_name(layer_type.forward, args, kwargs)
         guards.require_fusable_layer(layer, layer_type)
-        guards.require_fusable_graph(arguments.get("edge_index"))
+        guards.require_fusable_graph(arguments.get("edge_index"), arguments.values())
         guards.require_plain_arguments(arguments.values())
         out = FUSED[layer_type](layer, arguments).run()
         report.note_fused()
@@ -65,7 +65,8 @@ def _gather(layer: Any, src: Tensor, index: Tensor) -> Tensor:
         return _PYGS_GATHER(layer, src, index)
     if type(src) is type(index) is Tensor and src.dim() > 1:  # a small call feels the way to a rule
         num_nodes = src.size(layer.node_dim)
-        if not repays_sorting(index.numel(), num_nodes, src.numel() // max(num_nodes, 1)):
+        width = src.numel() // max(num_nodes, 1)
+        if not repays_sorting(index.numel(), num_nodes, width, src.is_cuda):
             report.note_declined(TOO_SMALL)
             return _PYGS_GATHER(layer, src, index)
     is_done, result = try_rule(Tensor.index_select, (src, layer.node_dim, helpers.plain(index)), {})

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter
 
-from .._plan.index_plan import IndexPlan, copy_into_plan, plan_of
+from .._plan.index_plan import IndexPlan, can_watch, copy_into_plan, plan_of
 from .._runtime.loader import cuda_problem
-from .._runtime.modes import can_keep, private_copy
+from .._runtime.modes import can_keep
 
 # On fewer, PyG's functions take about as long as making a plan.
 LEAST_EDGES = 1 << 13
@@ -36,12 +36,8 @@ def _is_dense(tensor: Any) -> bool:
     return is_plain and tensor.layout == torch.strided and not tensor.is_nested
 
 
-def _copy_without_waiting(edge_index: Tensor) -> IndexPlan:
-    return copy_into_plan(edge_index) if edge_index.is_cpu else IndexPlan(private_copy(edge_index))
-
-
 def plan_of_edges(
-    edge_index: Any, per_edge: Any, copy: Callable[[Tensor], IndexPlan] = _copy_without_waiting
+    edge_index: Any, per_edge: Any, copy: Callable[[Tensor], IndexPlan] = copy_into_plan
 ) -> IndexPlan | None:
     """None unless it is a large, plain `edge_index` in eager mode, and any `per_edge` fits it."""
     if not (_is_dense(edge_index) and can_keep(edge_index)):
@@ -49,7 +45,9 @@ def plan_of_edges(
     is_list = edge_index.dtype in (torch.int32, torch.int64) and edge_index.dim() == 2
     if not (is_list and edge_index.size(0) == 2 and edge_index.size(1) >= LEAST_EDGES):
         return None
-    if not (edge_index.is_cpu or (edge_index.is_cuda and cuda_problem() is None)):
+    if not (
+        edge_index.is_cpu or (edge_index.is_cuda and not cuda_problem() and can_watch(edge_index))
+    ):
         return None
     if per_edge is not None:
         is_beside = _is_dense(per_edge) and per_edge.device == edge_index.device

@@ -87,7 +87,9 @@ class FusedCall:
         num_sources = first_of(sources).size(layer.node_dim)
         num_targets = sizes[j] if sizes[i] is None else sizes[i]
         if unsized is not None:
-            require(self.graph(unsized).extents[i] == num_targets, "the operands' sizes disagree")
+            require(not unsized.is_cuda, "PyG has yet to wait for the size of this EdgeIndex")
+            extent = self.graph(unsized).plan.extents()[i]
+            require(extent == num_targets, "the operands' sizes disagree")
             unsized.get_sparse_size(i)
         return GraphOptions(num_sources, int(num_targets), is_reversed, self.num_loops)
 

@@ -8,11 +8,13 @@ from torch_geometric.utils.loop import compute_loop_attr
 
 from .._messages.edges import Edges, sort_edges
 from .._ops.gather import gather, scatter_sum, take
+from .._ops.indices import checked_index
 from .._ops.reductions import reduce_groups
 from .._ops.registration.derivatives import is_recorded
 from .._ops.reordered_values import ReorderedValues
-from .._plan.index_plan import plan_of
+from .._plan.index_plan import narrowed, plan_of, working_plan
 from .copies import copy_if_recorded
+from .edge_lists import loop_positions, other_positions
 from .guards import require
 
 
@@ -28,25 +30,25 @@ class GraphOptions(NamedTuple):
     num_loops: int | None
 
 
-class _Loops(NamedTuple):
-    positions: Tensor
-    others: Tensor | None  # the remaining positions, unless that is all of them
-
-
 class Graph:
     """An `edge_index` (2, E), as it is when this is made."""
 
     def __init__(self, edge_index: Tensor) -> None:
-        self.plan = plan_of(edge_index)
-        self._pairs = self.plan.index
-        self.extents = self.plan.extents()
+        plan = plan_of(edge_index)
+        self.plan = working_plan(plan.index) if plan.is_captured else plan
+        self._pairs = plan.index
+
+    def require_fit(self, row: int, size: int) -> None:
+        """Leaves a bad index on a CPU to PyG's own error. On a GPU the kernels report it."""
+        fits = self._pairs.is_cuda or self.plan.extents()[row] <= size
+        require(fits, "an index is out of range")
 
     def ends(self, options: GraphOptions) -> tuple[Tensor, Tensor]:
         """The sources and the targets, in PyG's order."""
         source, target = (1, 0) if options.is_reversed else (0, 1)
-        extents, pairs = self.extents, self._pairs
-        fits = extents[source] <= options.num_sources and extents[target] <= options.num_targets
-        require(fits, "an index is out of range")
+        self.require_fit(source, options.num_sources)
+        self.require_fit(target, options.num_targets)
+        pairs = narrowed(self._pairs, max(options[:2]))
         if options.num_loops is not None:
             require(options.num_loops <= min(options[:2]), "an index is out of range")
             loops = torch.arange(options.num_loops, dtype=pairs.dtype, device=pairs.device)
@@ -83,8 +85,10 @@ class Graph:
         if options.num_loops is None:
             return _normalized(edges, self.sorted_weights(options, edge_weight), edge_weight.dtype)
         of_loops = edge_weight.new_full((options.num_loops,), fill_value)
-        if len(old := self._loops().positions) > 0:
-            of_loops = of_loops.index_put((self._pairs[0, old],), edge_weight[old])
+        if other_positions(self.plan) is not None:
+            old = loop_positions(self.plan)
+            nodes = checked_index(self._pairs[0, old], options.num_loops)
+            of_loops = of_loops.index_put((nodes,), edge_weight[old])
         weights = torch.cat([self._without_loops(edge_weight, 0), of_loops])
         return _normalized(edges, edges.to_entries(weights), weights.dtype)
 
@@ -97,30 +101,22 @@ class Graph:
         """What `add_self_loops` then makes of it."""
         pairs = self.plan.derived("no loops", lambda: self._without_loops(self._pairs, 1))
         if isinstance(fill_value, str):
-            require(self.extents[1] <= num_loops, "an index is out of range")
+            self.require_fit(1, num_loops)
         if is_linear_fill(fill_value) and edge_attr.is_floating_point():
             how = "mean" if fill_value == "mean" else "sum"
             of_loops = reduce_groups(how, edge_attr, 0, num_loops, pairs[1], None, None)
-        else:  # torch's scatters may keep their input, and have wrong gradients with an int32 index
-            scattered = copy_if_recorded(edge_attr) if isinstance(fill_value, str) else edge_attr
-            of_loops = compute_loop_attr(pairs.long(), scattered, num_loops, False, fill_value)
+        elif isinstance(fill_value, str):  # torch's scatters may keep their input
+            targets, given = checked_index(pairs[1], num_loops), copy_if_recorded(edge_attr)
+            of_loops = compute_loop_attr(targets.expand(2, -1), given, num_loops, False, fill_value)
+        else:
+            of_loops = compute_loop_attr(pairs, edge_attr, num_loops, False, fill_value)
         return torch.cat([edge_attr, of_loops])
 
     def require_one_per_edge(self, tensor: Tensor) -> None:
         require(tensor.shape[:1] == self._pairs.shape[1:], "the operands' sizes disagree")
 
-    def _loops(self) -> _Loops:
-        def find() -> _Loops:
-            is_loop = self._pairs[0] == self._pairs[1]
-            positions = is_loop.nonzero().view(-1)
-            if len(positions) == 0:
-                return _Loops(positions, None)
-            return _Loops(positions, is_loop.logical_not().nonzero().view(-1).to(self._pairs.dtype))
-
-        return self.plan.derived("loops", find)
-
     def _without_loops(self, per_edge: Tensor, dim: int) -> Tensor:
-        others = self._loops().others
+        others = other_positions(self.plan)
         if others is None:
             return per_edge
         return gather(per_edge, dim, len(others), others, None, None)

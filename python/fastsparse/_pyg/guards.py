@@ -11,9 +11,12 @@ from torch_geometric import EdgeIndex
 from torch_geometric.nn.aggr import MeanAggregation, SumAggregation
 
 from .._fuse.checks import INDEX_TYPES
+from .._fuse.layer_arguments import is_small
+from .._fuse.sizes import TOO_SMALL
 from .._ops.message_program import DTYPES
+from .._plan.index_plan import can_watch
 from .._runtime.loader import cuda_problem
-from .._runtime.modes import is_capturing, is_eager
+from .._runtime.modes import is_eager
 from .._runtime.torch_private import has_hooks, has_hooks_for_every_module
 from ..tensor import SparseTensor
 
@@ -73,7 +76,7 @@ def _require_pygs_code(layer: Any, pyg_type: type) -> None:
         require(is_known, "a helper has been replaced")
 
 
-def require_fusable_graph(edge_index: Any) -> None:
+def require_fusable_graph(edge_index: Any, arguments: Iterable[Any]) -> None:
     if type(edge_index) is SparseTensor:
         index = edge_index.storage._unchecked.col
     else:
@@ -82,8 +85,9 @@ def require_fusable_graph(edge_index: Any) -> None:
         require(index.layout == torch.strided, "the graph is a torch sparse tensor")
         is_list = index.dtype in INDEX_TYPES and index.dim() == 2 and len(index) == 2
         require(is_list, "edge_index is not int32 or int64 of shape (2, E)")
+        # Each call sorts an index that cannot be watched.
+        require(index.is_cpu or can_watch(index) or not is_small((*arguments, index)), TOO_SMALL)
     require(index.is_cpu or (index.is_cuda and not cuda_problem()), "no kernels for the device")
-    require(not is_capturing(index), "captured in a CUDA graph")
 
 
 def require_plain_arguments(arguments: Iterable[Any]) -> None:

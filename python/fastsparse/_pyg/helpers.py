@@ -60,7 +60,7 @@ def _is_large(src: Tensor, dim: int, num_edges: int, num_nodes: int) -> bool:
     """For a vector or a small tensor, torch is as fast and has less overhead in the gradient."""
     width = src.numel() // max(src.size(dim), 1)
     if not torch.jit.is_scripting():
-        return src.dim() > 1 and sizes.repays_sorting(num_edges, num_nodes, width)
+        return src.dim() > 1 and sizes.repays_sorting(num_edges, num_nodes, width, on_gpu=False)
     return src.dim() > 1 and num_edges * width >= 1 << 16
 
 

@@ -14,7 +14,7 @@ from .._ops.compare import same_indices
 from .._ops.gather import scatter_sum, take
 from .._ops.sort import group_index, index_sort
 from .._plan.derived import Derived
-from .._plan.index_plan import IndexPlan, plan_of
+from .._plan.index_plan import IndexPlan, extents_of, plan_of
 from .._plan.plan import new_plan
 from ..tensor import SparseTensor
 from .fused_call import Adjacency, FusedCall, require_shape
@@ -23,7 +23,10 @@ from .guards import common_dtype, require
 
 
 class _Groups:
-    """Edges grouped by relation and target. `edges` has a row for each group."""
+    """Edges grouped by relation and target. `edges` has a row for each group.
+
+    It waits twice for a GPU, where PyG waits for each relation.
+    """
 
     def __init__(
         self,
@@ -35,26 +38,32 @@ class _Groups:
     ) -> None:
         """With `reads_table`, each relation has features of its own for each source."""
         self.types = types
-        require(types.extents()[0] <= num_relations, "an edge type is out of range")
         (source, target), (num_sources, num_targets) = ends, options[:2]
+        extents = extents_of([source, target, types.index])
+        require(extents[0] <= num_sources and extents[1] <= num_targets, "an index is out of range")
+        require(extents[2] <= num_relations, "an edge type is out of range")
         relation, num_groups = types.index.long(), num_relations * num_targets
         if reads_table:
             source, num_sources = relation * num_sources + source, num_relations * num_sources
-        self.most_per_relation = int(relation.bincount(minlength=1).max())
+        most = scatter_sum(torch.ones_like(relation), 0, num_relations, relation, None, None).max()
         # Either every pair is a group, by target, or only those that occur, by relation.
         self.is_full = num_groups <= len(source) and not reads_table
         if self.is_full:
             group = (target * num_relations + relation).to(target.dtype)
             self.edges = Edges(sort_edges(source, group, num_sources, num_groups).plan, None)
+            self.most_per_relation = int(most)
             return
         keys, order = index_sort(relation * num_targets + target, num_groups)
-        keys, lengths = keys.unique_consecutive(return_counts=True)
+        is_first = keys.diff(prepend=keys[:1] - 1) != 0
+        counts = scatter_sum(is_first.long(), 0, num_relations, take(relation, order), None, None)
+        self.most_per_relation, *self.per_relation = torch.cat([most[None], counts]).tolist()
+        starts = is_first.nonzero_static(size=sum(self.per_relation) + 1, fill_value=len(keys))[
+            :, 0
+        ]
         col = take(source, order)
-        rowptr = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)]).to(col.dtype)
-        sizes = len(keys), num_sources
-        self.edges = Edges(new_plan(None, rowptr, col, sizes), None)
-        self.per_relation = (keys // max(num_targets, 1)).bincount(minlength=num_relations).tolist()
-        targets = keys % max(num_targets, 1)
+        sizes = len(starts) - 1, num_sources
+        self.edges = Edges(new_plan(None, starts.to(col.dtype), col, sizes), None)
+        targets = take(keys, starts[:-1]) % max(num_targets, 1)
         self._by_target = num_targets, targets, *group_index(targets, num_targets)
 
     def sum_by_target(self, per_group: Tensor) -> Tensor:
@@ -126,8 +135,6 @@ class Relational(FusedCall):
         plan: Derived
         if isinstance(edge_index, SparseTensor):
             plan, edge_type = (rows := edge_index.storage._plan), edge_index.storage.value()
-            extent = plan.derived("extent", lambda: IndexPlan(rows.col).extents()[0])
-            require(extent <= len(sources), "an index is out of range")
             like, ends = rows.col, lambda: (rows.col, rows.row())
         else:
             graph = self.graph(edge_index)

@@ -8,7 +8,7 @@ from pyg_support import NODES, WIDTH, acceleration, operators_run_by, outcomes, 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(beta state|pyg-lib|torch.jit|invariant)")
 
 
-def test_each_stream_sorts_its_own_graph_and_a_capture_is_not_fused():
+def test_each_stream_sorts_its_own_graph_and_a_capture_sorts_at_each_call():
     layer, x, edge_index = pyg.nn.SAGEConv(WIDTH, WIDTH), torch.randn(NODES, WIDTH), random_edges()
     expected = layer(x, edge_index)
 
@@ -20,10 +20,10 @@ def test_each_stream_sorts_its_own_graph_and_a_capture_is_not_fused():
         assert [sorts(), sorts()] == [True, False]
         with gpu.on(Stream(gpu)):
             assert [sorts(), sorts()] == [True, False]
-        assert outcomes() == {"fused"}
         with gpu.capturing():
-            assert not sorts()
-        assert outcomes() == {"fused", "a CUDA graph is being captured"}
+            assert [sorts(), sorts()] == [True, True]
+        assert not sorts()
+        assert outcomes() == {"fused"}
 
 
 @pytest.mark.parametrize("name", ["GATConv", "GATv2Conv", "TransformerConv"])

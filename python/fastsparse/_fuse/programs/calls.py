@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from .expressions import Node
-from .indices import Index
+from .indices import Index, number_among
 from .operands import Intermediate, Layout, Operand, Readers
 from .program import MOST_CACHED, Program, Result, write_out
 from .slices import narrowed
@@ -46,13 +46,7 @@ class _Binder:
         self.operands: dict[Operand, int] = {}
 
     def number(self, by: Index | int) -> int:
-        if isinstance(by, int):
-            return by
-        for number, known in enumerate(self.indices):
-            if known is by or (known.plan is by.plan and known.size == by.size):
-                return number
-        self.indices.append(by)
-        return len(self.indices) - 1
+        return by if isinstance(by, int) else number_among(self.indices, by)
 
     def bound(self, node: Node) -> Node:
         while node.op == "intermediate":

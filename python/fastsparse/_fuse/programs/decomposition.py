@@ -25,7 +25,7 @@ def execute(
     num_edges: int,
     dtypes: tuple[torch.dtype, ...],
 ) -> list[Tensor]:
-    rows = [checked_index(index.plan.index, index.size).long() for index in indices]
+    rows = [checked_index(each.for_kernels().plan.index, each.size) for each in indices]
     like = torch.empty((), dtype=program.dtype, device=any_tensor(operands, rows).device)
 
     def gathered(value: Tensor, by: int, reduce: str) -> Tensor:

@@ -38,6 +38,7 @@ def execute(
     num_edges: int,
     dtypes: tuple[torch.dtype, ...],
 ) -> list[Tensor]:
+    indices = [index.for_kernels() for index in indices]
     if not program.has_products():
         return _execute_as_it_is(program, operands, indices, num_edges, dtypes)
 

@@ -12,7 +12,7 @@ from ..._ops.gather import scatter_sum, take
 from ..._ops.longest_row import UNKNOWN, LongestRow
 from ..._ops.reordered_values import ReorderedValues
 from ..._ops.sort import group_index
-from ..._plan.index_plan import IndexPlan
+from ..._plan.index_plan import IndexPlan, narrowed, working_plan
 from ..._runtime.modes import can_keep, lasting
 
 
@@ -21,7 +21,21 @@ class Index(NamedTuple):
 
     plan: IndexPlan
     size: int
-    is_subscript: bool = False  # negative numbers count from the end; only while compiling
+    is_subscript: bool = False  # it may hold negative numbers, which count from the end
+
+    def for_kernels(self) -> Index:
+        """Without negative subscripts, and in int32 where that fits, as a CPU's copy is already."""
+        index, size = self.plan.index, self.size
+        if not (self.is_subscript or index.is_cuda):
+            return self
+
+        def convert() -> IndexPlan:
+            narrow = narrowed(index, size)
+            return working_plan(
+                narrow.where(narrow >= 0, narrow + size) if self.is_subscript else narrow
+            )
+
+        return Index(self.plan.derived(("kernels", size, self.is_subscript), convert), size)
 
     def sort(self) -> Sort:
         return self.plan.derived(("sort", self.size), lambda: Sort(self))
@@ -29,6 +43,8 @@ class Index(NamedTuple):
     def counts(self) -> Tensor:
         """The number of edges of each group."""
         index, size = self.plan.index, self.size
+        if self.plan.has_derived(("sort", size)):
+            return self.sort().rowptr.diff()
         return self.plan.derived(
             ("counts", size),
             lambda: scatter_sum(torch.ones_like(index), 0, size, index, None, None),
@@ -38,7 +54,7 @@ class Index(NamedTuple):
         """The index of each run of that many edges."""
         index = self.plan.index
         plans = self.plan.derived(
-            ("tiles", length), lambda: tuple(map(IndexPlan, index.split(length)))
+            ("tiles", length), lambda: tuple(map(working_plan, index.split(length)))
         )
         return [Index(plan, self.size) for plan in plans]
 
@@ -47,8 +63,21 @@ class Index(NamedTuple):
         pairs = self.plan.derived(("pairs", other.size), WeakKeyDictionary[IndexPlan, IndexPlan])
         if (plan := pairs.get(other.plan)) is None:
             numbers = other.plan.index.add(self.plan.index, alpha=other.size)
-            plan = pairs[other.plan] = IndexPlan(lasting(numbers))
+            plan = pairs[other.plan] = working_plan(lasting(numbers))
         return Index(plan, self.size * other.size)
+
+
+def number_among(known: list[Index], index: Index) -> int:
+    """Its place in the list, which gains it if it is new.
+
+    A negative number is an error once any use is no subscript, so all uses can share that one.
+    """
+    for number, each in enumerate(known):
+        if each is index or (each.plan is index.plan and each.size == index.size):
+            known[number] = index if each.is_subscript else each
+            return number
+    known.append(index)
+    return len(known) - 1
 
 
 class Sort:

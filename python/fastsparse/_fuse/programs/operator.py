@@ -9,9 +9,10 @@ from torch import Tensor
 from ..._ops import message_program as kernel
 from ..._ops.registration.library import fake, python_operator
 from ..._plan.index_plan import IndexPlan, plan_of
+from ..._runtime.torch_private import is_same_memory
 from . import execution
 from .expressions import BY_EDGE, WHOLE
-from .indices import Index
+from .indices import Index, number_among
 from .operands import any_tensor
 from .program import MOST_CACHED, Program
 from .walks import Operands
@@ -51,9 +52,12 @@ def _kernel(
     num_edges: int,
     dtypes: list[int],
 ) -> list[Tensor]:
-    program, indices = _parsed(text), list(map(_index_of, tensors, sizes, are_subscripts))
+    program, indices = _parsed(text), list[Index]()
     # A graph often takes one row of an edge_index several times, and only now does that show.
-    first = {at: indices.index(index) for at, index in enumerate(indices)}
+    first = {
+        at: number_among(indices, _index_of(*each, indices))
+        for at, each in enumerate(zip(tensors, sizes, are_subscripts, strict=True))
+    }
     program = program._replace(
         operands=tuple(first.get(by, by) for by in program.operands),
         results=tuple(each._replace(by=first.get(each.by, each.by)) for each in program.results),
@@ -62,12 +66,13 @@ def _kernel(
     return execution.execute(program, operands, indices, num_edges, types)
 
 
-def _index_of(tensor: Tensor, size: int, is_subscript: bool) -> Index:
+def _index_of(tensor: Tensor, size: int, is_subscript: bool, known: list[Index]) -> Index:
     """On a CPU, a sort is reused after a comparison of contents. A GPU would have to wait."""
-    plan = plan_of(tensor) if tensor.is_cpu else IndexPlan(tensor)
-    if is_subscript and not (tensor.is_cpu and plan.extents()[0] <= size):
-        plan = IndexPlan(tensor.where(tensor >= 0, tensor + size))
-    return Index(plan, size)
+    if tensor.is_cpu:
+        plan = plan_of(tensor)
+        return Index(plan, size, is_subscript and plan.extents()[0] > size)
+    same = (each.plan for each in known if is_same_memory(each.plan.index, tensor))
+    return Index(next(same, None) or IndexPlan(tensor), size, is_subscript)
 
 
 @fake("_run_message_program")

@@ -29,7 +29,7 @@ def gather(x: Any, dim: Any, index: Any, is_subscript: bool = False) -> Message:
     require(x.is_floating_point(), "the features are not floating numbers")
     axis = axis_of(dim, x.dim())
     width = math.prod(x.shape[:axis] + x.shape[axis + 1 :])
-    require_large(index.size(0), x.size(axis), width)
+    require_large(index.size(0), x.size(axis), width, x.is_cuda)
     require(not is_subscript or is_row_major(x), "an operand is transposed")
     by = index_of(index, x.size(axis), x, is_subscript)
     return Message.read(Operand.snapshot(x, axis, by), index.size(0))

@@ -45,7 +45,8 @@ def _product(x: Any, matrix: Any, is_transposed: bool, bias: Any = None) -> Mess
     dtype = _dtype_of(x, *parameters)
     if not isinstance(x, Message):
         elements = example_of(math.prod(x.shape[:-1])) * max(q, r)
-        require(elements >= sizes.LEAST_ELEMENTS_OF_A_PRODUCT and is_row_major(x), "")
+        least = sizes.LEAST_ELEMENTS_ON_A_GPU if x.is_cuda else sizes.LEAST_ELEMENTS_OF_A_PRODUCT
+        require(elements >= least and is_row_major(x), "")
         require_kernels(x)
         operand = Operand.snapshot(x, 0, BY_EDGE)
         if matrix.requires_grad and not x.requires_grad and x.dtype == dtype:

@@ -37,7 +37,8 @@ def grouped(
     if not isinstance(src, Message):
         require_dense(src)
         require(src.is_cpu and src.dim() > 1 and src.is_floating_point(), "")
-        require_large(index.size(0), size, math.prod(src.shape[:axis] + src.shape[axis + 1 :]))
+        width = math.prod(src.shape[:axis] + src.shape[axis + 1 :])
+        require_large(index.size(0), size, width, on_gpu=False)
         src = Message.read(Operand(src, axis, BY_EDGE), index.size(0))  # which is read at once
     require(not src.is_narrow, "")
     require(axis == src.axis and src.dtype.is_floating_point, "it does not reduce the edges")
@@ -126,11 +127,19 @@ def _operator(
 ) -> Any:
     """Our own scatters, and through them torch_scatter's. Without a message they are as quick."""
     require(isinstance(src, Message), "it is no message")
-    if index is None:
-        require(isinstance(ptr, Tensor) and not torch.compiler.is_compiling(), "it has pointers")
+    if index is not None:
+        return reduce(*grouped(src, dim, index, size))
+    require(isinstance(ptr, Tensor) and not torch.compiler.is_compiling(), "it has pointers")
+    if not ptr.is_cuda:
         require(ptr[[0, -1]].tolist() == [0, src.num_edges], "the pointers leave out edges")
-        index = _OPERATORS.ptr2ind(ptr, src.num_edges)
-    return reduce(*grouped(src, dim, index, size))
+        return reduce(*grouped(src, dim, _OPERATORS.ptr2ind(ptr, src.num_edges), size))
+    # A GPU is not asked whether the pointers leave out edges. Those go to a group after the last.
+    from_end = torch.arange(-size, 0, device=ptr.device)
+    index = _OPERATORS.gather(from_end, 0, src.num_edges, None, ptr).add_(size)
+    found = reduce(*grouped(src, dim, index, size + 1))
+    if isinstance(found, Tensor):
+        return found.narrow_copy(dim, 0, size)
+    return tuple(each.narrow_copy(dim, 0, size) for each in found)
 
 
 for _name, _reduce in {
