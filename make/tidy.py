@@ -13,6 +13,21 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 INCLUDE_FOLDERS = [".", "csrc", "csrc/api", "tests/cpp", "tests/sim", "tests/sim/include"]
 
+# Other projects' headers take longer to parse than ours to check, so they are parsed once, as a
+# Clang module. A source gets the first module whose sign is in its text or that of its headers.
+STANDARD_HEADERS = (
+    "algorithm array atomic bit cmath cstddef cstdint cstring functional limits memory mutex "
+    "numeric optional span stdexcept string tuple type_traits utility variant vector"
+)
+MODULES = {
+    "googletest": ("#include <g", ["gmock/gmock.h", "gtest/gtest.h"]),
+    "libtorch": (
+        "#include <torch/",
+        [f"torch/csrc/stable/{name}.h" for name in ("library", "ops", "tensor")],
+    ),
+    "standard": ("", []),
+}
+
 
 def own_commands(build_dir: Path) -> dict[Path, dict[str, str]]:
     commands = {}
@@ -56,15 +71,31 @@ def gcc_headers() -> str:
     return subprocess.check_output(["c++", "-print-file-name=include"], text=True).strip()
 
 
-def is_clean(source: str, database: str) -> bool:
-    command = [
-        "clang-tidy",
-        "--quiet",
-        f"--extra-arg=-idirafter{gcc_headers()}",
-        "-p",
-        database,
-        source,
+def write_modules(folder: Path) -> None:
+    for name, (_, headers) in MODULES.items():
+        includes = (f"#include <{header}>\n" for header in STANDARD_HEADERS.split() + headers)
+        (folder / f"{name}.h").write_text("".join(includes))
+        (folder / f"{name}.modulemap").write_text(
+            f'module {name} [system] {{ header "{name}.h" export * }}'
+        )
+
+
+def module_flags(source: Path, folder: Path) -> list[str]:
+    text = "".join(file.read_text() for file in with_includes(source))
+    name = next(name for name, (sign, _) in MODULES.items() if sign in text)
+    return [
+        "-fmodules",
+        "-fno-implicit-module-maps",
+        f"-fmodules-cache-path={folder}",
+        f"-fmodule-map-file={folder / name}.modulemap",
+        f"-include{folder / name}.h",
     ]
+
+
+def is_clean(source: Path, folder: Path) -> bool:
+    flags = [f"-idirafter{gcc_headers()}", *module_flags(source, folder)]
+    command = ["clang-tidy", "--quiet", *(f"--extra-arg={flag}" for flag in flags)]
+    command += ["-p", str(folder), str(source)]
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode:
         print(result.stdout, result.stderr, flush=True)
@@ -88,7 +119,8 @@ def main() -> int:
     entries = [commands[source] for source in sources]
     with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(args.jobs) as pool:
         Path(database, "compile_commands.json").write_text(json.dumps(entries))
-        clean = sum(pool.map(lambda entry: is_clean(entry["file"], database), entries))
+        write_modules(Path(database))
+        clean = sum(pool.map(lambda source: is_clean(source, Path(database)), sources))
     print(f"clang-tidy: {clean} of {len(sources)} files are clean")
     return 0 if clean == len(sources) else 1
 
