@@ -174,10 +174,24 @@ def test_broken_neighbours_leave_the_rest_alone(broken_extensions):
     assert not broken_extensions["changed_files"]
 
 
+@pytest.fixture(scope="module")
+def wrong_product_and_old_pyg(tmp_path_factory):
+    site = tmp_path_factory.mktemp("site")
+    with (copy_package(site).parent / "__init__.py").open("a") as source:
+        source.write("SparseTensor.__matmul__ = lambda self, x: 2 * self.matmul(x)\n")
+    add_package(site, "torch_geometric", "import torch\ntorch.jit.long_gone")
+    return doctor(site)
+
+
 @pytest.mark.slow
-def test_pyg_that_needs_torchscript(tmp_path):
-    add_package(tmp_path, "torch_geometric", "import torch\ntorch.jit.long_gone")
-    assert '"torch<2.16"' in finding(doctor(tmp_path), "no-torchscript", "torch_geometric")["fix"]
+def test_wrong_results_fail_the_self_test(wrong_product_and_old_pyg):
+    assert "product differs" in finding(wrong_product_and_old_pyg, "self-test", "cpu")["cause"]
+
+
+@pytest.mark.slow
+def test_pyg_that_needs_torchscript(wrong_product_and_old_pyg):
+    found = finding(wrong_product_and_old_pyg, "no-torchscript", "torch_geometric")
+    assert '"torch<2.16"' in found["fix"]
 
 
 @pytest.mark.slow
@@ -191,13 +205,6 @@ def test_refused_build(tmp_path):
         "cause": f"fastsparse needs PyTorch 9.0 or newer, but this is PyTorch {torch.__version__}.",
         "fix": 'pip install --upgrade "torch>=9.0"',
     }
-
-
-@pytest.mark.slow
-def test_wrong_results_fail_the_self_test(tmp_path):
-    with (copy_package(tmp_path).parent / "__init__.py").open("a") as source:
-        source.write("SparseTensor.__matmul__ = lambda self, x: 2 * self.matmul(x)\n")
-    assert "product differs" in finding(doctor(tmp_path), "self-test", "cpu")["cause"]
 
 
 def test_broken_torch(tmp_path):

@@ -1,3 +1,6 @@
+import atexit
+import gc
+
 import pytest
 import torch
 from pretend_gpu import pretend  # noqa: F401 - a fixture
@@ -9,6 +12,18 @@ DEVICES = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="one case of each test that is not slow")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The imports leave a million lasting objects, which each full collection would walk again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+        atexit.register(gc.unfreeze)  # or extensions report leaks
 
 
 @pytest.hookimpl(trylast=True)

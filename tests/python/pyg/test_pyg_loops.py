@@ -65,10 +65,13 @@ def outcome(call, *args):
     ]
 
 
-def assert_same_outcome(call, *args):
-    expected = outcome(call, *args)
+def assert_same_outcomes(call, cases):
+    """Each case is the arguments of a call. It runs twice, on nothing that another has left."""
+    expected = [outcome(call, *args) for args in cases]
     with at_any_size():
-        assert [outcome(call, *args), outcome(call, *args)] == [expected, expected]
+        for args, pygs in zip(cases, expected, strict=True):
+            forget_plans()
+            assert [outcome(call, *args), outcome(call, *args)] == [pygs, pygs]
 
 
 GRAPHS = {
@@ -92,16 +95,16 @@ GRAPHS = {
 def test_results_and_errors_are_pygs(name, graph):
     edge_index = GRAPHS[graph](random_edges())
     weights = torch.randint(1, 9, edge_index.shape[1:])
-    for per_edge in None, weights.float(), weights, weights[1:], weights.repeat(2, 1).t().double():
-        assert_same_outcome(ALL_CALLS[name], edge_index, per_edge)
+    per_edge = None, weights.float(), weights, weights[1:], weights.repeat(2, 1).t().double()
+    assert_same_outcomes(ALL_CALLS[name], [(edge_index, each) for each in per_edge])
 
 
 @pytest.mark.parametrize("num_nodes", [None, 0, 3, -1, (NODES, 5), np.int64(NODES), 2.5])
 @pytest.mark.parametrize("fill", [None, 2, torch.tensor([1.0, 2.0]), "max", "unknown", [1]])
 def test_any_size_and_fill_value(num_nodes, fill):
-    for name in "add_self_loops", "add_remaining_self_loops":
-        arguments = name, random_edges(), torch.randn(EDGES, 2), fill, num_nodes
-        assert_same_outcome(lambda name, *rest: getattr(utils, name)(*rest), *arguments)
+    names = "add_self_loops", "add_remaining_self_loops"
+    cases = [(name, random_edges(), torch.randn(EDGES, 2), fill, num_nodes) for name in names]
+    assert_same_outcomes(lambda name, *rest: getattr(utils, name)(*rest), cases)
 
 
 @pytest.mark.parametrize("name", ALL_CALLS)
