@@ -9,6 +9,7 @@ import contextlib
 import importlib.util
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -20,7 +21,7 @@ from pathlib import Path
 
 # For an interrupted step to print its tracebacks.
 GRACE_SECONDS = 20
-LISTED_TESTS = 15
+LISTED_TESTS, SUMMARY_LINES = 15, 70
 FINISHED = "passed", "skipped", "failed"
 
 # Each tool's tests, and its share of the time that is left. racecheck sees only shared memory.
@@ -193,17 +194,20 @@ def sanitize(target: Target, arguments: Sequence[str]) -> None:
 
 
 def bench(target: Target, arguments: Sequence[str]) -> None:
-    def study(name: str, share: float, output: Path, *options: str) -> Step:
+    def study(name: str, share: float, summary: str, *options: str) -> None:
+        """`summary` matches the start of the first line that is worth repeating."""
         step = target.step(name, share)
         # No case starts after these minutes, and the last one needs the rest.
-        minutes = f"{0.8 * (step.deadline - step.start) / 60:.2f}"
+        minutes = f"{0.85 * (step.deadline - step.start) / 60:.2f}"
         command = [sys.executable, "-m", "benchmarks", name, *options, "--device", "cuda"]
-        step.run(*command, "--minutes", minutes, "--output", output)
-        return step
+        step.run(*command, "--minutes", minutes, "--output", target.results)
+        if found := re.search(f"^(no )?{summary}.*", step.log.read_text(), re.M | re.S):
+            step.details = [line for line in step.lines() if line.startswith("left out for")]
+            step.details += found[0].splitlines()[:SUMMARY_LINES]
+            step.is_out_of_time = False  # it has reported all that it had time for
 
-    headline = study("headline", 0.7, target.results)
-    headline.details = headline.lines()[-40:]
-    study("operators", 1, target.results / "gpu", *arguments)
+    study("headline", 0.85, "losses")
+    study("operators", 1, "wrong results", *arguments)
 
 
 def main() -> int:

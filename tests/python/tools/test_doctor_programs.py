@@ -9,6 +9,7 @@ from pretend_gpu import pretend_gpu
 
 import fastsparse
 import fastsparse._fuse.layer_call  # which reads the attributes that `pretend` replaces
+from fastsparse._fuse import sizes
 from fastsparse_doctor import fusion, thorough
 from fastsparse_doctor.child import Outcome
 from fastsparse_doctor.diagnose import diagnose_layers
@@ -66,10 +67,15 @@ def few_edges(monkeypatch):
 
 
 @pytest.mark.parametrize("name", fusion.LAYERS)
-def test_each_layer_is_fused_on_the_branches_of_a_gpu(name, few_edges, pretend, monkeypatch):
-    monkeypatch.setattr("fastsparse._fuse.checks.cuda_problem", lambda: None)
+def test_each_layer_is_fused_on_the_branches_of_a_gpu(name, few_edges, pretend):
     with no_thresholds():
         assert fusion.compare_layer(name, "cpu")["problem"] is None
+
+
+def test_the_layers_are_large_enough_for_a_gpu_to_fuse():
+    edges = fusion.EDGES["cuda"]
+    assert sizes.repays_sorting(edges, edges // fusion.DEGREE, fusion.WIDTH, on_gpu=True)
+    assert edges >= sizes.LEAST_WATCHED_LENGTH_ON_A_GPU
 
 
 def test_a_layer_that_was_not_fused_is_a_problem(few_edges):

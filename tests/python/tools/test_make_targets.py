@@ -63,6 +63,7 @@ exit $((status + errors))
 BENCHMARKS = """
 import sys
 print("ran", *sys.argv[1:])
+print("left out for lack of time: 3 cases\\nno losses\\na table\\nno wrong results")
 sys.exit(sys.argv[1] == "headline" and "no room")
 """
 
@@ -173,9 +174,12 @@ def test_the_operators_get_the_time_that_the_headline_leaves(project):
     passed, summary = make(project, "bench-gpu", "ARGS=forward --widths 64", "MINUTES=100")
     assert not passed
     assert "headline: FAILED" in summary
-    assert "  no room\noperators: ok" in summary
-    command, _, rest = log(project, "operators").partition(" --minutes ")
+    assert (
+        "3 cases\n  no losses\n  a table\n  no wrong results\n  no room\noperators: ok" in summary
+    )
+    assert summary.endswith("3 cases\n  no wrong results\n")
+    command, _, rest = log(project, "operators").splitlines()[0].partition(" --minutes ")
     assert command == "ran operators forward --widths 64 --device cuda"
     minutes, _, output = rest.partition(" --output ")
     assert 70 < float(minutes) < 100
-    assert output == "the logs/gpu\n"
+    assert output == "the logs"
