@@ -15,8 +15,8 @@ _Result = TypeVar("_Result")
 
 def with_peak_bytes(call: Callable[[], _Result], device: torch.device = CPU) -> tuple[_Result, int]:
     """The result, and the most bytes held at once by tensors that the call allocated."""
+    gc.collect()  # garbage that was freed during the call would hide a part of its peak
     if device.type == "cuda":
-        gc.collect()  # garbage that was freed during the call would hide a part of its peak
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)
         return call(), torch.cuda.max_memory_allocated(device) - before

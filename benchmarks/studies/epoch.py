@@ -1,7 +1,7 @@
 """A three-layer GCN, trained in whichever interpreter imports this."""
 
 import itertools
-import resource
+from pathlib import Path
 
 import torch
 
@@ -13,7 +13,8 @@ WIDTHS = (128, 128, 128, 40)
 
 
 def _peak_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    """Unlike getrusage's, this peak is not inherited from the parent process."""
+    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
 
 
 def prepare(contender: str, nodes: int, edges: int) -> tuple[int, float, int]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import LayerNorm, Linear, Module, ModuleList, ReLU, Sequential
+from torch.nn import LayerNorm, Linear, Module, ModuleList, Sequential, SiLU
 
 from ..harness import graphs, report
 from ..harness.graphs import Setting
@@ -28,7 +28,7 @@ from .steps import COMPILED
 PRODUCTS = "forward", "forward_backward"
 GRAPHS = {"cpu": ["small", "arxiv_size"], "cuda": ["like_cora", "like_reddit"]}
 # Of the models' graph. On a GPU its messages are large enough to fuse, and PyTorch's fit in 40 GB.
-NODES = {"cpu": 10_000, "cuda": 60_000}
+NODES = {"cpu": 8_000, "cuda": 60_000}
 EDGES_PER_NODE, MOLECULES, LAYERS, HEADS, CLASSES = 20, 128, 3, 4, 16
 
 
@@ -49,7 +49,7 @@ PROGRAMS = {
     "GAT": Program(lambda w: _pyg().GATConv(w, w // HEADS, HEADS)),
     "GraphSAGE": Program(lambda w: _pyg().SAGEConv(w, w)),
     "GIN": Program(
-        lambda w: _pyg().GINConv(Sequential(Linear(w, w), ReLU(), Linear(w, w))), on_batches=True
+        lambda w: _pyg().GINConv(Sequential(Linear(w, w), SiLU(), Linear(w, w))), on_batches=True
     ),
     "EGNN": Program(plain_layers.EGNNLayer, needs_pyg=False),
 }
@@ -70,7 +70,7 @@ class Classifier(Module):
                 x, pos = layer(x, pos, edge_index)
             else:
                 x = layer(x, edge_index)
-            # Smooth, since rounding moves entries across a ReLU's kink, and so changes gradients.
+            # Smooth, as a ReLU's kinks would send most checks on to float64.
             x = torch.nn.functional.silu(norm(x))
         return self.head(x)
 
@@ -92,17 +92,20 @@ def measure(name: str, width: int, others: list[str], setting: Setting) -> Resul
     torch.manual_seed(0)
     original = Classifier(program, width).to(device)
 
-    def step_for(contender: str) -> steps.Step:
-        model = copy.deepcopy(original)
+    def step_for(contender: str, dtype: torch.dtype = torch.float32) -> steps.Step:
+        model, inputs = copy.deepcopy(original).to(dtype), (x.to(dtype), pos.to(dtype))
         call = steps.as_run_by(contender, model)
 
         def loss_of() -> tuple[Tensor, Tensor]:
-            out = call(x, pos, edges.clone() if program.on_batches else edges)
-            return torch.nn.functional.cross_entropy(out, labels), out
+            out = call(*inputs, edges.clone() if program.on_batches else edges)
+            # The gradients of a mean would be too small beside `out` to be checked.
+            return torch.nn.functional.cross_entropy(out, labels, reduction="sum"), out
 
         return steps.with_adam(model, loss_of)
 
-    return steps.compare(Result(name, graph.name, width, graph.nnz), step_for, others, setting)
+    is_right = steps.or_in_float64(lambda contender: step_for(contender, torch.float64))
+    result = Result(name, graph.name, width, graph.nnz)
+    return steps.compare(result, step_for, others, setting, is_right)
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -29,6 +29,8 @@ _INDUCTOR_OPTIONS: dict[str, dict[str, Any]] = {
 
 # Returns the results and the gradients.
 Step = Callable[[], Sequence[Tensor]]
+# Given a contender, what its step returned, and what eager PyTorch's did.
+Check = Callable[[str, Sequence[Tensor], Sequence[Tensor]], bool]
 
 
 def has_pyg() -> bool:
@@ -103,12 +105,25 @@ def _as_eager(contender: str, outputs: Sequence[Tensor], expected: Sequence[Tens
     return agree(outputs, expected)
 
 
+def or_in_float64(step_for: Callable[[str], Step]) -> Check:
+    """Rounding can move a maximum or a ReLU's kink, and so a gradient. float64 then decides."""
+
+    def outputs_of(contender: str) -> Sequence[Tensor]:
+        switch_to(contender)
+        return step_for(contender)()
+
+    return lambda contender, outputs, expected: (
+        agree(outputs, expected)
+        or (agree(outputs[:1], expected[:1]) and agree(outputs_of(contender), outputs_of(EAGER)))
+    )
+
+
 def compare(
     result: Result,
     step_for: Callable[[str], Step],
     others: Sequence[str],
     setting: Setting,
-    is_right: Callable[[str, Sequence[Tensor], Sequence[Tensor]], bool] = _as_eager,
+    is_right: Check = _as_eager,
 ) -> Result:
     """Fills in `result` for eager PyTorch, fastsparse and `others`.
 

@@ -98,19 +98,14 @@ def measure(
             inputs = arguments_of(layer, problem._replace(edges=edges[:, :0]), device)
         return training_step(layer, module, inputs, contender)
 
-    def in_float64(contender: str) -> Sequence[Tensor]:
-        steps.switch_to(contender)
+    def in_float64(contender: str) -> Step:
         doubles = tree_map(
             lambda each: each.double() if each.is_floating_point() else each, arguments
         )
-        return training_step(layer, copy.deepcopy(module).double(), doubles, contender)()
+        return training_step(layer, copy.deepcopy(module).double(), doubles, contender)
 
     def is_right(contender: str, outputs: Sequence[Tensor], expected: Sequence[Tensor]) -> bool:
-        """Rounding can move a maximum, and its gradient, to another edge. float64 then decides."""
-        if contender == CEILING or steps.agree(outputs, expected):
-            return True
-        in_doubles = map(in_float64, (contender, EAGER))
-        return steps.agree(outputs[:1], expected[:1]) and steps.agree(*in_doubles)
+        return contender == CEILING or steps.or_in_float64(in_float64)(contender, outputs, expected)
 
     takes_edges = not EDGE_LISTS.isdisjoint(layer.inputs.split())
     result = Result(name, graph.name, width, problem.num_edges)

@@ -43,7 +43,7 @@ class Table:
             for title, cases in grouped(results, self.row_of).items()
             if title and self.is_whole(cases)
         }
-        by_machine = defaultdict(list)
+        by_machine: dict[str, list[Result]] = defaultdict(list)
         for cases in by_title.values():
             by_machine[machines_of(cases)] += cases
         return {

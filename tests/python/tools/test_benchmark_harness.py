@@ -266,7 +266,7 @@ def test_unfused_systems_that_fit_a_cap_are_equally_large(run_forces, tmp_path):
     assert 0.9 < kept(tmp_path)[0]["figures"]["larger"] < 1.1
 
 
-# A module that is None cannot be imported, and a compiler that is `false` compiles nothing.
+# A module that is None cannot be imported.
 _WITHOUT_PYG = """
 import runpy, sys
 sys.modules["torch_geometric"] = None
@@ -298,6 +298,24 @@ def test_every_model_of_the_headline_runs_and_agrees(run_layers, tmp_path, monke
     run_here(monkeypatch, f"headline {options} --output {tmp_path}")
     programs = importlib.import_module("benchmarks.studies.headline").PROGRAMS
     assert [case["name"] for case in kept(tmp_path) if len(case["seconds"]) == 2] == list(programs)
+
+
+def test_a_model_with_a_wrong_gradient_is_refused(run_layers, tmp_path, monkeypatch):
+    headline = importlib.import_module("benchmarks.studies.headline")
+    current = mock.Mock()
+    monkeypatch.setattr(headline.steps, "switch_to", current)
+
+    class Leaky(torch.nn.Linear):
+        def forward(self, x, edge_index):
+            out = super().forward(x)
+            leak = 0.01 if current.call_args.args == ("fastsparse",) else 0
+            return out + leak * (out - out.detach())
+
+    monkeypatch.setitem(headline.PROGRAMS, "GCN", headline.Program(lambda w: Leaky(w, w)))
+    options = "--models GCN --widths 8 --no-products --no-compile"
+    with pytest.raises(SystemExit, match="a result was wrong"):
+        run_here(monkeypatch, f"headline {options} --output {tmp_path}")
+    assert kept(tmp_path)[0]["wrong"] == ["fastsparse"]
 
 
 def test_a_run_that_ends_early_keeps_what_it_has(tmp_path, monkeypatch, capsys):
