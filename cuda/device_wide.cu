@@ -22,28 +22,17 @@ void run_with_workspace(Context& context, const char* action, Algorithm algorith
 }  // namespace
 
 template <class Word>
-void radix_sort(Context& context, KeyedValues<Word>& pairs, KeyedValues<Word>& spare, int64_t count,
-                int bits) {
-  cub::DoubleBuffer<Word> keys(pairs.keys, spare.keys);
-  cub::DoubleBuffer<Word> values(pairs.values, spare.values);
+KeyedValues<Word> radix_sort(Context& context, KeyedValues<Word> pairs, int64_t count, int bits) {
+  if (count <= 1 || bits == 0) return pairs;
+  cub::DoubleBuffer<Word> keys(pairs.keys, context.scratch().allocate<Word>(count));
+  cub::DoubleBuffer<Word> values(pairs.values, context.scratch().allocate<Word>(count));
   run_with_workspace(context, "sort", [&](void* workspace, size_t& bytes) {
     return cub::DeviceRadixSort::SortPairs(workspace, bytes, keys, values, static_cast<Word>(count),
                                            0, bits, context.stream());
   });
-  pairs = {keys.Current(), values.Current()};
-  spare = {keys.Alternate(), values.Alternate()};
+  return {keys.Current(), values.Current()};
 }
 
-template <class Word>
-KeyedValues<Word> radix_sort(Context& context, KeyedValues<Word> pairs, int64_t count, int bits) {
-  if (count <= 1 || bits == 0) return pairs;
-  KeyedValues<Word> spare{context.scratch().allocate<Word>(count),
-                          context.scratch().allocate<Word>(count)};
-  radix_sort(context, pairs, spare, count, bits);
-  return pairs;
-}
-
-template void radix_sort(Context&, KeyedValues<uint64_t>&, KeyedValues<uint64_t>&, int64_t, int);
 template KeyedValues<uint32_t> radix_sort(Context&, KeyedValues<uint32_t>, int64_t, int);
 template KeyedValues<uint64_t> radix_sort(Context&, KeyedValues<uint64_t>, int64_t, int);
 

@@ -18,11 +18,6 @@ struct KeyedValues {
 template <class Word>
 KeyedValues<Word> radix_sort(Context& context, KeyedValues<Word> pairs, int64_t count, int bits);
 
-// The same for one who sorts again and again: `spare` is as long as `pairs`, and they may swap.
-template <class Word>
-void radix_sort(Context& context, KeyedValues<Word>& pairs, KeyedValues<Word>& spare, int64_t count,
-                int bits);
-
 // Replaces each number by the sum of those before it.
 void exclusive_sum(Context& context, int64_t* numbers, int64_t count);
 

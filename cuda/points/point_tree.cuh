@@ -28,8 +28,8 @@ struct PointTree {
     return coordinates + position / kLeafPoints * width * kLeafPoints + position % kLeafPoints;
   }
 
-  FS_DEVICE int64_t node(int level, int64_t position) const {
-    return (first_leaf + position / kLeafPoints) >> level;
+  FS_DEVICE int32_t node(int level, int64_t position) const {
+    return static_cast<int32_t>((first_leaf + position / kLeafPoints) >> level);
   }
 
   FS_DEVICE Real distance_to_box(int64_t node, const Real* point, int64_t stride) const {
@@ -52,7 +52,8 @@ struct PointTree {
   }
 };
 
-// The number of points in the largest example. With a batch, it waits for the device.
+// The number of points in the largest example. With a batch, it waits for the device. That raises
+// the fault of an unsorted one, unless another thread has taken it; then the result is 0.
 int64_t largest_example(Context& context, const Points& points);
 
 // The levels up to the first whose nodes hold that many points.
