@@ -1,6 +1,8 @@
 // Neighbour search, with a thread for each query. The queries of a warp lie together in space, or
 // in a scan belong to the same example, so they read much the same leaves.
-#include "cuda/device_wide.h"
+#include <string>
+
+#include "core/error.h"
 #include "cuda/kernels.h"
 #include "cuda/points/point_tree.cuh"
 
@@ -11,6 +13,19 @@ constexpr int kThreadsPerBlock = 64;
 // Up to this many neighbours, a thread's heap lies in shared memory.
 constexpr int64_t kSharedHeap = 32;
 constexpr int64_t kShortHeap = 8;  // leaves room for more blocks
+// The threads of a scan all read the same leaf, so about this many of its leaves cost what one does
+// in a tree.
+constexpr int64_t kScannedPerVisited = 16;
+
+// A result of 1 TiB fits no GPU. Fewer pairs are soon counted, and then their allocation decides.
+constexpr int64_t kMostPairs = int64_t{1} << 36;
+constexpr int64_t kSampledQueries = 4096;
+
+// The neighbours of a sample of the queries, in the type that atomicAdd takes.
+struct Estimate {
+  unsigned long long sum;
+  unsigned long long clipped_sum;
+};
 
 template <class Real>
 struct Search {
@@ -18,6 +33,7 @@ struct Search {
   Candidate<Real> limit;
   PointTree<Real> points;
   PointTree<Real> queries;
+  bool may_scan = false;  // whether a query leaves a tree that prunes too little
 };
 
 // The leaves that one query has yet to visit: depth first and nearest first, or else all in turn.
@@ -26,13 +42,16 @@ struct Search {
 template <class Real>
 class LeafCursor {
  public:
-  FS_DEVICE LeafCursor(const PointTree<Real>& tree, Span example, const Real* query)
+  FS_DEVICE LeafCursor(const PointTree<Real>& tree, Span example, const Real* query, bool may_scan)
       : tree_(tree),
         query_(query),
         top_(greater(tree.num_levels - 1, 0)),
         first_(tree.node(0, example.begin)),
         last_(tree.node(0, example.end - 1)),
-        root_(first_ >> top_) {}
+        root_(first_ >> top_) {
+    if (may_scan) visits_left_ = static_cast<int>((last_ - first_) / kScannedPerVisited);
+    if (tree.num_levels == 0) visits_left_ = kScanning;
+  }
 
   // Returns kNoIndex once no leaf is left that may hold a point below `bound`.
   FS_DEVICE int64_t next(Candidate<Real> bound) {
@@ -46,12 +65,25 @@ class LeafCursor {
         node_ = (node_ >> (level - level_)) ^ 1;
         level_ = level;
       }
-      if (tree_.num_levels == 0 || descends_to_leaf(bound)) return node_ - tree_.first_leaf;
+      if (visits_left_ == kScanning || descends_to_leaf(bound)) return node_ - tree_.first_leaf;
     }
     return kNoIndex;
   }
 
+  // Counts a visit, and returns whether the leaves now start over as a scan. The threads of a warp
+  // run out of visits together, and so scan in step.
+  FS_DEVICE bool gives_up() {
+    if (visits_left_ == kScanning) return false;
+    if (--visits_left_ != kScanning) return false;
+    top_ = 0;
+    root_ = first_;
+    waiting_ = 0;
+    return true;
+  }
+
  private:
+  static constexpr int kScanning = -1;
+
   FS_DEVICE bool descends_to_leaf(Candidate<Real> bound) {
     Candidate<Real> box = box_of(node_);
     while (box < bound && level_ > 0) {
@@ -66,7 +98,7 @@ class LeafCursor {
   }
 
   // For a node of the current level.
-  FS_DEVICE Candidate<Real> box_of(int64_t node) const {
+  FS_DEVICE Candidate<Real> box_of(int32_t node) const {
     if (node < first_ >> level_ || node > last_ >> level_) return {kInfinite<Real>, kNoPoint};
     return {tree_.distance_to_box(node, query_, kLeafPoints), tree_.least_indices[node]};
   }
@@ -74,12 +106,13 @@ class LeafCursor {
   const PointTree<Real>& tree_;
   const Real* query_;
   int top_;
-  int64_t first_;  // of the example's leaves
-  int64_t last_;
-  int64_t root_;
-  int64_t node_ = 0;
+  int32_t first_;  // of the example's leaves
+  int32_t last_;
+  int32_t root_;
+  int32_t node_ = 0;
   int level_ = 0;
   unsigned waiting_ = 0;
+  int visits_left_ = INT32_MAX;
 };
 
 // Offers `sink` every point that precedes its bound, which it may lower.
@@ -95,10 +128,16 @@ FS_DEVICE void visit_candidates(const Search<Real>& search, int64_t position, Si
   if (example.size() == 0) return;
   const Real* own = search.queries.point(position);
   const int32_t skipped = search.problem.skipped(query);
-  LeafCursor<Real> cursor(tree, example, own);
+  LeafCursor<Real> cursor(tree, example, own, search.may_scan);
   for (int64_t leaf = 0; !sink.is_done() && (leaf = cursor.next(sink.bound)) != kNoIndex;) {
+    if (cursor.gives_up()) {
+      sink.bound = search.limit;
+      sink.count = 0;
+      continue;
+    }
     const int64_t first = leaf * kLeafPoints;
     Real sums[kLeafPoints] = {};
+#pragma unroll 2  // more rows at once would spill
     for (int64_t axis = 0; axis < tree.width; ++axis) {
       const Row row = reinterpret_cast<const Row*>(tree.point(first))[axis];
       const Real coordinate = own[axis * kLeafPoints];
@@ -188,8 +227,40 @@ struct Heap {
   }
 };
 
+// The samples are independent, and on average a sample finds no more than its query has. Clipped,
+// none stands for over 1/64 of kMostPairs. By Chernoff's bound, a quarter of that many pairs is
+// thus taken for too many with a chance below 10^-17, however they are spread.
 template <class Real>
-__global__ __launch_bounds__(kThreadsPerBlock) void count_kernel(Search<Real> search) {
+__global__ __launch_bounds__(kThreadsPerBlock) void estimate_kernel(Search<Real> search,
+                                                                    Estimate* estimate) {
+  constexpr int64_t kDraws = 256;
+  const NeighborSearch& problem = search.problem;
+  Random random(0, thread_index());
+  const int64_t query = random.below(problem.queries.count);
+  const Real* own = problem.queries.template row<Real>(query);
+  const Span example = problem.points.of_example(problem.queries.example(query));
+  if (example.size() == 0) return;
+  int64_t found = 0;
+  for (int64_t draw = 0; draw < kDraws; ++draw) {
+    const Real* point =
+        problem.points.template row<Real>(example.begin + random.below(example.size()));
+    Real sum = 0;
+    for (int64_t axis = 0; axis < problem.points.width; ++axis) {
+      sum = PointTree<Real>::plus_square(sum, point[axis] - own[axis]);
+    }
+    found += sum < search.limit.distance ? 1 : 0;
+  }
+  const int64_t neighbors = lesser(found * example.size() / kDraws, problem.most);
+  const int64_t clip = kMostPairs / 64 * kSampledQueries / problem.queries.count;
+  atomicAdd(&estimate->sum, static_cast<unsigned long long>(neighbors));
+  atomicAdd(&estimate->clipped_sum, static_cast<unsigned long long>(lesser(neighbors, clip)));
+}
+
+// If the estimate is too high, each query takes the sample's mean in place of a count. The host
+// then learns of it from the total, for which it waits anyway.
+template <class Real>
+__global__ __launch_bounds__(kThreadsPerBlock) void count_kernel(Search<Real> search,
+                                                                 const Estimate* estimate) {
   const NeighborSearch& problem = search.problem;
   const int64_t position = thread_index();
   if (position >= problem.queries.count) return;
@@ -199,6 +270,9 @@ __global__ __launch_bounds__(kThreadsPerBlock) void count_kernel(Search<Real> se
     const Span example = problem.points.of_example(problem.queries.example(query));
     const bool holds_own = in_range(problem.skipped(query) - example.begin, example.size());
     counter.count = example.size() - (holds_own ? 1 : 0);
+  } else if (estimate != nullptr &&
+             estimate->clipped_sum / kSampledQueries * problem.queries.count > kMostPairs) {
+    counter.count = static_cast<int64_t>(estimate->sum / kSampledQueries);
   } else {
     visit_candidates(search, position, counter);
   }
@@ -239,14 +313,38 @@ int64_t number_of_pairs(Context& context, const NeighborSearch& problem) {
   return num_queries * problem.most - (loses_own ? lesser(num_queries, num_points) : 0);
 }
 
+// Compares the work of both ways, counted in distances of a scan. The constants are estimates.
+bool gets_tree(const NeighborSearch& problem, int64_t largest) {
+  constexpr int64_t kThreadsAtOnce = 1 << 15;  // a scan by fewer takes as long
+  constexpr int64_t kPerTree = 1 << 26;
+  constexpr int64_t kPerPoint = 256;
+  // A wide cloud may have few dimensions of its own. From here on a query can afford to find out.
+  constexpr int64_t kLeastWide = 64 * kScannedPerVisited * kLeafPoints;
+  if (largest < kLeastWide && !suits_tree(largest, problem.points.width)) return false;
+  return largest * greater(problem.queries.count, kThreadsAtOnce) >
+         kPerTree + kPerPoint * (problem.points.count + problem.queries.count);
+}
+
+// Returns null if there cannot be too many pairs, or if counting them takes no search.
+template <class Real>
+const Estimate* estimate_pairs(Context& context, const Search<Real>& search) {
+  const NeighborSearch& problem = search.problem;
+  if (search.limit.index == kNoPoint || problem.queries.count * problem.most <= kMostPairs) {
+    return nullptr;
+  }
+  auto* estimate = context.scratch().allocate<Estimate>(1);
+  context.fill_bytes(estimate, 0, sizeof(Estimate));
+  launch(context, estimate_kernel<Real>, {kSampledQueries, kThreadsPerBlock}, search, estimate);
+  return estimate;
+}
+
 template <class Real>
 void search_all(Context& context, const NeighborSearch& problem) {
   const int64_t num_queries = problem.queries.count;
   const int64_t largest = largest_example(context, problem.points);
-  // A level takes a sort of the whole batch, which a scan of a few thousand points undercuts.
-  constexpr int64_t kLeastForTree = 2048;
-  const bool has_boxes = largest >= kLeastForTree && suits_tree(largest, problem.points.width);
+  const bool has_boxes = gets_tree(problem, largest);
   Search<Real> search{problem, Candidate<Real>::limit_of(problem.radius)};
+  search.may_scan = has_boxes && !suits_tree(largest, problem.points.width);
   search.problem.result = nullptr;
   // Keeps the heaps in bounds even if another thread has taken the fault of a bad batch.
   search.problem.most = lesser(problem.most, largest);
@@ -259,9 +357,14 @@ void search_all(Context& context, const NeighborSearch& problem) {
   }
 
   const Threads threads{num_queries, kThreadsPerBlock};
-  launch(context, count_kernel<Real>, threads, search);
+  launch(context, count_kernel<Real>, threads, search, estimate_pairs(context, search));
   run(context, PrefixSum{problem.first_pair, num_queries});
   const int64_t num_pairs = number_of_pairs(context, problem);
+  if (num_pairs > kMostPairs) {
+    raise(ErrorKind::kMemory, context.operator_name(),
+          "there are about " + std::to_string(num_pairs) +
+              " pairs, which is more than the available memory holds");
+  }
   const Pairs pairs = problem.result->allocate(num_pairs);
   const bool are_small = search.problem.most <= kSharedHeap;
   auto* large_heaps = context.scratch().allocate<Candidate<Real>>(are_small ? 0 : num_pairs);

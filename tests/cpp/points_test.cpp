@@ -146,6 +146,27 @@ TEST_P(PointsTest, ATreeEqualsAScan) {
   check_search(planes, queries, {9999, 30, false, true}, DType::kFloat32);
 }
 
+// A GPU orders 2,048 points at a time. These examples end before, on and after such a border.
+TEST_P(PointsTest, LargeExamplesAmongSmallOnes) {
+  const Cloud cloud = random_cloud({2047, 1, 3, 17000, 0, 40, 1390, 5}, 3, 30);
+  const Cloud queries = random_cloud({20, 2, 2, 60, 3, 9, 2100, 4}, 3, 33);
+  check_search(cloud, queries, {.most = 6}, DType::kFloat32);
+}
+
+// The tree serves the queries in the plane, and those beside it end up scanning.
+TEST_P(PointsTest, WidePointsOfWhichSomeLieInAPlane) {
+  Cloud cloud = random_cloud({16400}, 16, 9);
+  Cloud queries = random_cloud({40}, 16, 9);
+  for (Cloud* each : {&cloud, &queries}) {
+    Numbers& numbers = each->coordinates;
+    for (size_t i = 2; i < numbers.size() / 2; ++i) {
+      if (i % 16 >= 2) numbers[i] = numbers[i - 2];
+    }
+  }
+  check_search(cloud, queries, {.most = 5}, DType::kFloat32);
+  check_search(cloud, queries, {9999, 20, false, true}, DType::kFloat64);
+}
+
 TEST_P(PointsTest, ListsLongerThanRanksAreCountedFor) {
   const Cloud cloud = random_cloud({2500}, 3, 20);
   const Cloud queries = random_cloud({64}, 3, 20);

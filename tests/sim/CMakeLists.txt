@@ -23,10 +23,15 @@ add_executable(fastsparse_sim_tests
   large_offset_test.cpp
   program_limits_test.cpp
   schedule_test.cpp
+  search_work_test.cpp
   simulated_device.cpp
   simulator_test.cpp)
 target_compile_options(fastsparse_sim_tests PRIVATE -O1)
 target_link_libraries(fastsparse_sim_tests PRIVATE fastsparse_kernel_tests fastsparse_sim_kernels)
+# search_work_test.cpp counts these calls.
+set_property(SOURCE ${PROJECT_SOURCE_DIR}/cuda/points/neighbors.cu
+  APPEND PROPERTY COMPILE_OPTIONS -fno-builtin-fmaf)
+target_link_options(fastsparse_sim_tests PRIVATE LINKER:--wrap=fmaf)
 
 if(FASTSPARSE_OPERATORS)
   fastsparse_add_native_library(fastsparse_sim NO_INSTALL
