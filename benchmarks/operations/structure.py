@@ -13,14 +13,14 @@ from .products import matrix
 def csr2csc(name: str) -> Contender:
     def prepare(graph: Graph, _: int) -> Call:
         storage = matrix(name, graph).storage
-
-        def call() -> Tensor:
-            storage._csr2csc = None
-            return storage.csr2csc()
-
-        return call
+        return lambda: storage.clear_cache_().csr2csc()
 
     return prepare
+
+
+def transposition(graph: Graph, _: int) -> Call:
+    """What a first backward pass does. Like SciPy, it makes the pointers and the rows as well."""
+    return lambda: torch.ops.fastsparse.csr2csc(graph.rowptr, graph.col, graph.sizes[1], True)[2]
 
 
 def csr2csc_by_scipy(graph: Graph, _: int) -> Call:
@@ -79,6 +79,14 @@ OPERATIONS = [
             "torch": csr2csc_by_sorting,
             "torch_sparse": csr2csc("torch_sparse"),
         },
+        lambda graph, _: graph.col.argsort(stable=True),
+        lambda graph, _: (16 * graph.nnz, 0),
+        tolerance=0,
+    ),
+    Operation(
+        "transposition",
+        (1,),
+        {OURS: transposition, "SciPy": csr2csc_by_scipy},
         lambda graph, _: graph.col.argsort(stable=True),
         lambda graph, _: (16 * graph.nnz, 0),
         tolerance=0,
