@@ -124,7 +124,8 @@ FS_INLINE const Index* walk_bursts(const Bundle& bundle, const Index* index, con
 
 // The common strides are restated as constants, which frees the registers that a burst needs.
 template <class Index, class Step>
-[[gnu::noinline]] const Index* walk(Bundle bundle, const Index* index, const Step step) {
+[[gnu::noinline, gnu::flatten]] const Index* walk(Bundle bundle, const Index* index,
+                                                  const Step step) {
   const Axis along = bundle.along;
   if (along.index != 1 || along.groups != 1) return walk_bursts(bundle, index, step);
   bundle.along = {along.extent, 1, along.members, 1};
