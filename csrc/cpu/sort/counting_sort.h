@@ -35,10 +35,7 @@ class CountingSort {
       : context_(context),
         length_(length),
         bound_(bound),
-        // Every chunk has its own counters; together they stay within a few per key.
-        num_chunks_(clamped<int64_t>(
-            lesser(length / (Context::kGrain / 2), 4 * length / (most_buckets + 1)), 1,
-            context.num_threads())),
+        num_chunks_(clamped<int64_t>(most_chunks(length, most_buckets), 1, context.num_threads())),
         stride_(most_buckets + kCacheLine),
         counters_(context.scratch().allocate<Counter>(num_chunks_ * stride_)) {}
 
@@ -66,6 +63,15 @@ class CountingSort {
 
  private:
   static constexpr int64_t kDistance = 16;
+
+  // Every chunk has its own counters; together they stay within a few per key. Where a bucket is
+  // shorter than a cache line, threads take the output's lines from each other, so one thread does
+  // better while its own cache holds them.
+  static int64_t most_chunks(int64_t length, int64_t num_buckets) {
+    const bool shares_lines = length * int64_t{sizeof(int32_t)} / kCacheLine < num_buckets;
+    const int64_t shortest = shares_lines ? 2 * Context::kGrain : Context::kGrain / 2;
+    return lesser(length / shortest, 4 * length / (num_buckets + 1));
+  }
 
   template <bool kPrefetches, class Key, class Bucket, class Output>
   static void place(const Key* data, int64_t first, int64_t last, const Bucket bucket,
