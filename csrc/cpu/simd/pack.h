@@ -153,7 +153,12 @@ struct Pack {
 #endif
 #ifdef __AVX2__
     if constexpr (kLanes == 8 && kIsHalf) return _mm256_cvtph_ps(__m128i(bits));
-    if constexpr (kLanes == 8) return Values(Words(_mm256_cvtepu16_epi32(__m128i(bits))) << 16);
+    if constexpr (kLanes == 8) {
+      // The broadcast is part of the load, which leaves one shuffle and no shift.
+      const __m256i spread = _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706,  //
+                                               -1, 0x908, -1, 0xb0a, -1, 0xd0c, -1, 0xf0e);
+      return Values(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(__m128i(bits)), spread));
+    }
     if constexpr (kLanes == 4 && kIsHalf) return _mm_cvtph_ps(__m128i{bit_cast<int64_t>(bits)});
 #elif defined(__aarch64__)
     if constexpr (kIsHalf) return Values(vcvt_f32_f16(float16x4_t(bits)));
@@ -179,9 +184,16 @@ struct Pack {
       return narrow_in_software(values);
     } else {
       const auto words = Words(values);
-      const Words rounded = (words + 0x7fff + ((words >> 16) & 1)) >> 16;
-      // NOLINTNEXTLINE(misc-redundant-expression): true for NaN
-      return __builtin_convertvector(values != values ? Words{} + 0x7fc0 : rounded, Bits);
+      // NOLINTNEXTLINE(misc-redundant-expression): all ones for NaN, which is a NaN again
+      const Words rounded = (words + 0x7fff + ((words >> 16) & 1)) | Words(values != values);
+#ifdef __AVX2__
+      if constexpr (kLanes == 8) {
+        const __m256i upper_halves = _mm256_set1_epi64x(0x0f0e'0b0a'0706'0302);
+        const __m256i packed = _mm256_shuffle_epi8(__m256i(rounded), upper_halves);
+        return Bits(_mm256_castsi256_si128(_mm256_permute4x64_epi64(packed, 0b1000)));
+      }
+#endif
+      return __builtin_convertvector(rounded >> 16, Bits);
     }
   }
 };
