@@ -127,6 +127,14 @@ TEST_P(IndexTest, PointersAndIndicesConvertBothWays) {
   }
 }
 
+TEST_P(IndexTest, LongRunsBecomePointers) {
+  const Pattern pattern = random_pattern({0, 20000, 0, 0, 1, 14999, 35000, 0}, 1);
+  const CompressIndex compress{upload(pattern.rows(), "index"),
+                               empty_indices(pattern.num_rows() + 1)};
+  run(compress);
+  EXPECT_EQ(contents(compress.pointers), pattern.rowptr);
+}
+
 TEST_P(IndexTest, SegmentsMayLeaveOutBothEnds) {
   const ExpandPointers problem{{upload({1, 1, 3}, "indptr"), {}, 2, 4, 4, false}, empty_indices(4)};
   run(problem);
@@ -138,6 +146,7 @@ TEST_P(IndexTest, ConversionsReportBadInput) {
     return fault_of(CompressIndex{upload(index, "index"), empty_indices(4)});
   };
   EXPECT_THAT(compress({0, 2, 1}), StartsWith("index[2] is 1 after 2, but it must be sorted"));
+  EXPECT_THAT(compress({-1, 0, 1}), StartsWith("index[0] is -1, outside"));
   EXPECT_THAT(compress({0, 1, 3}), StartsWith("index[2] is 3, outside"));
   EXPECT_THAT(
       fault_of(ExpandPointers{upload(Pattern{{0, 2, 1, 3}, {0, 0, 0}, 1}), empty_indices(3)}),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "kernel_test.h"
 
@@ -168,6 +169,21 @@ TEST_P(ReduceTest, EveryReductionOfEveryType) {
   }
 }
 
+TEST_P(ReduceTest, NarrowSumsOfEveryLength) {
+  Indices lengths(40);
+  std::iota(lengths.begin(), lengths.end(), 0);
+  lengths.push_back(1100);
+  const Pattern pattern = random_pattern(lengths, 50);
+  for (const DType dtype : kFloatingTypes) {
+    for (const int64_t width : {1, 2}) {
+      check_spmm(pattern, {Reduction::kMean, dtype, width});
+      check_spmm(pattern, {.dtype = dtype, .width = width, .num_slices = 3, .heads = true});
+      check_scatter(pattern.rows(), pattern.num_rows(), {Reduction::kSum, dtype, width, 2});
+    }
+    indices_are_64_bit = !indices_are_64_bit;
+  }
+}
+
 TEST_P(ReduceTest, HubRows) {
   const Pattern pattern = skewed_pattern();
   for (const Reduction reduction : kAnyTypeReductions)
@@ -210,7 +226,7 @@ TEST_P(ReduceTest, OutputLargeEnoughToStream) {
 // Each size of x is prefetched in its own way, and long narrow rows keep several sums.
 TEST_P(ReduceTest, OperandsForEveryLevelOfTheCaches) {
   for (const int64_t kilobytes : {4, 700, 8200}) {
-    for (const int64_t width : {7, 20, 47}) {
+    for (const int64_t width : {2, 7, 20, 47}) {
       const Pattern pattern = random_pattern({3, 0, 30, 171, 2, 900, 1}, kilobytes * 256 / width);
       check_spmm(pattern, {.width = width});
     }
@@ -296,6 +312,16 @@ TEST_P(ReduceTest, ScatterLongEnoughForEveryThread) {
   check_scatter(few_groups, 5, {Reduction::kMean});
   check_scatter(few_groups, 5, {Reduction::kMax});
   check_scatter(random_indices(12000, 9000), 9000, {Reduction::kMean, DType::kFloat32, 8});
+}
+
+TEST_P(ReduceTest, ScatterOfAnIndexThatIsSortedButForOnePlace) {
+  Indices sorted = random_indices(70000, 50);
+  std::ranges::sort(sorted);
+  for (const int64_t position : {35000, 69999}) {
+    Indices index = sorted;
+    index[position] = 0;
+    for (const int64_t width : {1, 9}) check_scatter(index, 50, {.width = width});
+  }
 }
 
 TEST_P(ReduceTest, ReportsBadColumns) {

@@ -22,7 +22,7 @@ ReduceWindowFn simd_kernel_for(const GatherReduce& problem) {
     case Reduction::kSum:
     case Reduction::kMean:
     case Reduction::kFloorMean:
-      return kernels.sum;
+      return problem.width <= kWidestNarrowSum ? kernels.narrow_sum : kernels.sum;
     case Reduction::kMin:
       return tags_fit_lanes ? kernels.min : nullptr;
     case Reduction::kMax:
@@ -139,7 +139,12 @@ class Task {
   // last ones are copied, since the lookahead would run past their end.
   bool view_columns(int64_t count) {
     const IndexArray& col = problem_.csr.col;
-    if (!col.present() || col.size == 0) return false;
+    if (!col.present()) {
+      window_.col = {};
+      return plan_.simd == simd_kernels().of(problem_.dtype).narrow_sum &&
+             problem_.x.row_stride == problem_.width;
+    }
+    if (col.size == 0) return false;
     if (!col.is_64_bit && !is_sum_or_mean(problem_.output.reduction)) return false;
     window_.col = col;
     col.visit([&](const auto* data) {
@@ -231,8 +236,10 @@ void run(Context& context, const GatherReduce& problem) {
   const Csr& csr = problem.csr;
   if (csr.num_rows == 0 || problem.width == 0 || problem.num_slices == 0) return;
   if (suits_feature_tiles(problem)) return reduce_by_feature_tiles(context, problem);
-  // An entry costs about four features' worth before any feature is read.
-  const int64_t work_per_slice = (csr.num_rows + csr.num_entries) * (problem.width + 4) / 4;
+  // Finding an entry's row of x costs about as much as adding a dozen features.
+  const int64_t least_work = csr.col.present() ? 12 : 4;
+  const int64_t work_per_slice =
+      (csr.num_rows + csr.num_entries) * (problem.width + least_work) / 4;
   const int64_t slices_per_task = slices_per_task_for(problem, work_per_slice);
   const Plan plan(context, problem, work_per_slice * slices_per_task);
   const ReduceTasks& tasks = plan.tasks;

@@ -43,27 +43,12 @@ bool gather_weights(const T* values, int64_t stride, const Index* order, int64_t
   return true;
 }
 
-// Whether the pointers from `begin` to `end` inclusive are neither negative nor falling. It has no
-// branch, and so vectorises.
-template <class Index>
-bool ascend(const Index* pointers, int64_t begin, int64_t end) {
-  using Bits = std::make_unsigned_t<Index>;
-  auto signs = static_cast<Bits>(pointers[begin]);
-  for (int64_t position = begin; position < end; ++position) {
-    const auto next = static_cast<Bits>(pointers[position + 1]);
-    signs |= next | (next - static_cast<Bits>(pointers[position]));
-  }
-  return static_cast<Index>(signs) >= 0;
-}
-
 bool are_valid(const Csr& csr, int64_t begin, int64_t end) {
   const int64_t last = csr.rowptr[end - 1];
   const bool misses_start = begin == 0 && csr.rowptr[0] != 0;
   const bool misses_end = end == csr.num_rows + 1 && last != csr.num_entries;
   return last <= csr.num_entries && !(csr.covers_entries && (misses_start || misses_end)) &&
-         csr.rowptr.visit([&](const auto* pointers) {
-           return ascend(pointers, greater<int64_t>(begin - 1, 0), end - 1);
-         });
+         simd_kernels().ascend(csr.rowptr, greater<int64_t>(begin - 1, 0), end);
 }
 
 }  // namespace

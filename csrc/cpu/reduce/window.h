@@ -16,12 +16,15 @@ inline constexpr int64_t kWindowEntries = 1024;
 inline constexpr int64_t kWindowRows = 512;
 // Staged columns go on for this many entries past the window, for the sake of prefetching.
 inline constexpr int64_t kLookahead = 64;
+// Up to this many features, a sum runs along the entries and not along the features.
+inline constexpr int64_t kWidestNarrowSum = 2;
 
 struct ReduceWindow {
   int64_t num_rows = 0;
   const int32_t* bounds = nullptr;  // num_rows + 1 offsets into `col` and `weights`
   // With lookahead. The SIMD kernels check columns as they read them, which overlaps the wait for
   // them with the arithmetic. The plain kernel needs them checked. Only sums take int32.
+  // A narrow sum also takes null, for the consecutive rows of a packed x from `first_entry` on.
   IndexArray col;
   int64_t num_cols = 0;
   const void* weights = nullptr;
@@ -43,12 +46,13 @@ struct ReduceWindow {
   }
 };
 
-// An output too large for the caches only evicts the rows of x on its way through them.
+// An output too large for the caches only evicts the rows of x on its way through them. A pack of
+// 16-bit numbers is too short to be streamed.
 inline bool should_stream(const GatherReduce& problem) {
   const DenseOutput& out = problem.output.values;
   const int64_t row_bytes = problem.width * element_bytes(problem.dtype);
   const int64_t stride_bytes = out.row_stride * element_bytes(problem.dtype);
-  return problem.num_slices == 1 &&
+  return problem.num_slices == 1 && element_bytes(problem.dtype) > 2 &&
          (reinterpret_cast<uintptr_t>(out.data) | row_bytes | stride_bytes) % kCacheLine == 0 &&
          problem.csr.num_rows * stride_bytes >= int64_t{8} << 20;
 }
@@ -85,6 +89,7 @@ struct SoftmaxRun {
 // The loops of one floating type in one instruction set.
 struct FloatingKernels {
   ReduceWindowFn sum;
+  ReduceWindowFn narrow_sum;
   ReduceWindowFn min;
   ReduceWindowFn max;
   ReduceWindowFn softmax_stats;
@@ -101,6 +106,8 @@ struct SimdKernels {
   // Copies `count` indices from `first` on, and returns whether all lie in [0, bound).
   bool (*copy_indices)(const IndexArray& indices, int64_t first, int64_t count, int64_t bound,
                        int64_t* out);
+  // Whether the indices in [begin, end), which is not empty, are neither negative nor falling.
+  bool (*ascend)(const IndexArray& indices, int64_t begin, int64_t end);
   // Writes the pointers from `first_row` on as offsets from the first, which must lie in
   // [limit - kWindowEntries, limit]. Returns for how many rows, up to `most_rows`, they neither
   // decrease nor pass `limit`.

@@ -1,4 +1,4 @@
-// Checked copies of indices and pointers, written without branches so that they vectorise.
+// Checks and checked copies of indices and pointers, without branches so that they vectorise.
 #pragma once
 
 #include <type_traits>
@@ -24,6 +24,22 @@ inline bool copy_indices(const IndexArray& indices, int64_t first, int64_t count
                          int64_t* out) {
   return indices.visit(
       [&](const auto* data) { return copy_typed_indices(data + first, count, bound, out); });
+}
+
+template <class Index>
+FS_INLINE bool typed_indices_ascend(const Index* indices, int64_t begin, int64_t end) {
+  using Bits = std::make_unsigned_t<Index>;
+  auto signs = static_cast<Bits>(indices[begin]);
+#pragma GCC unroll 4
+  for (int64_t position = begin + 1; position < end; ++position) {
+    const auto next = static_cast<Bits>(indices[position]);
+    signs |= next | (next - static_cast<Bits>(indices[position - 1]));
+  }
+  return static_cast<Index>(signs) >= 0;
+}
+
+inline bool ascend(const IndexArray& indices, int64_t begin, int64_t end) {
+  return indices.visit([&](const auto* data) { return typed_indices_ascend(data, begin, end); });
 }
 
 template <class Index>

@@ -2,6 +2,7 @@
 #include "cpu/simd/dot.h"
 #include "cpu/simd/elementwise.h"
 #include "cpu/simd/indices.h"
+#include "cpu/simd/narrow_sum.h"
 #include "cpu/simd/reduce.h"
 
 namespace fastsparse::cpu::FS_ISA {
@@ -10,6 +11,7 @@ namespace {
 template <class T>
 constexpr FloatingKernels kFloatingKernels{
     .sum = reduce_window<T, PackedSum>,
+    .narrow_sum = sum_narrow_rows<T>,
     .min = reduce_window<T, PackedMin>,
     .max = reduce_window<T, PackedMax>,
     .softmax_stats = reduce_window<T, PackedSoftmaxStats>,
@@ -40,6 +42,7 @@ constexpr const ProgramKernels* kProgramKernels[] = {&kProgramKernelsOf<float>,
 
 // In the order of DType.
 extern constinit const SimdKernels kKernels{copy_indices,
+                                            ascend,
                                             copy_bounds,
                                             finish_streaming,
                                             {kFloatingKernels<float>, kFloatingKernels<double>,

@@ -253,7 +253,9 @@ template <class T, template <class> class Packed>
 bool reduce_window(const ReduceWindow& window) {
   return visit_widest_pack<T>(window.width, [&]<class P>() {
     const auto reduce = [&](auto shape) { return reduce_tile_by_index<Packed<P>>(window, shape); };
-    if constexpr (Packed<P>::kIsSum) {
+    if constexpr (Packed<P>::kIsSum && P::kSize == 1) {
+      return false;  // which is a narrow sum
+    } else if constexpr (Packed<P>::kIsSum) {
       return for_each_tile_of_sum<P>(window.width, reduce);
     } else {
       return for_each_tile<P, Packed<P>::kMostPacks>(0, window.width, reduce);

@@ -1,5 +1,9 @@
+#include "cpu/sort/indices.h"
+
+#include <algorithm>
 #include <atomic>
 
+#include "cpu/instruction_set.h"
 #include "cpu/kernels.h"
 #include "cpu/reduce/staging.h"
 
@@ -7,27 +11,34 @@ namespace fastsparse::cpu {
 namespace {
 
 // Reports the first index in [begin, end) that is out of range or below its predecessor.
-bool check_sorted(const IndexArray index, int64_t begin, int64_t end, int64_t bound,
-                  FaultLog& faults) {
+void report_unsorted(const IndexArray index, int64_t begin, int64_t end, int64_t bound,
+                     FaultLog& faults) {
   int64_t previous = begin == 0 ? 0 : index[begin - 1];
   for (int64_t position = begin; position < end; ++position) {
     const int64_t value = checked_index(index, position, bound, faults);
-    if (value == kNoIndex) return false;
+    if (value == kNoIndex) return;
     if (value < previous) {
       faults.report({Fault::Kind::kUnsorted, index.name, position, value, previous, bound - 1});
-      return false;
+      return;
     }
     previous = value;
   }
-  return true;
 }
 
-// Writes the pointers of the rows that start in [begin, end). Going backwards, every entry writes
-// its row's pointer and the first one's stays, so no branch depends on where a row ends.
-void compress_range(const IndexArray index, int64_t begin, int64_t end,
-                    const IndexOutput pointers) {
-  const int64_t taken = begin == 0 ? -1 : greater<int64_t>(index[begin - 1], -1);
+// Writes the pointers of the rows that start in [begin, end).
+template <class Index>
+void compress_range(const Index* index, int64_t begin, int64_t end, const IndexOutput pointers) {
+  constexpr int64_t kLongRun = 128;
+  const int64_t taken = begin == 0 ? -1 : index[begin - 1];
   int64_t later = index[end - 1];
+  if (later - taken < (end - begin) / kLongRun) {
+    for (int64_t row = taken + 1; row <= later; ++row) {
+      pointers.set(row, std::lower_bound(index + begin, index + end, row) - index);
+    }
+    return;
+  }
+  // Going backwards, every entry writes its row's pointer and the first one's stays, so no branch
+  // depends on where a row ends.
   int64_t position = end - 1;
   for (; position >= begin && index[position] > taken; --position) {
     const int64_t row = index[position];
@@ -71,16 +82,29 @@ int64_t inspect_range(const InspectPattern& problem, int64_t begin, int64_t end,
 
 }  // namespace
 
-void run(Context& context, const CompressIndex& problem) {
+bool compress_if_sorted(Context& context, const CompressIndex& problem) {
   const IndexArray& index = problem.index;
   const int64_t num_rows = problem.pointers.size - 1;
-  context.for_each_range(index.size, 2, [&](int64_t begin, int64_t end) {
-    if (check_sorted(index, begin, end, num_rows, context.faults())) {
-      compress_range(index, begin, end, problem.pointers);
+  std::atomic<bool> is_sorted = true;
+  context.for_each_range(index.size, 1, [&](int64_t begin, int64_t end) {
+    if (is_sorted && index[end - 1] < num_rows &&
+        simd_kernels().ascend(index, greater<int64_t>(begin - 1, 0), end)) {
+      index.visit([&](const auto* data) { compress_range(data, begin, end, problem.pointers); });
+    } else {
+      is_sorted = false;
     }
   });
+  if (!is_sorted) return false;
   fill(context, problem.pointers, index.size == 0 ? 0 : index[index.size - 1] + 1, num_rows + 1,
        index.size);
+  return true;
+}
+
+void run(Context& context, const CompressIndex& problem) {
+  if (compress_if_sorted(context, problem)) return;
+  context.for_each_range(problem.index.size, 2, [&](int64_t begin, int64_t end) {
+    report_unsorted(problem.index, begin, end, problem.pointers.size - 1, context.faults());
+  });
 }
 
 void run(Context& context, const ExpandPointers& problem) {

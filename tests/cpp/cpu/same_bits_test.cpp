@@ -94,7 +94,7 @@ TEST_P(SameBits, InAMessageProgram) {
 
 TEST_P(SameBits, InShortRows) {
   const Pattern pattern = wide.pattern(2500, 300, 30);
-  for (const int64_t width : {1, 7, 16, 47, 100, 113, 272}) check(pattern, width);
+  for (const int64_t width : {1, 2, 7, 16, 47, 100, 113, 272}) check(pattern, width);
 }
 
 TEST_P(SameBits, InRowsAroundEachLengthThatIsSummedInAnotherWay) {
@@ -103,7 +103,7 @@ TEST_P(SameBits, InRowsAroundEachLengthThatIsSummedInAnotherWay) {
     pattern.rowptr.push_back(pattern.rowptr.back() + length);
   }
   pattern.col = wide.indices(pattern.rowptr.back(), pattern.num_cols);
-  for (const int64_t width : {1, 5, 16, 20, 32, 47, 70}) check(pattern, width);
+  for (const int64_t width : {1, 2, 5, 16, 20, 32, 47, 70}) check(pattern, width);
 }
 
 TEST_P(SameBits, ABadIndexIsRefusedWithEitherWidth) {
