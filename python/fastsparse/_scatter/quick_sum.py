@@ -1,4 +1,4 @@
-"""The commonest scatter without the general path, whose fixed cost decides a small call."""
+"""The commonest scatters without the general path, whose fixed cost decides a small call."""
 
 from __future__ import annotations
 
@@ -10,29 +10,63 @@ from torch.compiler import is_dynamo_compiling
 
 from .._ops.gather import sum_of_groups
 from .._runtime.errors import IndexRangeError
+from .._runtime.modes import is_eager
+from .sorted_index import SortedIndex
 
-# Up to this many elements torch's serial sum is quicker for a vector, and so is its autograd node.
-_FEW = 4096
+# Up to this many elements torch's serial sum of a vector is quicker than ours. Its autograd node is
+# quicker too, which repays a longer sum.
+_FEW = 1 << 12
+_FEW_WITH_GRADIENT = 1 << 15
 _DTYPES = torch.float32, torch.float64
+_EXACT_IN_FLOAT32 = 1 << 24
 
 
 def quick_sum(src: Any, index: Any, dim: Any, size: Any) -> Tensor | None:
     """The sum over the rows of a vector or matrix. None for any other call."""
-    if is_dynamo_compiling() or not (type(src) is type(index) is Tensor):
+    if is_dynamo_compiling() or type(src) is not Tensor:
         return None
     count, rank = src.numel(), src.ndim
-    if not (type(size) is type(dim) is type(count) is int):  # a trace counts in tensors
+    if not (type(dim) is type(count) is int):  # a trace counts in tensors
         return None
-    if not (0 < rank <= 2 and dim in (0, -rank) and index.ndim == 1):
+    if not (0 < rank <= 2 and dim in (0, -rank) and src.dtype in _DTYPES):
         return None
-    if index.dtype is not torch.int64 or src.dtype not in _DTYPES:
+    if type(index) is SortedIndex and (
+        size is None or (type(size) is int and size == index.dim_size)
+    ):
+        # Single features are quicker to add where they stand than to fetch in sorted order.
+        sort = (None, None) if rank == 1 and src.is_cpu else (index._ptr, index._order)
+        return sum_of_groups(src, 0, index.dim_size, index._index, *sort)
+    if not (type(index) is Tensor and type(size) is int and index.dtype is torch.int64):
         return None
-    if index.numel() != (count if rank == 1 else src.size(0)):
+    if index.shape != ((count,) if rank == 1 else src.shape[:1]):
         return None
-    if count > _FEW or not (0 < size <= _FEW and src.is_cpu and (rank == 1 or src.requires_grad)):
-        return sum_of_groups(src, 0, size, index, None, None)
+    if rank == 1:
+        few = _FEW_WITH_GRADIENT if src.requires_grad else _FEW
+    else:
+        few = _FEW if src.requires_grad else 0
+    if count <= few and 0 < size <= few and src.is_cpu:
+        return _sum_in_torch(src, index, size)
+    return sum_of_groups(src, 0, size, index, None, None)
+
+
+def quick_mean(src: Any, index: Any, dim: Any, size: Any) -> Tensor | None:
+    """The mean of a vector that takes a gradient, on a CPU. None for any other call.
+
+    Counting costs as much as such a sum, and the operator would count again for the gradient.
+    """
+    if is_dynamo_compiling() or type(src) is not Tensor:
+        return None
+    if not (src.requires_grad and src.ndim == 1 and src.is_cpu and is_eager()):
+        return None
+    if src.numel() > _EXACT_IN_FLOAT32 or (total := quick_sum(src, index, dim, size)) is None:
+        return None
+    counts = quick_sum(torch.ones_like(src), index, dim, size)
+    return None if counts is None else total / counts.clamp_(min=1)
+
+
+def _sum_in_torch(src: Tensor, index: Tensor, size: int) -> Tensor:
     try:
-        if rank == 1:
+        if src.ndim == 1:
             return src.new_zeros(size).scatter_add_(0, index, src)
         slots = index.unsqueeze(1).expand_as(src)
         return src.new_zeros(size, src.size(1)).scatter_add_(0, slots, src)

@@ -8,7 +8,7 @@ from torch import Tensor
 from .._runtime.arguments import require_tensor
 from .broadcasting import axis_of
 from .grouping import Grouping, by_index, by_sorted_index
-from .quick_sum import quick_sum
+from .quick_sum import quick_mean, quick_sum
 from .reductions import extremum_into, mean_into, product_into, reduce_into, size_for, sum_into
 from .sorted_index import SortedIndex
 
@@ -72,6 +72,11 @@ def scatter_mean(
     dim_size: int | None = None,
 ) -> Tensor:
     """The mean of each group, in the shapes of `scatter`; 0 if it is empty. Integers round down."""
+    if not torch.jit.is_scripting():
+        if out is None:
+            mean = quick_mean(src, index, dim, dim_size)
+            if mean is not None:
+                return mean
     return mean_into(group(src, index, dim, out, dim_size), src, out, True)
 
 
@@ -124,6 +129,8 @@ def scatter(
     """
     if reduce == "sum" or reduce == "add":
         return scatter_sum(src, index, dim, out, dim_size)
+    if reduce == "mean":
+        return scatter_mean(src, index, dim, out, dim_size)
     if reduce == "mul":
         return scatter_mul(src, index, dim, out, dim_size)
     return reduce_into(group(src, index, dim, out, dim_size), src, out, reduce, True)

@@ -10,6 +10,7 @@ from .._ops.spmm_extremum import spmm_extreme_values, spmm_max, spmm_min
 from .._runtime.arguments import require_tensor
 from .._scatter.grouping import resized
 from .matrix import Matrix
+from .quick_product import quick_product
 from .values import lossless_dtype
 
 
@@ -42,9 +43,15 @@ def extremum(matrix: Matrix, x: Tensor, largest: bool) -> tuple[Tensor, Tensor]:
 
 
 def spmm(matrix: Matrix, x: Tensor, reduce: str) -> Tensor:
+    is_sum = reduce == "sum" or reduce == "add"
+    if not torch.jit.is_scripting():
+        if is_sum:
+            product = quick_product(matrix, x)
+            if product is not None:
+                return product
     plan = matrix.plan
     value, x = _operands(matrix, x)
-    if reduce == "sum" or reduce == "add":
+    if is_sum:
         return spmm_sum(plan.rowptr(), plan.col, value, x, plan.cache())
     if reduce == "mean":
         return spmm_mean(plan.rowptr(), plan.col, value, x, plan.cache())

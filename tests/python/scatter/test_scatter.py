@@ -193,6 +193,34 @@ def test_half_precision_accumulates_in_float32(dtype, device):
     assert out.tolist() == [4096, 4096]
 
 
+@pytest.mark.parametrize("name", ["sum", "mean"])
+@pytest.mark.parametrize("count", [50, 5000, 40_000])
+@pytest.mark.parametrize("kind", ["shuffled", "ascending", "SortedIndex"])
+def test_a_vector_and_its_gradient_at_every_size(name, count, kind):
+    src, grad = small_integers(count).float().requires_grad_(), small_integers(8).float()
+    index = torch.randint(7, (count,))
+    index = index.sort().values if kind == "ascending" else index
+    members = torch.nn.functional.one_hot(index, 8).double().t()
+    if name == "mean":
+        members /= members.sum(1, keepdim=True).clamp(min=1)
+    given = SortedIndex(index, 8) if kind == "SortedIndex" else index
+    out = fastsparse.scatter(src, given, dim_size=8, reduce=name)
+    torch.testing.assert_close(out, (members @ src.double()).float())
+    torch.testing.assert_close(
+        torch.autograd.grad(out, src, grad)[0], (grad.double() @ members).float()
+    )
+
+
+@pytest.mark.parametrize("width", [1, 2, 16])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_nan_and_infinity_stay_in_their_groups(width, dtype, device):
+    src = torch.tensor([1, NAN, 2, 3, INF, 4], dtype=dtype, device=device)[:, None].repeat(1, width)
+    index = torch.tensor([0, 1, 2, 2, 4, 5], device=device)
+    expected = torch.tensor([1, NAN, 5, 0, INF, 4], dtype=dtype)[:, None].repeat(1, width)
+    out = fastsparse.scatter_sum(src, index, 0, dim_size=6)
+    torch.testing.assert_close(out.cpu(), expected, equal_nan=True)
+
+
 def test_sums_of_bool_and_complex(device):
     index = torch.tensor([1, 0, 1], device=device)
     flags = torch.tensor([True, False, True], device=device)
