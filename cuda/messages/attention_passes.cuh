@@ -54,14 +54,41 @@ FS_DEVICE void logits_of(const AttentionInputs& inputs, const DenseInput& own,
   }
 }
 
-// Only for an entry that the pattern has, if `order` is present.
-template <class Acc>
-FS_DEVICE Acc dropout_factor(const AttentionInputs& inputs, const IndexArray& order, int64_t entry,
-                             int64_t head) {
+// Bit i says whether dropout keeps entry i of the batch. The branches stand outside the loops, so
+// that the loads of `order` overlap, and then those of the mask.
+FS_DEVICE unsigned kept_entries(const AttentionInputs& inputs, const IndexArray& order,
+                                const Batch& batch, int64_t head) {
   const Dropout& dropout = inputs.dropout;
-  if (!dropout.is_active()) return 1;
-  if (order.present()) entry = order[entry];
-  return dropout.factor<Acc>(plus(times(entry, inputs.num_heads), head));
+  if (!dropout.is_active()) return ~0U;
+  int64_t elements[kBatch];
+#pragma unroll
+  for (int i = 0; i < kBatch; ++i) elements[i] = batch.first_entry + i;
+  if (order.present()) {
+#pragma unroll
+    for (int64_t& element : elements) element = order[lesser(element, order.size - 1)];
+  }
+#pragma unroll
+  for (int64_t& element : elements) element = plus(times(element, inputs.num_heads), head);
+
+  unsigned kept = 0;
+  if (dropout.seed != nullptr) {
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) kept |= unsigned{dropout.factor<float>(elements[i]) != 0} << i;
+    return kept;
+  }
+  uint8_t flags[kBatch];
+#pragma unroll
+  for (int i = 0; i < kBatch; ++i) {
+    flags[i] = in_range(elements[i], dropout.mask_size) ? __ldg(dropout.mask + elements[i]) : 0;
+  }
+#pragma unroll
+  for (int i = 0; i < kBatch; ++i) kept |= unsigned{flags[i] != 0} << i;
+  return kept;
+}
+
+template <class Acc>
+FS_DEVICE Acc dropout_factor(const Dropout& dropout, unsigned kept, int i) {
+  return (kept >> i & 1) != 0 ? static_cast<Acc>(dropout.gain) : 0;
 }
 
 template <class T, int kPack>
@@ -95,6 +122,7 @@ struct ForwardPass {
     Pack<T, kPack> values[kBatch];
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) values[i] = v.pack(batch.col[i], place.feature);
+    const unsigned kept = kept_entries(inputs, {}, batch, place.head);
     Acc scores[kBatch];
     logits_of<T, kPack>(inputs, inputs.q, inputs.k, group, place, batch, scores);
     Acc max = state.statistics.max;
@@ -108,8 +136,7 @@ struct ForwardPass {
     for (int i = 0; i < kBatch; ++i) {
       const Acc power = std::exp(scores[i] - max);
       state.statistics.sum += power;
-      state.values.add(power * dropout_factor<Acc>(inputs, {}, batch.first_entry + i, place.head),
-                       values[i]);
+      state.values.add(power * dropout_factor<Acc>(inputs.dropout, kept, i), values[i]);
     }
   }
 
@@ -157,30 +184,37 @@ struct GradientPass {
       const int64_t query = kAlongColumns ? batch.col[i] : place.row;
       row[i] = query == kNoIndex ? RowTerms<Acc>{} : terms[query * inputs.num_heads + place.head];
     }
+    const unsigned kept =
+        kept_entries(inputs, kAlongColumns ? problem.order : IndexArray{}, batch, place.head);
     Acc logits[kBatch];
     Acc products[kBatch];
     logits_of<T, kPack>(inputs, kAlongColumns ? inputs.k : inputs.q, other_keys, group, place,
                         batch, logits);
     dots(group, kAlongColumns ? v : grad, place.row, kAlongColumns ? grad : v, batch.col, products);
 
-    // The products have brought these rows into L1.
+    Acc of_logits[kBatch];
+    Acc of_values[kBatch];
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      if (batch.col[i] == kNoIndex) continue;
       const Acc weight = std::exp(slopes.score(logits[i]) - row[i].max) * row[i].inverse_sum;
-      const Acc factor = dropout_factor<Acc>(inputs, kAlongColumns ? problem.order : IndexArray{},
-                                             batch.first_entry + i, place.head);
+      const Acc factor = dropout_factor<Acc>(inputs.dropout, kept, i);
       const Acc of_logit =
           weight * (products[i] * factor - row[i].mean_gradient) * slopes.at(logits[i]);
-      if (inputs.is_additive) {
-        state.keys.element[0] += of_logit;
-      } else {
-        const Features keys(other_keys, place.head, inputs.key_width);
-        state.keys.add(of_logit, keys.pack(batch.col[i], place.feature));
-      }
-      if constexpr (kAlongColumns) {
-        state.values.add(weight * factor, grad.pack(batch.col[i], place.feature));
-      }
+      of_logits[i] = batch.col[i] == kNoIndex ? 0 : of_logit;
+      of_values[i] = batch.col[i] == kNoIndex ? 0 : weight * factor;
+    }
+
+    // The products have brought these rows into L1.
+    const auto add_rows = [&](auto& sums, const Features& rows, const Acc(&weights)[kBatch]) {
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) sums.add(weights[i], rows.pack(batch.col[i], place.feature));
+    };
+    if constexpr (kAlongColumns) add_rows(state.values, grad, of_values);
+    if (inputs.is_additive) {
+#pragma unroll
+      for (const Acc of_logit : of_logits) state.keys.element[0] += of_logit;
+    } else {
+      add_rows(state.keys, Features(other_keys, place.head, inputs.key_width), of_logits);
     }
   }
 

@@ -15,8 +15,8 @@ struct Head {
         width(width) {}
 
   FS_DEVICE Pack<T, kPack> pack(int64_t row, int64_t feature) const {
-    if (row == kNoIndex || feature >= width) return {};
-    return load_pack<kPack>(data + row * row_stride + feature);
+    const bool is_missing = row == kNoIndex || feature >= width;
+    return load_pack<kPack>(is_missing ? zero_tile<T>() : data + feature + row * row_stride);
   }
 
   const T* data;

@@ -74,7 +74,7 @@ struct Batch {
 //   add(group, place, batch, state)  which the whole warp calls together
 //   store(place, state)
 template <class Pass>
-__global__ void __launch_bounds__(kThreadsPerBlock, 3)
+__global__ void __launch_bounds__(kThreadsPerBlock, 4)
     walk_kernel(Pass pass, Csr csr, LaneOrder lanes, Slots<typename Pass::State> slots,
                 FaultSink faults) {
   const int64_t thread = thread_index();
