@@ -16,7 +16,7 @@ struct Tuning {
   int64_t warps_per_block = 4;    // of the gather-reduce kernels; at most 4
   // A scatter takes atomics in place of a sort up to either of these.
   int64_t narrow_scatter = 8;       // features
-  int64_t small_scatter = 1 << 20;  // elements of the source, and of the result
+  int64_t small_scatter = 1 << 22;  // elements of the source, and of the result
 };
 
 }  // namespace fastsparse::cuda

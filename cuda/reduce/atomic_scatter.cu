@@ -1,23 +1,16 @@
-// Scatters with a thread for each element of the source. Integer atomics commute, so all but the
-// last of these repeat to the bit.
+// Scatters without a sort. Integer atomics commute, so all but the last of these repeat to the bit.
 //
-//   sum, mean   Floats first find the largest magnitude of each target, and add in fixed point.
+//   sum, mean   Floats are added in fixed point; see atomic_sum.cuh.
 //   min, max    A rank and a position share one word, and the largest word wins.
 //   any order   A float atomic, if the problem allows that.
 #include "cuda/reduce/atomic_scatter.h"
 
 #include "cuda/coordinates.cuh"
 #include "cuda/faults.cuh"
-#include "cuda/reduce/fixed_point.cuh"
+#include "cuda/reduce/atomic_sum.cuh"
 
 namespace fastsparse::cuda {
 namespace {
-
-using AtomicWord = unsigned long long;  // the type in CUDA's signatures
-
-// Atomics on one address take turns. So large groups add to several copies of their targets.
-constexpr int64_t kMembersPerCopy = 1024;
-constexpr int kLogMostCopies = 8;
 
 // The elements of the source and of the result, each with a thread of its own.
 struct Elements {
@@ -53,99 +46,23 @@ FS_DEVICE Member own_member(const Scatter& problem, const Box& members, const Fa
   return {at, group, (at.slice * problem.num_groups + group) * problem.width + at.column};
 }
 
-// Most candidates lose to what is there already, and a read is cheaper than an atomic.
-template <class Word>
-FS_DEVICE void raise_to(Word* target, Word candidate) {
-  if (candidate > *static_cast<volatile Word*>(target)) atomicMax(target, candidate);
-}
+template <class T>
+struct ScatterTerms {
+  using Element = T;
 
-// Zeros at first. A copy holds a sum for each target, and for a mean then a count for each group.
-struct SumTables {
-  AtomicWord* copies = nullptr;
-  int64_t num_copies = 1;  // a power of two
-  int64_t num_targets = 0;
-  int64_t copy_size = 0;
-  uint32_t* magnitudes = nullptr;  // of each target, for floats
-  int precision = 0;
-
-  FS_DEVICE AtomicWord* own_copy() const {
-    return copies + (thread_index() / kWarpSize & (num_copies - 1)) * copy_size;
+  FS_DEVICE Term<T> read(Coordinates at) const {
+    const int64_t group = problem.index[at.row];
+    const bool is_valid = in_range(group, problem.num_groups);
+    return {is_valid ? group : kNoIndex, source_at<T>(problem, at), !is_valid};
   }
 
-  FS_DEVICE int64_t total(int64_t place) const {
-    AtomicWord sum = 0;
-#pragma unroll 8
-    for (int64_t copy = 0; copy < num_copies; ++copy) sum += copies[copy * copy_size + place];
-    return static_cast<int64_t>(sum);
+  FS_DEVICE void report(Coordinates at) const {
+    checked_index(problem.index, at.row, problem.num_groups, faults);
   }
 
-  FS_DEVICE FixedPoint format(int64_t target) const { return {magnitudes[target], precision}; }
+  Scatter problem;
+  FaultSink faults;
 };
-
-template <class T>
-__global__ void magnitude_kernel(Scatter problem, Box members, SumTables tables, FaultSink faults) {
-  const Member member = own_member(problem, members, faults);
-  if (member.group == kNoIndex) return;
-  raise_to(tables.magnitudes + member.target, magnitude_bits(source_at<T>(problem, member.at)));
-}
-
-template <class T>
-__global__ void add_kernel(Scatter problem, Box members, SumTables tables, FaultSink faults) {
-  const Member member = own_member(problem, members, faults);
-  if (member.group == kNoIndex) return;
-  int64_t term = 0;
-  if constexpr (std::is_integral_v<T>) {
-    term = source_at<T>(problem, member.at);
-  } else {
-    term = tables.format(member.target).encode(source_at<T>(problem, member.at));
-  }
-  atomicAdd(tables.own_copy() + member.target, static_cast<AtomicWord>(term));
-  if (is_mean(problem.output.reduction) && member.at.slice == 0 && member.at.column == 0) {
-    atomicAdd(tables.own_copy() + tables.num_targets + member.group, AtomicWord{1});
-  }
-}
-
-template <class T>
-__global__ void store_sums_kernel(Scatter problem, Box targets, SumTables tables) {
-  const int64_t target = thread_index();
-  if (!targets.contains(target)) return;
-  const Coordinates at = targets.coordinates(target);
-  Accumulator<T> sum = 0;
-  if constexpr (std::is_integral_v<T>) {
-    sum = tables.total(target);
-  } else {
-    sum = tables.format(target).decode(tables.total(target));
-  }
-  const bool counts = is_mean(problem.output.reduction);
-  Sum<T>::store(sum, counts ? tables.total(tables.num_targets + at.row) : 0, problem.output,
-                output_offset(problem, at));
-}
-
-template <class T>
-void sum_by_integers(Context& context, const Scatter& problem, const Elements& elements) {
-  constexpr bool kIsFloating = !std::is_integral_v<T>;
-  const int64_t group_size = problem.index.size / problem.num_groups;
-  SumTables tables{
-      .num_copies = int64_t{1} << lesser(floor_log2(group_size / kMembersPerCopy), kLogMostCopies),
-      .num_targets = elements.targets.threads().count,
-      .precision = FixedPoint::precision_for(ceil_log2(problem.index.size))};
-  tables.copy_size =
-      tables.num_targets + (is_mean(problem.output.reduction) ? problem.num_groups : 0);
-  const int64_t num_sums = tables.num_copies * tables.copy_size;
-  const int64_t num_words = num_sums + (kIsFloating ? ceil_div(tables.num_targets, 2) : 0);
-  tables.copies = context.scratch().allocate<AtomicWord>(num_words);
-  tables.magnitudes = reinterpret_cast<uint32_t*>(tables.copies + num_sums);
-  context.fill_bytes(tables.copies, 0, num_words * int64_t{sizeof(AtomicWord)});
-
-  const Box& members = elements.members;
-  if constexpr (kIsFloating) {
-    launch(context, magnitude_kernel<T>, members.threads(), problem, members, tables,
-           context.faults());
-  }
-  launch(context, add_kernel<T>, members.threads(), problem, members, tables, context.faults());
-  launch(context, store_sums_kernel<T>, elements.targets.threads(), problem, elements.targets,
-         tables);
-}
 
 // Higher for a better candidate, by the rules of Extremum: NaN is last, and the two zeros tie.
 template <class Acc>
@@ -161,25 +78,38 @@ FS_DEVICE uint32_t rank_of(Acc value, bool is_max) {
   return is_max ? ascending : ~ascending;
 }
 
-// A claim's low half is the complement of its position, so the first wins a tie and none is zero.
+// By copy and then by target. A claim's low half is the complement of its position, so the first
+// wins a tie and none is zero.
+struct Claims {
+  Copies copies;
+  int64_t num_targets;
+  AtomicWord* words = nullptr;
+};
+
 template <class T>
-__global__ void claim_kernel(Scatter problem, Box members, AtomicWord* claims, FaultSink faults) {
+__global__ void claim_kernel(Scatter problem, Box members, Claims claims, FaultSink faults) {
   const Member member = own_member(problem, members, faults);
   if (member.group == kNoIndex) return;
   const AtomicWord rank =
       rank_of(source_at<T>(problem, member.at), problem.output.reduction == Reduction::kMax);
-  raise_to(claims + member.target, rank << 32 | ~static_cast<uint32_t>(member.at.row));
+  raise_to(claims.words + claims.copies.of(member.at.row) * claims.num_targets + member.target,
+           rank << 32 | ~static_cast<uint32_t>(member.at.row));
 }
 
 template <class T>
-__global__ void store_argmax_kernel(Scatter problem, Box targets, const AtomicWord* claims) {
+__global__ void store_argmax_kernel(Scatter problem, Box targets, Claims claims) {
   using Reducer = Extremum<T, true>;  // a min is stored like a max
   const int64_t target = thread_index();
   if (!targets.contains(target)) return;
   const Coordinates at = targets.coordinates(target);
+  AtomicWord claim = 0;
+#pragma unroll 8
+  for (int64_t copy = 0; copy < claims.copies.count(); ++copy) {
+    claim = greater(claim, claims.words[copy * claims.num_targets + target]);
+  }
   auto best = Reducer::empty();
-  if (claims[target] != 0) {
-    const int64_t position = ~static_cast<uint32_t>(claims[target]);
+  if (claim != 0) {
+    const int64_t position = ~static_cast<uint32_t>(claim);
     best = {source_at<T>(problem, {at.slice, position, at.column}), position};
   }
   Reducer::store(best, 0, problem.output, output_offset(problem, at));
@@ -188,8 +118,10 @@ __global__ void store_argmax_kernel(Scatter problem, Box targets, const AtomicWo
 template <class T>
 void find_extrema(Context& context, const Scatter& problem, const Elements& elements) {
   const Threads targets = elements.targets.threads();
-  auto* claims = context.scratch().allocate<AtomicWord>(targets.count);
-  context.fill_bytes(claims, 0, targets.count * int64_t{sizeof(AtomicWord)});
+  Claims claims{{problem.index.size, problem.num_groups}, targets.count};
+  const int64_t num_words = claims.copies.count() * targets.count;
+  claims.words = context.scratch().allocate<AtomicWord>(num_words);
+  context.fill_bytes(claims.words, 0, num_words * int64_t{sizeof(AtomicWord)});
   launch(context, claim_kernel<T>, elements.members.threads(), problem, elements.members, claims,
          context.faults());
   launch(context, store_argmax_kernel<T>, targets, problem, elements.targets, claims);
@@ -245,11 +177,11 @@ bool scatter_by_atomics(Context& context, const Scatter& problem) {
     if (needs_64_bits(problem.index.size) || !is_too_little_to_sort(context.tuning(), problem)) {
       return false;
     }
-    if constexpr (!std::is_same_v<T, double>) {
-      if (is_sum_or_mean(reduction)) {
-        sum_by_integers<T>(context, problem, elements);
-        return true;
-      }
+    if (is_sum_or_mean(reduction)) {
+      sum_by_atomics(context, ScatterTerms<T>{problem, context.faults()},
+                     {problem.num_slices, problem.index.size, problem.width, problem.num_groups,
+                      problem.output});
+      return true;
     }
     if constexpr (sizeof(T) <= sizeof(uint32_t)) {
       if (is_extremum(reduction)) {

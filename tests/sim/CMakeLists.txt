@@ -35,9 +35,13 @@ target_link_options(fastsparse_sim_tests PRIVATE LINKER:--wrap=fmaf)
 
 if(FASTSPARSE_OPERATORS)
   fastsparse_add_native_library(fastsparse_sim NO_INSTALL
-    operator_library.cpp ${PROJECT_SOURCE_DIR}/csrc/ops/backends/cuda.cpp)
+    operator_library.cpp traffic.cpp ${PROJECT_SOURCE_DIR}/csrc/ops/backends/cuda.cpp)
   target_link_libraries(fastsparse_sim PRIVATE
     fastsparse_ops fastsparse_cpu_only_ops fastsparse_sim_kernels)
   target_link_options(fastsparse_sim PRIVATE
     LINKER:--wrap=aoti_torch_get_device_index,--wrap=aoti_torch_empty_strided)
+  foreach(size 1 2 4 8 16 N)  # for traffic.cpp
+    target_link_options(fastsparse_sim PRIVATE
+      LINKER:--wrap=__asan_load${size},--wrap=__asan_store${size})
+  endforeach()
 endif()

@@ -4,9 +4,11 @@
 
 #include <array>
 #include <cstring>
+#include <vector>
 
 #include "ops/registry.h"
 #include "simulator.h"
+#include "traffic.h"
 
 namespace {
 
@@ -22,16 +24,28 @@ void set_trouble(int64_t trouble) {
   streams.at(kDevice).trouble = static_cast<sim::Trouble>(trouble);
 }
 
+// Each must be contiguous. The results and scratch memory of later calls are watched too.
+void watch(const std::vector<fastsparse::ops::Tensor>& tensors) {
+  for (const auto& tensor : tensors) {
+    sim::watch(tensor.const_data_ptr(),
+               tensor.numel() * static_cast<int64_t>(tensor.element_size()));
+  }
+}
+
 }  // namespace
 
 STABLE_TORCH_LIBRARY(simulator, library) {
   library.def("costs() -> (int, int, int)");
   library.def("set_trouble(int trouble) -> ()");
+  library.def("watch(Tensor[] tensors) -> ()");
+  library.def("take_traffic() -> int");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(simulator, CompositeExplicitAutograd, library) {
   library.impl("costs", TORCH_BOX(&costs));
   library.impl("set_trouble", TORCH_BOX(&set_trouble));
+  library.impl("watch", TORCH_BOX(&watch));
+  library.impl("take_traffic", TORCH_BOX(&sim::take_traffic));
 }
 
 struct CUDAGuardOpaque {
@@ -77,6 +91,7 @@ AOTITorchError __wrap_aoti_torch_empty_strided(int64_t rank, const int64_t* size
   aoti_torch_get_data_ptr(*tensor, &data);
   aoti_torch_get_storage_size(*tensor, &bytes);
   sim::costs().allocated_bytes += bytes;
+  if (sim::is_watching()) sim::watch(data, bytes);
   if (bytes > 0) std::memset(data, sim::kJunk, bytes);
   return AOTI_TORCH_SUCCESS;
 }

@@ -79,12 +79,14 @@ TEST_P(ScheduleTest, BitsDoNotDependOnTheOrderOfThreads) {
                                 products);
 
   const Array totals = empty(DType::kFloat32, pattern.num_cols);
-  expect_same_bits_in_any_order(Scatter{.index = problem.csr.col,
-                                        .num_groups = pattern.num_cols,
-                                        .x = {products.data, 0, 1},
-                                        .width = 1,
-                                        .output = {.values = {totals.data, 0, 1}}},
-                                totals);
+  const Scatter scatter{.index = problem.csr.col,
+                        .num_groups = pattern.num_cols,
+                        .x = {products.data, 0, 1},
+                        .width = 1,
+                        .output = {.values = {totals.data, 0, 1}}};
+  expect_same_bits_in_any_order(scatter, totals);
+  gpu.tuning.small_scatter = 0;  // which moves its tables from shared to device memory
+  expect_same_bits_in_any_order(scatter, totals);
 }
 
 TEST_P(ScheduleTest, TilesAreTheWidestThatFitL2) {

@@ -106,9 +106,9 @@ int64_t tune(const std::string& name, int64_t value) {
                               Knob{"narrow_scatter", &cuda::Tuning::narrow_scatter},
                               Knob{"small_scatter", &cuda::Tuning::small_scatter}};
   const auto* knob = std::ranges::find(kKnobs, name, &Knob::first);
-  if (knob == kKnobs.end() || value < 1 || value > (1 << 20)) {
+  if (knob == kKnobs.end() || value < 1 || value > (1 << 24)) {
     raise(ErrorKind::kValue, "_tune",
-          name + " must be a tuning constant, with a value in [1, 2^20]");
+          name + " must be a tuning constant, with a value in [1, 2^24]");
   }
   const std::scoped_lock lock(tuning_mutex);
   return std::exchange(shared_tuning.*knob->second, value);
