@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import importlib
 import re
 import sys
 
@@ -63,7 +64,9 @@ class Gpu:
 @contextlib.contextmanager
 def pretend_gpu():
     gpu = Gpu()
-    torch.overrides.get_overridable_functions()  # which Dynamo needs, and torch lists only once
+    # These list torch's own attributes, once.
+    torch.overrides.get_overridable_functions()
+    importlib.import_module("fastsparse._fuse.rules")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Tensor, "is_cuda", True)
         patch.setattr(Tensor, "is_cpu", False)

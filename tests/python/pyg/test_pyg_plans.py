@@ -76,8 +76,9 @@ def test_an_edit_through_numpy_is_noticed():
             torch.testing.assert_close(with_gradient(layer, x, view), unfused(layer, x, view))
 
 
-def test_edits_that_no_version_counter_sees(device):
-    x, edge_index = randn(NODES, WIDTH, device=device), random_edges(device=device)
+def test_edits_that_no_version_counter_sees():
+    """A GPU reports them instead."""
+    x, edge_index = randn(NODES, WIDTH), random_edges()
     edge_type, adj_t = edge_index[0] % 2, adj_t_of(edge_index)
     calls = [
         (LAYERS["gcn"](), edge_index),
