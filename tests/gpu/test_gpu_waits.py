@@ -180,6 +180,18 @@ def test_a_layer_that_masks_edges_waits_less_than_pygs(
     assert 2 * waits <= of_pyg["waits"]
 
 
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("name", ["GATConv", "APPNP"])
+def test_a_layer_that_needs_its_new_list_of_edges_waits_once(counting, name, mode):
+    layer, options = {
+        "GATConv": (pyg.nn.GATConv(WIDTH, WIDTH).double(), {"return_attention_weights": True}),
+        "APPNP": (pyg.nn.APPNP(1, 0.1, dropout=0.5), {}),
+    }[name]
+    with mode(), acceleration(), counting() as counts:
+        layer(features(), new_graph(), **options)
+    assert counts["waits"] == 1
+
+
 def test_negative_subscripts_count_from_the_end(counting):
     def function(x, src, dst):
         return x.new_zeros(x.shape).index_put((dst,), x[src] * x[dst], accumulate=True)

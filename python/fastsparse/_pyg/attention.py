@@ -20,7 +20,7 @@ from . import matrices
 from .copies import copy_if_recorded
 from .fused_call import Adjacency, FusedCall, Pair, edge_features, first_of, require_shape
 from .graph import is_linear_fill
-from .guards import common_dtype, is_plain, require
+from .guards import common_dtype, is_plain, require, require_kept_loops
 
 
 class _Attention(FusedCall):
@@ -100,6 +100,7 @@ class _WithLoops(_Attention):
         self.graph(edge_index)
         self.num_loops, self._fill_value = int(num_nodes), fill_value
         if self.returns_weights:
+            require_kept_loops(edge_index)
             edge_index, _ = add_self_loops(remove_self_loops(edge_index)[0], num_nodes=num_nodes)
         return edge_index, edge_attr
 

@@ -13,7 +13,7 @@ from .._plan.index_plan import IndexPlan, can_watch, copy_into_plan, plan_of
 from .._runtime.loader import cuda_problem
 from .._runtime.modes import can_keep
 
-# On fewer, PyG's functions take about as long as making a plan.
+# On fewer, PyG's functions take a CPU about as long as making a plan. A GPU is spared their waits.
 LEAST_EDGES = 1 << 13
 # A list keeps those derived from it, and a program may derive each from the last without end.
 _LONGEST_CHAIN = 4
@@ -43,7 +43,9 @@ def plan_of_edges(
     if not (_is_dense(edge_index) and can_keep(edge_index)):
         return None
     is_list = edge_index.dtype in (torch.int32, torch.int64) and edge_index.dim() == 2
-    if not (is_list and edge_index.size(0) == 2 and edge_index.size(1) >= LEAST_EDGES):
+    if not (is_list and edge_index.size(0) == 2):
+        return None
+    if edge_index.size(1) < LEAST_EDGES and not edge_index.is_cuda:
         return None
     if not (
         edge_index.is_cpu or (edge_index.is_cuda and not cuda_problem() and can_watch(edge_index))

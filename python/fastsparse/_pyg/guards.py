@@ -19,6 +19,7 @@ from .._runtime.loader import cuda_problem
 from .._runtime.modes import is_eager
 from .._runtime.torch_private import has_hooks, has_hooks_for_every_module
 from ..tensor import SparseTensor
+from .edge_lists import plan_of_edges
 
 TESTED_RELEASES = ("2.6.", "2.7.", "2.8.")
 
@@ -88,6 +89,12 @@ def require_fusable_graph(edge_index: Any, arguments: Iterable[Any]) -> None:
         # Each call sorts an index that cannot be watched.
         require(index.is_cpu or can_watch(index) or not is_small((*arguments, index)), TOO_SMALL)
     require(index.is_cpu or (index.is_cuda and not cuda_problem()), "no kernels for the device")
+
+
+def require_kept_loops(edge_index: Tensor) -> None:
+    """Before a call of PyG's functions on loops. A GPU must not be asked for them a second time."""
+    is_kept = not edge_index.is_cuda or plan_of_edges(edge_index, None) is not None
+    require(is_kept, "the loops of this graph are not kept")
 
 
 def require_plain_arguments(arguments: Iterable[Any]) -> None:

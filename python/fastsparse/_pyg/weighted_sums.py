@@ -11,7 +11,7 @@ from ..tensor import SparseTensor
 from . import matrices
 from .fused_call import Adjacency, FusedCall, Pair, first_of, require_shape
 from .graph import GraphOptions
-from .guards import common_dtype, require
+from .guards import common_dtype, require, require_kept_loops
 
 
 class WeightedSum(FusedCall):
@@ -38,6 +38,7 @@ class WeightedSum(FusedCall):
         graph = self.graph(edge_index)
         self.num_loops = num_nodes if add_self_loops else None
         if layer.training and getattr(layer, "dropout", 0) > 0:
+            require_kept_loops(edge_index)
             return gcn_norm(edge_index, edge_weight, *rest)
         if edge_weight is not None:
             common_dtype(edge_index.device, edge_weight)
