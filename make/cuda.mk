@@ -1,4 +1,4 @@
-# docs/cuda.md describes the targets.
+# docs/contributing.md describes the targets.
 .PHONY: test-cuda-library test-cuda-sim gpu-build test-gpu sanitize-gpu bench-gpu
 
 ifeq ($(shell uname -s),Linux)

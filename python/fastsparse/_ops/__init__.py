@@ -72,6 +72,8 @@ cannot hold.
   composed of other operators in Python.
 """
 
+# Each module holds an operator's wrapper, its fake kernel and its derivatives, and registers them
+# when it is imported. Operators that differentiate into each other share a module.
 from .._runtime.loader import load
 from .registration.cuda_graphs import tag_operators_that_wait
 

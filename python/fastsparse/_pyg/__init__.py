@@ -27,8 +27,8 @@ def accelerate_pyg(enabled: bool = True) -> None:
     - After a `Linear`, a sum that holds an infinite message may be NaN where PyTorch's is infinite.
     - The features and weights of the self loops that a layer replaces reach no result or gradient,
       even if they are NaN.
-    - With a bad index, the call runs as written and raises torch's or PyG's own error. In
-      Inductor's code, our kernel raises.
+    - With a bad index, a call on a CPU runs as written and raises torch's or PyG's own error. On a
+      GPU and in Inductor's code, our kernel reports it.
 
     Edits around a fused layer
     --------------------------
@@ -43,9 +43,9 @@ def accelerate_pyg(enabled: bool = True) -> None:
     weights. Every use compares the index with the copy, so any edit is noticed, also one through
     NumPy or `.data`. One storage keeps this for its last 12 views, and one view keeps 24 results.
 
-    On a GPU, the first call with an index waits for the device. Later ones follow edits by torch's
-    own operators, and an edit through `.data` or outside torch raises. Each stream has a copy of
-    its own, and Inductor's code sorts at each call.
+    On a GPU, calls follow edits by torch's own operators, and an edit through `.data` or outside
+    torch raises. Each stream has a copy of its own. Inductor's code and a CUDA graph sort at each
+    call, as does any call with an index that was made in inference mode.
 
     PyG's layers and functions
     --------------------------
@@ -63,8 +63,8 @@ def accelerate_pyg(enabled: bool = True) -> None:
     These functions of PyG are replaced too, wherever they are called:
 
     - `gcn_norm`, `add_self_loops`, `remove_self_loops` and `add_remaining_self_loops` derive their
-      edges and weights once for a graph of 8,192 edges or more. Degrees are summed in float32 at
-      least.
+      edges and weights once for a graph, on a CPU from 8,192 edges on. Degrees are summed in
+      float32 at least.
     - `utils.spmm` uses our product for every `SparseTensor`. On a CPU, a layer on `adj_t` needs
       this to be exported, or compiled with `fullgraph=True`.
     - `utils.softmax`, and the sums and means of `utils.scatter`, use our kernels for floating CPU

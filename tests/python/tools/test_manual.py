@@ -17,7 +17,7 @@ import fastsparse
 FILES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 PAGES = {file.stem: file.read_text(encoding="utf-8") for file in FILES}
 # The examples of deployment.md are run by compilers/test_onnx.py.
-RUN_ON_THEIR_OWN = "README", "tutorial", "memory", "deployment", "performance"
+RUN_ON_THEIR_OWN = "README", "tutorial", "memory", "deployment"
 
 
 def blocks(page):
