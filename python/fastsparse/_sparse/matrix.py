@@ -1,4 +1,11 @@
-"""A sparse matrix, as the algorithms see it."""
+"""A sparse matrix, as the algorithms see it.
+
+The methods of SparseTensor delegate to functions over a `Matrix`, because a scripted method cannot
+call a function that is annotated with its own class. Row pointers are built in the constructor, and
+compiled code reads no lazy cache, so the state of the caches causes no recompilation. Lent indices
+do: a function may be compiled once for a matrix without any, once with `rowptr` and `col` lent, and
+once with `row` too.
+"""
 
 from __future__ import annotations
 
