@@ -61,9 +61,8 @@ BUDGETS = {
         ("_matching", Cost(17, 0.2)),
         ("_nearest", Cost(13, 1.2)),
         ("_periodic_neighbors", Cost(20, 4)),
-        # A tree takes a sort for each of its levels.
-        ("_neighbors", Cost(175, 4.5)),
-        ("_farthest_points", Cost(162, 5)),
+        ("_neighbors", Cost(20, 4.5)),
+        ("_farthest_points", Cost(12, 5)),
     ]
     for name in names.split()
 }
