@@ -12,6 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 INCLUDE_FOLDERS = [".", "csrc", "csrc/api", "tests/cpp", "tests/sim", "tests/sim/include"]
+PRECOMPILED_HEADER = re.compile(r'(-Xclang )?-include(-pch)? (-Xclang )?("[^"]*|\S*)/cmake_pch\S*')
 
 # Other projects' headers take longer to parse than ours to check, so they are parsed once, as a
 # Clang module. A source gets the first module whose sign is in its text or that of its headers.
@@ -35,7 +36,8 @@ def own_commands(build_dir: Path) -> dict[Path, dict[str, str]]:
         source = Path(entry["file"]).resolve()
         # clang cannot parse nvcc's commands; the simulation's build covers those sources.
         if not source.is_relative_to(build_dir.resolve()) and "nvcc " not in entry["command"]:
-            commands[source] = entry
+            command = PRECOMPILED_HEADER.sub("", entry["command"])  # which is another compiler's
+            commands[source] = entry | {"command": command}
     return commands
 
 
@@ -83,6 +85,8 @@ def write_modules(folder: Path) -> None:
 def module_flags(source: Path, folder: Path) -> list[str]:
     text = "".join(file.read_text() for file in with_includes(source))
     name = next(name for name, (sign, _) in MODULES.items() if sign in text)
+    if "#define USE_CUDA" in text:  # which changes what torch's headers declare
+        name = "standard"
     return [
         "-fmodules",
         "-fno-implicit-module-maps",
