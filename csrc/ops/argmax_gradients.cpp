@@ -11,20 +11,19 @@ DenseInput argmax_of(Call& call, const Tensor& arg, const Layout& layout) {
   return dense_input(call, arg, "arg", layout);
 }
 
-// Takes the transposed pattern. `value` and `arg` go by the entries of the original.
-Tensor gradient_of_x(const Tensor& colptr, const Tensor& row, const Tensor& order,
-                     const OptionalTensor& value, const Tensor& arg, const Tensor& grad) {
+Tensor gradient_of_x(const Tensor& col, const OptionalTensor& value, const Tensor& arg,
+                     const Tensor& grad, int64_t num_cols) {
   Call call("spmm_extremum_backward", grad, "the gradient");
   const Layout layout = Layout::of_features(call, grad, "the gradient", value && value->dim() == 2);
-  const Csr transpose = call.csr(colptr, row, layout.num_rows);
-  Weights weights =
-      value ? weights_of(call, *value, grad, layout, transpose.num_entries) : Weights{};
-  weights.index = call.indices(order, "order");
-  call.require(weights.index.size == transpose.num_entries, "order and row differ in length");
-  const Layout of_x = layout.with_rows(transpose.num_rows);
+  const IndexArray columns = call.indices(col, "col");
+  call.require_size(num_cols, "num_cols");
+  const Weights weights = value ? weights_of(call, *value, grad, layout, columns.size) : Weights{};
+  const Layout of_x = layout.with_rows(num_cols);
   Tensor out = call.empty(of_x.shape, grad.scalar_type());
   call.run(ArgmaxGradientOfX{.dtype = call.floating_dtype(grad, "the gradient"),
-                             .transpose = transpose,
+                             .col = columns,
+                             .num_rows = layout.num_rows,
+                             .num_cols = num_cols,
                              .weights = weights,
                              .argmax = argmax_of(call, arg, layout),
                              .grad = dense_input(call, grad, "the gradient", layout),
@@ -61,9 +60,9 @@ Tensor gradient_of_values(const Tensor& rowptr, const Tensor& col, const Tensor&
 }
 
 const Operators kOperators{
-    define<&gradient_of_x>("_argmax_gradient_of_x",
-                           "(Tensor colptr, Tensor row, Tensor order, Tensor? value, Tensor arg, "
-                           "Tensor grad) -> Tensor"),
+    define<&gradient_of_x>(
+        "_argmax_gradient_of_x",
+        "(Tensor col, Tensor? value, Tensor arg, Tensor grad, SymInt num_cols) -> Tensor"),
     define<&gradient_of_values>(
         "_argmax_gradient_of_values",
         "(Tensor rowptr, Tensor col, Tensor arg, Tensor grad, Tensor x, bool heads) -> Tensor")};

@@ -1,51 +1,32 @@
-// The gradient of x is a head walk over the transpose, with a head for each slice and a lane for
-// each feature. That of the values has a thread for each row.
+// Both gradients start from the elements of the product, so their work does not grow with the
+// number of entries. That of x is a sum by atomics, and that of the values has a thread for each
+// row.
+#include "cuda/faults.cuh"
 #include "cuda/kernels.h"
-#include "cuda/messages/head_walk.cuh"
+#include "cuda/reduce/atomic_sum.cuh"
 
 namespace fastsparse::cuda {
 namespace {
 
-using heads::kBatch;
-
 template <class T>
-struct ArgmaxGradientPass {
-  struct State {
-    FS_DEVICE void merge(const State& other) { sum += other.sum; }
-    FS_DEVICE void poison() { sum = NAN; }
+struct GradientTerms {
+  using Element = T;
 
-    Accumulator<T> sum = 0;
-  };
-
-  FS_DEVICE void add(Team /*group*/, const heads::Place& place, const heads::Batch& batch,
-                     State& state) const {
-    const IndexArray& order = problem.weights.index;
-    bool takes_part[kBatch];
-    int64_t entries[kBatch];
-    int64_t argmax[kBatch];
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      takes_part[i] = batch.col[i] != kNoIndex && place.feature < problem.width;
-      argmax[i] = takes_part[i] ? problem.argmax_at(place.head, batch.col[i], place.feature) : 0;
-    }
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) entries[i] = takes_part[i] ? order[batch.first_entry + i] : 0;
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      if (!takes_part[i]) continue;
-      if (!in_range(entries[i], order.size)) [[unlikely]] {
-        checked_index(order, batch.first_entry + i, order.size, faults);
-        state.poison();
-      } else if (argmax[i] == entries[i]) {
-        state.sum += problem.template term<T>(entries[i], place.head, batch.col[i], place.feature);
-      }
-    }
+  FS_DEVICE Term<T> read(Coordinates at) const {
+    const int64_t argmax = problem.argmax_at(at.slice, at.row, at.column);
+    const bool is_entry = in_range(argmax, problem.col.size);
+    const int64_t entry = is_entry ? argmax : 0;
+    const int64_t column = problem.col[entry];
+    const bool is_valid = in_range(column, problem.num_cols);
+    return {is_entry && is_valid ? column : kNoIndex,
+            problem.template term<T>(entry, at.slice, at.row, at.column), is_entry && !is_valid};
   }
 
-  FS_DEVICE void store(const heads::Place& place, const State& state) const {
-    if (place.feature >= problem.width) return;
-    static_cast<T*>(problem.out.data)[problem.out.offset(place.head, place.row) + place.feature] =
-        narrow<T>(state.sum);
+  FS_DEVICE void report(Coordinates at) const {
+    const int64_t entry = problem.argmax_at(at.slice, at.row, at.column);
+    if (in_range(entry, problem.col.size)) {
+      checked_index(problem.col, entry, problem.num_cols, faults);
+    }
   }
 
   ArgmaxGradientOfX problem;
@@ -61,13 +42,13 @@ __global__ void value_gradient_kernel(ArgmaxGradientOfValues problem, FaultSink 
 }  // namespace
 
 void run(Context& context, const ArgmaxGradientOfX& problem) {
-  const int64_t result_bytes = problem.num_slices * problem.transpose.num_rows * problem.width *
-                               element_bytes(problem.dtype);
-  // A small result has few columns, whose pieces must still be enough to fill the device.
-  const int64_t most_scratch = greater(result_bytes, context.l2_bytes() / 32);
   visit_floating(problem.dtype, [&]<class T>() {
-    walk(context, ArgmaxGradientPass<T>{problem, context.faults()}, problem.transpose,
-         heads::LaneOrder(problem.num_slices, problem.width, 1), most_scratch);
+    sum_by_atomics(context, GradientTerms<T>{problem, context.faults()},
+                   {.num_slices = problem.num_slices,
+                    .num_rows = problem.col.size > 0 ? problem.num_rows : 0,  // terms read entry 0
+                    .width = problem.width,
+                    .num_groups = problem.num_cols,
+                    .output = {.values = problem.out}});
   });
 }
 

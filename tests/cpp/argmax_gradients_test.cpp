@@ -31,24 +31,29 @@ class ArgmaxGradientTest : public KernelTest {
       of_values[in_values] += grad[i] * x[in_x];
     }
 
-    const Indices order = stable_order(pattern.col);
-    const Indices rows = pattern.rows();
-    Pattern transpose{pointers_of(pattern.col, pattern.num_cols), {}, pattern.num_rows()};
-    for (const int64_t entry : order) transpose.col.push_back(rows[entry]);
+    const Csr csr = upload(pattern);
     const auto heads = [&](DType type, const Numbers& numbers) {
       return DenseInput{upload(type, numbers).data, width, line};
     };
     for_x = {dtype,
-             upload(transpose),
-             {upload(dtype, weights).data, kHeads, 1, upload(order, "order")},
+             csr.col,
+             csr.num_rows,
+             csr.num_cols,
+             {upload(dtype, weights).data, kHeads, 1, {}},
              heads(DType::kInt64, argmax),
              heads(dtype, grad),
              kHeads,
              width,
              {empty(dtype, std::ssize(x)).data, width, line}};
-    for_values = {dtype,      upload(pattern), for_x.argmax,
-                  for_x.grad, heads(dtype, x), kHeads,
-                  width,      false,           empty(DType::kFloat64, count * kHeads).data};
+    for_values = {dtype,
+                  csr,
+                  for_x.argmax,
+                  for_x.grad,
+                  heads(dtype, x),
+                  kHeads,
+                  width,
+                  false,
+                  empty(DType::kFloat64, count * kHeads).data};
   }
 
   static constexpr int64_t kHeads = 2;
@@ -76,15 +81,15 @@ TEST_P(ArgmaxGradientTest, ShortAndLongColumns) {
 
 TEST_P(ArgmaxGradientTest, ReportsBadIndices) {
   prepare(random_pattern({1, 1}, 2), DType::kFloat32, 3);
-  for_x.weights.index = upload({0, 2}, "order");
-  EXPECT_THAT(fault_of(for_x), StartsWith("order[1] is 2"));
-  for_values.csr.col = upload({0, -1}, "col");
+  for_x.col = for_values.csr.col = upload({0, -1}, "col");
+  EXPECT_THAT(fault_of(for_x), StartsWith("col[1] is -1"));
   EXPECT_THAT(fault_of(for_values), StartsWith("col[1] is -1"));
 }
 
 TEST_P(ArgmaxGradientTest, AnArgmaxThatIsNoEntrySendsNothing) {
   prepare(random_pattern({1, 1}, 2), DType::kFloat32, 1);
-  for_x.argmax.data = for_values.argmax.data = upload(DType::kInt64, {1, -7, 1e15, 0}).data;
+  for_x.argmax.data = upload(DType::kInt64, {2, -7, 1e15, -1}).data;
+  for_values.argmax.data = upload(DType::kInt64, {1, -7, 1e15, 0}).data;
   run(for_x);
   run(for_values);
   EXPECT_TRUE(matches({DType::kFloat32, for_x.out.data, 4}, Numbers(4), 0));

@@ -215,23 +215,3 @@ def test_a_backward_pass_does_not_sort(simulator, pretend, name, launches):
     with native_calls(simulator) as calls:
         out.backward(out)
     assert sum(call.cost.launches for call in calls) <= launches
-
-
-@pytest.mark.parametrize("width", [1, 47])
-@pytest.mark.parametrize("reduce", ["min", "max"])
-def test_the_gradient_of_an_extremum_needs_less_scratch_than_its_size(
-    simulator, pretend, reduce, width
-):
-    """With a column that holds half of the entries, once the pattern has its transpose."""
-    row, col = torch.randint(NODES, (2, 6000))
-    col[::2] = 0
-    adj = SparseTensor(row=row, col=col, value=torch.randn(6000), sparse_sizes=(NODES, NODES))
-    x = torch.randn(NODES, width, requires_grad=True)
-    out = adj.fill_cache_().matmul(x, reduce)
-    cost = cost_of(simulator, lambda: torch.autograd.grad(out, x, out))
-    assert (cost.launches, cost.waits) == (2, 0)
-    assert cost.scratch <= max(x.nbytes, L2_BYTES // 32)
-
-    value = adj.storage.value().requires_grad_()
-    out = adj.matmul(x.detach(), reduce)
-    assert cost_of(simulator, lambda: torch.autograd.grad(out, value, out)) == Cost(2, 0)

@@ -1,6 +1,5 @@
 // The gradients of a min or max product. Each element of the product sends its gradient along the
-// entry that is its argmax (or argmin), and sends none if that is no entry of its row. Floating
-// types only.
+// entry that is its argmax (or argmin), and sends none if that is no entry. Floating types only.
 #pragma once
 
 #include "core/checked.h"
@@ -8,12 +7,14 @@
 
 namespace fastsparse {
 
-// out[s, c, k] = sum of weight(e, s) * grad[s, r, k] over the entries e of column c, each in its
-// row r, with argmax[s, r, k] == e.
+// out[s, c, k] = sum of weight(e, s) * grad[s, r, k] over the rows r whose e = argmax[s, r, k] lies
+// in column c.
 struct ArgmaxGradientOfX {
   DType dtype = DType::kFloat32;
-  Csr transpose;
-  Weights weights;    // `index` is always present: the entry at each position of the transpose
+  IndexArray col;
+  int64_t num_rows = 0;
+  int64_t num_cols = 0;
+  Weights weights;    // without an index
   DenseInput argmax;  // int64
   DenseInput grad;
   int64_t num_slices = 1;
@@ -35,7 +36,7 @@ struct ArgmaxGradientOfX {
 };
 
 // out[e, s] = sum of grad[s, r, k] * x[s, col[e], k] over the features k of row r whose argmax
-// is entry e. A row adds only to its own entries, so its work does not grow with their number.
+// is its entry e. A row adds only to its own entries, so its work does not grow with their number.
 struct ArgmaxGradientOfValues {
   DType dtype = DType::kFloat32;
   Csr csr;

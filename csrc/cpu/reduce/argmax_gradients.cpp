@@ -1,5 +1,6 @@
-// Plain kernels. On a CPU, autograd scatters the elements of the gradient instead, which are fewer.
+// Plain kernels. On a CPU, autograd goes through gather and scatter instead.
 #include <algorithm>
+#include <vector>
 
 #include "cpu/kernels.h"
 
@@ -7,36 +8,30 @@ namespace fastsparse::cpu {
 namespace {
 
 template <class T>
-void gather_column(const ArgmaxGradientOfX& problem, int64_t slice, int64_t column,
-                   FaultLog& faults) {
-  const Csr& csr = problem.transpose;
-  const Span span = checked_span(csr, column, faults);
-  T* out = static_cast<T*>(problem.out.data) + problem.out.offset(slice, column);
-  for (int64_t k = 0; k < problem.width; ++k) {
-    Accumulator<T> sum = 0;
-    for (int64_t position = span.begin; position < span.end; ++position) {
-      const int64_t row = checked_index(csr.col, position, csr.num_cols, faults);
-      const int64_t entry = checked_index(problem.weights.index, position, csr.num_entries, faults);
-      if (row == kNoIndex || entry == kNoIndex) return;
-      if (problem.argmax_at(slice, row, k) == entry) sum += problem.term<T>(entry, slice, row, k);
-    }
-    out[k] = narrow<T>(sum);
+void scatter_feature(const ArgmaxGradientOfX& problem, int64_t slice, int64_t feature,
+                     FaultLog& faults) {
+  std::vector<Accumulator<T>> sums(problem.num_cols);
+  for (int64_t row = 0; row < problem.num_rows; ++row) {
+    const int64_t entry = problem.argmax_at(slice, row, feature);
+    if (!in_range(entry, problem.col.size)) continue;
+    const int64_t column = checked_index(problem.col, entry, problem.num_cols, faults);
+    if (column != kNoIndex) sums[column] += problem.term<T>(entry, slice, row, feature);
+  }
+  T* out = static_cast<T*>(problem.out.data) + feature;
+  for (int64_t column = 0; column < problem.num_cols; ++column) {
+    out[problem.out.offset(slice, column)] = narrow<T>(sums[column]);
   }
 }
 
 }  // namespace
 
 void run(Context& context, const ArgmaxGradientOfX& problem) {
-  const Csr& csr = problem.transpose;
-  const int64_t work = (1 + csr.num_entries / greater<int64_t>(csr.num_rows, 1)) * problem.width;
   visit_floating(problem.dtype, [&]<class T>() {
-    context.for_each_range(problem.num_slices * csr.num_rows, work,
-                           [&](int64_t begin, int64_t end) {
-                             for (int64_t flat_row = begin; flat_row < end; ++flat_row) {
-                               gather_column<T>(problem, flat_row / csr.num_rows,
-                                                flat_row % csr.num_rows, context.faults());
-                             }
-                           });
+    for (int64_t slice = 0; slice < problem.num_slices; ++slice) {
+      for (int64_t feature = 0; feature < problem.width; ++feature) {
+        scatter_feature<T>(problem, slice, feature, context.faults());
+      }
+    }
   });
 }
 

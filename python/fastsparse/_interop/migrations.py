@@ -156,6 +156,11 @@ def register() -> None:
     composite_operator(
         "_to_cells(Tensor rowptr, Tensor col, Tensor value, SymInt num_cols) -> Tensor", _to_cells
     )
+    composite_operator(
+        "_spmm_extremum_backward(Tensor rowptr, Tensor col, Tensor? value, Tensor arg, Tensor grad,"
+        " SymInt num_cols, Tensor? cache) -> Tensor",
+        lambda rowptr, *args: torch.ops.fastsparse._argmax_gradient_of_x(*args[:-1]),
+    )
     for old, new in _RENAMED_OPERATORS.items():
         operator = getattr(torch.ops.fastsparse, new)
         composite_operator(

@@ -78,7 +78,7 @@ def _sum_at(terms: Tensor, offsets: Tensor, shape: Sequence[int], axis: int) -> 
 
 class _Extremum:
     def setup_context(self, ctx: Any, inputs: Arguments, output: tuple[Tensor, Tensor]) -> None:
-        rowptr, col, value, x, ctx.cache = inputs
+        rowptr, col, value, x = inputs[:4]
         needs = needs_derivative(ctx)
         save(ctx, rowptr, col, output[1], value if needs[3] else None, x if needs[2] else None)
         ctx.value_shape, ctx.x_shape = None if value is None else value.shape, x.shape
@@ -88,13 +88,12 @@ class _Extremum:
         argmax = _Argmax(col, arg, ctx.value_shape, ctx.x_shape)
         needs_value, needs_x = ctx.needs_input_grad[2:4]
         of_value = of_x = None
-        # To scatter the elements of `grad`, a GPU would have to sort them all.
+        # These need no index for each element, and a few launches where the rest takes a dozen.
         if grad.is_cuda and not (may_be_differentiated() or in_func_transform()):
             if needs_value:
                 of_value = gradient_of_values(rowptr, col, arg, grad, x, argmax.heads)
             if needs_x:
-                num_cols = ctx.x_shape[argmax.axis]
-                of_x = gradient_of_x(rowptr, col, value, arg, grad, num_cols, ctx.cache)
+                of_x = gradient_of_x(col, value, arg, grad, ctx.x_shape[argmax.axis])
             return None, None, of_value, of_x
         if needs_value:
             of_value = _sum_at(grad * argmax.of_x(x), argmax.in_value(), ctx.value_shape, 0)

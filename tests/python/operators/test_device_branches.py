@@ -124,7 +124,7 @@ def test_scripted_code_finds_a_transpose_from_another_stream(pretend):
 @pytest.mark.parametrize(
     ("heads", "shape"), [((), (5,)), ((), (5, 3)), ((), (2, 5, 3)), ((2,), (5, 2, 3))]
 )
-def test_extrema_walk_the_transpose_for_a_first_derivative(reduce, heads, shape, pretend):
+def test_extrema_have_kernels_for_a_first_derivative(reduce, heads, shape, pretend):
     adj = random_entries(value_shape=heads, unique=True).sparse()
 
     def product(value, x):
@@ -135,7 +135,15 @@ def test_extrema_walk_the_transpose_for_a_first_derivative(reduce, heads, shape,
     with counting_calls() as calls:
         product(adj.storage.value().requires_grad_(), x).sum().backward()
     assert calls["_argmax_gradient_of_x"] == calls["_argmax_gradient_of_values"] == 1
-    assert calls["scatter_sum"] == 0
+    assert calls["scatter_sum"] == calls["csr2csc"] == 0
+
+
+def test_a_stored_backward_pass_of_a_maximum():
+    rowptr, col, value = random_entries().sparse().csr()
+    x, grad = small_integers(5, 3).requires_grad_(), small_integers(7, 3)
+    out, arg = torch.ops.fastsparse.spmm_max(rowptr, col, value, x)
+    stored = torch.ops.fastsparse._spmm_extremum_backward(rowptr, col, value, arg, grad, 5, None)
+    assert_matches(stored, torch.autograd.grad(out, x, grad)[0])
 
 
 def test_a_traced_gradient_of_a_maximum(pretend):
