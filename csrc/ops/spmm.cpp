@@ -9,6 +9,7 @@ struct Options {
   OptionalTensor value_order;  // entry e has the value at value_order[e]
   bool writes_arg = false;
   int64_t longest_row = -1;
+  OptionalTensor kept_values;  // (2, entries): earlier values, and those in the order of entries
 };
 
 ReduceResult spmm(const char* name, Reduction reduction, const Tensor& rowptr, const Tensor& col,
@@ -27,6 +28,14 @@ ReduceResult spmm(const char* name, Reduction reduction, const Tensor& rowptr, c
     problem.weights.index = call.indices(options.value_order, "order");
     call.require(!options.value_order || problem.weights.index.size == num_entries,
                  "order and col differ in length");
+  }
+  if (const OptionalTensor& kept = options.kept_values) {
+    call.require(options.value_order && value && value->dim() == 1 &&
+                     shape_of(*kept) == Shape{2, num_entries},
+                 "kept must hold two rows like value, and needs order");
+    call.require_same_dtype(*kept, "kept", x, "x");
+    const auto* source = static_cast<const char*>(call.contiguous(*kept, "kept"));
+    problem.kept_weights = {source, source + num_entries * element_bytes(problem.dtype)};
   }
   ReduceResult result(call, reduction, layout.with_rows(problem.csr.num_rows), x.scalar_type(),
                       options.writes_arg ? std::optional(num_entries) : std::nullopt);
@@ -66,10 +75,12 @@ Tensor spmm_extreme_values(const Tensor& rowptr, const Tensor& col, const Option
 
 // The sum or mean of eager calls. A transposed pattern gives the `order` of its source's values.
 Tensor spmm_linear(const Tensor& rowptr, const Tensor& col, const OptionalTensor& value,
-                   const Tensor& x, bool mean, const OptionalTensor& order, int64_t longest_row) {
+                   const Tensor& x, bool mean, const OptionalTensor& order, int64_t longest_row,
+                   const OptionalTensor& kept) {
   const char* name = mean ? "spmm_mean" : "spmm_sum";
   return spmm(order ? "spmm_transposed" : name, mean ? Reduction::kMean : Reduction::kSum, rowptr,
-              col, value, x, {.value_order = order, .longest_row = longest_row})
+              col, value, x,
+              {.value_order = order, .longest_row = longest_row, .kept_values = kept})
       .values;
 }
 
@@ -119,7 +130,7 @@ const Operators kOperators{
     define<&spmm_linear>(
         "_spmm",
         "(Tensor rowptr, Tensor col, Tensor? value, Tensor x, bool mean=False, Tensor? order=None, "
-        "int longest_row=-1) -> Tensor"),
+        "int longest_row=-1, Tensor? kept=None) -> Tensor"),
     define<&spmm_unsorted>(
         "_spmm_unsorted",
         "(Tensor row, Tensor col, Tensor value, Tensor x, SymInt num_rows) -> Tensor")};

@@ -69,15 +69,53 @@ Weights in_entry_order(Context& context, const GatherReduce& problem) {
           .slice_stride = weights.slice_stride > 1 ? count : weights.slice_stride};
 }
 
+constexpr int kComparedPerLane = 8;
+
+template <class Word>
+__global__ void compare_kernel(const Word* a, const Word* b, int64_t count, unsigned* differ) {
+  const int64_t first = warp_index() * kWarpSize * kComparedPerLane + lane_index();
+  unsigned difference = 0;
+#pragma unroll
+  for (int i = 0; i < kComparedPerLane; ++i) {
+    const int64_t position = lesser(first + int64_t{i} * kWarpSize, count - 1);
+    difference |= __ldcs(a + position) ^ __ldcs(b + position);
+  }
+  // The read may be stale, but it spares most warps the write.
+  if (difference != 0 && *differ == 0) *differ = 1;
+}
+
+// The answer stays on the device, where the product acts on it.
+const unsigned* compare_with_kept(Context& context, const GatherReduce& problem) {
+  auto* differ = context.scratch().allocate<unsigned>(1);
+  context.fill_bytes(differ, 0, sizeof(*differ));
+  const auto compare = [&]<class Word>(const Word* weights) {
+    const int64_t count =
+        problem.csr.num_entries * element_bytes(problem.dtype) / int64_t{sizeof(Word)};
+    launch(context, compare_kernel<Word>,
+           warps(ceil_div(count, int64_t{kWarpSize} * kComparedPerLane)), weights,
+           static_cast<const Word*>(problem.kept_weights.source), count, differ);
+  };
+  if (element_bytes(problem.dtype) == 2) {
+    compare(static_cast<const uint16_t*>(problem.weights.data));
+  } else {
+    compare(static_cast<const uint32_t*>(problem.weights.data));
+  }
+  return differ;
+}
+
 }  // namespace
 
 void run(Context& context, const GatherReduce& problem) {
   if (problem.csr.num_rows == 0 || problem.num_slices == 0 || problem.width == 0) return;
   visit_reducer(problem.dtype, problem.output.reduction, [&]<class Reducer>() {
     constexpr int kWidestPack = widest_pack<Reducer>();
-    const ReducePlan plan = plan_reduce(context, problem, kWidestPack);
+    ReducePlan plan = plan_reduce(context, problem, kWidestPack);
     GatherReduce ordered = problem;
-    if (repays_ordering(context, problem, plan)) ordered.weights = in_entry_order(context, problem);
+    if (problem.kept_weights.source != nullptr && is_floating(problem.dtype)) {
+      plan.weights_differ = compare_with_kept(context, problem);
+    } else if (repays_ordering(context, problem, plan)) {
+      ordered.weights = in_entry_order(context, problem);
+    }
     if (plan.pack_size == 1) {
       launch_reduce<Reducer, 1>(context, ordered, plan);
     } else {

@@ -59,11 +59,14 @@ FS_DEVICE void load_indices(const IndexArray& array, EntryRun run, int64_t (&ind
 template <class T>
 class EntryReader {
  public:
+  // The whole warp calls this together.
   FS_DEVICE EntryReader(const GatherReduce& problem, const ReducePlan& plan, TilePlace place)
       : problem_(problem),
         row_stride_(plan.x.row_stride),
         x_(static_cast<const T*>(plan.x.data) + plan.x.offset(place.slice, 0) + place.feature),
-        weights_(static_cast<const T*>(problem.weights.data) +
+        reads_kept_(any_in_warp(plan.weights_differ != nullptr && __ldg(plan.weights_differ) == 0)),
+        weights_(static_cast<const T*>(reads_kept_ ? problem.kept_weights.in_entry_order
+                                                   : problem.weights.data) +
                  place.slice * problem.weights.slice_stride) {}
 
   template <int kCount>
@@ -93,7 +96,7 @@ class EntryReader {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) weights[i] = narrow<T>(run.has(i) ? 1 : 0);
     if (source.data == nullptr) return;
-    if (!source.index.present()) {
+    if (reads_kept_ || !source.index.present()) {
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
         if (run.has(i)) weights[i] = load_streaming(weights_ + run[i] * source.entry_stride);
@@ -114,6 +117,7 @@ class EntryReader {
   const GatherReduce& problem_;
   int64_t row_stride_;
   const T* x_;
+  bool reads_kept_;
   const T* weights_;
   bool met_fault_ = false;
 };

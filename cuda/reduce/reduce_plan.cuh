@@ -46,7 +46,8 @@ class WarpOrder {
 };
 
 struct ReducePlan {
-  DenseInput x;  // the problem's own, or a padded copy
+  DenseInput x;                              // the problem's own, or a padded copy
+  const unsigned* weights_differ = nullptr;  // from the kept ones; null if there are none
   int pack_size = 1;
   bool stores_packs = false;
   Team group;

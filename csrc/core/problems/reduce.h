@@ -13,6 +13,13 @@ struct Weights {
   IndexArray index;  // values in [0, num_entries); where absent, the identity
 };
 
+// What weights with an index, and one for each entry, held at some earlier time. A device may read
+// `in_entry_order` in their place once it has found `source` to equal them, bit for bit.
+struct KeptWeights {
+  const void* source = nullptr;
+  const void* in_entry_order = nullptr;
+};
+
 // output[s, r, :] = reduction over the entries e of row r of weight(e, s) * x[s, col[e], :].
 // This is spmm, a segment reduction (no columns) and a sorted scatter (a permutation as columns).
 struct GatherReduce {
@@ -26,6 +33,7 @@ struct GatherReduce {
   bool tag_by_column = false;  // an argmin or argmax is a column, not an entry
   // The most entries in any row, or negative if unknown. A wrong one costs only time.
   int64_t longest_row = -1;
+  KeptWeights kept_weights{};
 };
 
 // output[s, r, :] = reduction over the positions p with index[p] == r of x[s, p, :], tagged by p.

@@ -20,9 +20,9 @@ from .._runtime.modes import is_capturing
 from .._runtime.torch_private import bare
 from .cache import Cache, PlanInterface
 from .compare import same_indices, sketch
-from .longest_row import UNKNOWN, LongestRow
+from .longest_row import LongestRow
 from .registration.library import LIBRARY
-from .reordered_values import ReorderedValues
+from .reordered_values import ReorderedGpuValues, ReorderedValues
 
 _INT32_MAX = 2**31 - 1
 
@@ -41,14 +41,18 @@ class Transpose:
         )
         self.longest_row = LongestRow()
         self._values = ReorderedValues(self.indices[2])
+        self._gpu_values = ReorderedGpuValues(self.indices[2])
 
     def multiply(self, value: Tensor | None, x: Tensor) -> Tensor:
         """`value` is in the order of the source. Nothing is recorded for autograd."""
         colptr, row, order = self.indices
         if value is not None and (reordered := self._values.of(value)) is not None:
             return spmm_kernel(colptr, row, reordered, x)
-        longest = self.longest_row.for_product(colptr) if row.is_cuda else UNKNOWN
-        return spmm_kernel(colptr, row, value, x, False, order, longest)
+        if not row.is_cuda:
+            return spmm_kernel(colptr, row, value, x, False, order)
+        longest = self.longest_row.for_product(colptr)
+        kept = None if value is None else self._gpu_values.of(value, x)
+        return spmm_kernel(colptr, row, value, x, False, order, longest, kept)
 
 
 class _Kept:

@@ -34,7 +34,7 @@ def lengths(monkeypatch):
     told, operator = [], torch.ops.fastsparse._spmm
 
     def product(*args):
-        told.append(args[-1])
+        told.append(args[6])
         return operator(*args)
 
     for module in "spmm", "transposes":
