@@ -26,7 +26,15 @@ void run(Context& context, const InspectPoints& problem) {
 }
 
 void run(Context& context, const GridCells& problem) {
-  run_items(context, problem, 4 * problem.points.width);
+  constexpr int64_t kBlock = 512;  // fixed, so that a fault's message is the same for any threads
+  const int64_t count = problem.size();
+  context.for_each_range(
+      ceil_div(count, kBlock), 4 * kBlock * problem.points.width, [&](int64_t begin, int64_t end) {
+        const GridCells own = problem;
+        for (int64_t first = begin * kBlock; first < end * kBlock; first += kBlock) {
+          own.compute_range({first, lesser(first + kBlock, count)}, context.faults());
+        }
+      });
 }
 
 void run(Context& context, const InvertCells& problem) {

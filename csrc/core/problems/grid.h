@@ -20,42 +20,50 @@ struct GridCells {
 
   template <class Faults>
   FS_INLINE void compute(int64_t point, Faults& faults) const {
-    cells[point] =
-        points.is_double ? cell_of<double>(point, faults) : cell_of<float>(point, faults);
+    compute_range({point, point + 1}, faults);
+  }
+
+  // Axis by axis, so that the points share the work that an axis needs.
+  template <class Faults>
+  FS_INLINE void compute_range(Span range, Faults& faults) const {
+    if (points.is_double) {
+      find_cells<double>(range, faults);
+    } else {
+      find_cells<float>(range, faults);
+    }
   }
 
  private:
   template <class Real, class Faults>
-  FS_INLINE int64_t cell_of(int64_t point, Faults& faults) const {
+  FS_INLINE void find_cells(Span range, Faults& faults) const {
     constexpr double kMostCells = 0x1p62;
     constexpr double kLongAxis = 0x1p16;  // where float32 begins to blur the cells
-    int64_t cell = 0;
+    for (int64_t point = range.begin; point < range.end; ++point) cells[point] = 0;
     int64_t stride = 1;
     for (int64_t axis = 0; axis < points.width; ++axis) {
       const Real side = static_cast<const Real*>(sizes)[axis];
       const Real origin = static_cast<const Real*>(start)[axis];
       const Real limit = static_cast<const Real*>(end)[axis];
-      const Real position = points.row<Real>(point)[axis];
-      double last = (limit - origin) / side;
-      double own = (position - origin) / side;
-      if (last > kLongAxis) {
-        last = (double{limit} - origin) / side;
-        own = (double{position} - origin) / side;
-      }
+      const bool is_long = (limit - origin) / side > kLongAxis;
+      const auto sides_to = [=](Real position) -> double {
+        return is_long ? (double{position} - origin) / side : (position - origin) / side;
+      };
+      const double last = sides_to(limit);
       if (!(side > 0 && (1 + greater(last, -last)) * static_cast<double>(stride) < kMostCells)) {
         faults.report(Fault{Fault::Kind::kBadGrid, sizes_name, axis});
-        return 0;
+        return;
       }
       const int64_t count = static_cast<int64_t>(last) + 1;
-      const bool is_on_grid = own > -1 && own < kMostCells && static_cast<int64_t>(own) < count;
-      if (!is_on_grid) {
-        faults.report(Fault{Fault::Kind::kOffGrid, points.name, point, axis});
-        return 0;
+      for (int64_t point = range.begin; point < range.end; ++point) {
+        const double own = sides_to(points.row<Real>(point)[axis]);
+        if (!(own > -1 && own < kMostCells && static_cast<int64_t>(own) < count)) {
+          faults.report(Fault{Fault::Kind::kOffGrid, points.name, point, axis});
+          return;
+        }
+        cells[point] += static_cast<int64_t>(own) * stride;
       }
-      cell += static_cast<int64_t>(own) * stride;
       stride *= count;
     }
-    return cell;
   }
 };
 
