@@ -142,15 +142,12 @@ __global__ void join_kernel(Pass pass, Csr csr, LaneOrder lanes,
 }
 
 template <class Pass>
-void walk(Context& context, const Pass& pass, const Csr& csr, const LaneOrder& lanes,
-          int64_t most_scratch_bytes = INT64_MAX) {
+void walk(Context& context, const Pass& pass, const Csr& csr, const LaneOrder& lanes) {
   if (csr.num_rows == 0 || lanes.lanes_per_row() == 0) return;
   using State = typename Pass::State;
   const Tuning& tuning = context.tuning();
   // A state is per lane here, and counts as a quarter of a slot.
-  const int64_t slot_bytes = sizeof(int64_t) + lanes.lanes_per_row() * sizeof(State);
-  const int64_t most_slots = clamped<int64_t>(
-      most_scratch_bytes / slot_bytes, 1, ceil_div(4 * tuning.most_slots, lanes.lanes_per_row()));
+  const int64_t most_slots = ceil_div(4 * tuning.most_slots, lanes.lanes_per_row());
   Slots<State> slots{{csr.num_entries, tuning.piece_steps * kBatch, most_slots}};
   const int64_t num_slots = slots.long_rows.num_slots();
   if (num_slots > 0) {
