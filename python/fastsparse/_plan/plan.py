@@ -109,6 +109,9 @@ class Plan(Derived, PlanInterface):
     @_kept
     def csr2csc(self) -> Tensor:
         if self.can_transpose_pointers():
+            if not is_scripting():
+                if is_eager() and not self.has("transpose"):  # of which it would use a third
+                    return group_index(self.col, self.sizes[1])[1]
             return self.transposed()[2]
         return index_sort(self.col, self.sizes[1])[1].to(self.col.dtype)
 
