@@ -28,7 +28,7 @@ FINISHED = "passed", "skipped", "failed"
 SANITIZERS = {
     "memcheck": ("not float64", 5 / 8),
     "synccheck": ("not float64", 2 / 3),
-    "racecheck": ("repeats", 1),
+    "racecheck": ("(repeats or searches)", 1),
 }
 
 

@@ -133,6 +133,7 @@ struct BlockPlan {
             kLeastThreads, kMostThreads))),
         groups_per_block(static_cast<int>(
             lesser<int64_t>(problem.num_groups, (1 << kLogTargetsPerBlock) / tile.size()))),
+        log_terms(lesser(ceil_log2(problem.num_rows), kLogMostTerms)),
         num_runs(ceil_div(problem.num_rows, rows_per_block)),
         tiles_per_slice(ceil_div(problem.width, tile.size())),
         blocks(num_runs, ceil_div(problem.num_groups, groups_per_block),
@@ -142,6 +143,7 @@ struct BlockPlan {
   int num_threads;
   int rows_per_block = num_threads / tile.size() * kRowsPerThread;
   int groups_per_block;
+  int log_terms;  // no target of a block gets more than 2^log_terms
   int64_t num_runs;
   Divisor tiles_per_slice;
   Box blocks;
@@ -160,6 +162,7 @@ class SharedTables {
   // The whole block calls this together.
   FS_DEVICE explicit SharedTables(const BlockPlan& plan)
       : size_(plan.groups_per_block * plan.tile.size()),
+        log_terms_(plan.log_terms),
         counts_(static_cast<uint32_t*>(dynamic_shared_memory())),
         magnitudes_(counts_ + plan.groups_per_block),
         halves_(magnitudes_ + size_) {
@@ -174,7 +177,7 @@ class SharedTables {
   FS_DEVICE uint32_t* magnitude(int place) const { return magnitudes_ + place; }
 
   FS_DEVICE Format<T> format(int place) const {
-    return format_at<Accumulator<T>>(magnitudes_, place, kLogMostTerms);
+    return format_at<Accumulator<T>>(magnitudes_, place, log_terms_);
   }
 
   FS_DEVICE void add(int place, const Words& words) const {
@@ -202,6 +205,7 @@ class SharedTables {
   }
 
   int size_;
+  int log_terms_;
   uint32_t* counts_;
   uint32_t* magnitudes_;
   uint32_t* halves_;
@@ -244,7 +248,8 @@ struct OwnTerms {
   FS_DEVICE void raise_magnitudes(const SharedTables<T>& tables) const {
 #pragma unroll
     for (int i = 0; i < kRowsPerThread; ++i) {
-      if (places[i] != kElsewhere) raise_to(tables.magnitude(places[i]), magnitude_bits(values[i]));
+      if (places[i] == kElsewhere) continue;
+      atomicMax(tables.magnitude(places[i]), magnitude_bits(values[i]));
     }
   }
 

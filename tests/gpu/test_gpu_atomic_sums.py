@@ -52,6 +52,11 @@ def test_infinities_and_nan_far_apart(gpu, either_memory, dtype):
     assert_close(scatter(gpu, src, index, 16), src[:16] + src[-16:], equal_nan=True)
 
 
+def test_few_terms_keep_more_bits(gpu, either_memory):
+    src, index = torch.tensor([2.0**52, -(2.0**52), 5, 1]), torch.tensor([1, 1, 0, 1])
+    assert scatter(gpu, src, index, 2).tolist() == [5, 1]
+
+
 def test_a_nan_with_only_its_last_bit_set(gpu, either_memory):
     src = torch.tensor([0x7FF0000000000001]).view(torch.float64)
     assert scatter(gpu, src, torch.tensor([0]), 1).isnan()
