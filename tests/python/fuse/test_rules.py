@@ -12,6 +12,7 @@ from fuse_support import (
     fused,
     randn,
 )
+from pretend_gpu import pretend_gpu
 from torch.nn import functional
 
 import torch_scatter
@@ -262,3 +263,15 @@ def test_results_do_not_depend_on_the_number_of_threads(restore_threads):
         torch.set_num_threads(count)
         found.append(derivatives(fused(layer), args, 1))
     torch.testing.assert_close(*found, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
+def test_segments_that_leave_out_edges_on_a_gpu(reduce):
+    source, _ = ends()
+    pointers = torch.tensor([2, 7, 7, EDGES - 3])
+    with pretend_gpu():
+        assert_same_when_fused(
+            lambda x, source: torch_scatter.segment_csr(x[source], pointers, reduce=reduce),
+            randn(NODES, WIDTH),
+            source,
+        )

@@ -137,9 +137,11 @@ def _operator(
     from_end = torch.arange(-size, 0, device=ptr.device)
     index = _OPERATORS.gather(from_end, 0, src.num_edges, None, ptr).add_(size)
     found = reduce(*grouped(src, dim, index, size + 1))
-    if isinstance(found, Tensor):
-        return found.narrow_copy(dim, 0, size)
-    return tuple(each.narrow_copy(dim, 0, size) for each in found)
+
+    def without_last(per_group: Tensor) -> Tensor:  # narrow_copy has no gradient on torch 2.10
+        return per_group.narrow(dim, 0, size).clone(memory_format=torch.contiguous_format)
+
+    return without_last(found) if isinstance(found, Tensor) else tuple(map(without_last, found))
 
 
 for _name, _reduce in {
