@@ -19,6 +19,7 @@ from torch_geometric.utils import remove_self_loops as pyg_remove_self_loops
 from torch_geometric.utils.loop import compute_loop_attr
 
 from .._ops.gather import scatter_sum, take
+from .._ops.indices import checked_index
 from .._ops.message_program import DTYPES
 from .._plan.index_plan import IndexPlan, lend
 from .._runtime.modes import can_keep, public_copy
@@ -67,7 +68,7 @@ def add_self_loops(
     if plan is None:
         return pyg_add_self_loops(edge_index, edge_attr, fill_value, num_nodes)
     if edge_attr is not None:
-        of_loops = compute_loop_attr(edge_index, edge_attr, size, False, fill_value)
+        of_loops = _features_of_loops(edge_index, edge_attr, fill_value, size)
         edge_attr = torch.cat([edge_attr, of_loops])
     return lend(edited(plan, edge_index, removes=False, num_loops=size)), edge_attr
 
@@ -131,14 +132,27 @@ def _plan_and_size(edge_index: Any, per_edge: Any, num_nodes: Any) -> tuple[Inde
     return (plan, size) if _is_size(size) else (None, 0)  # no size fits a negative index
 
 
+def _checked_on_gpu(nodes: Tensor, size: int) -> Tensor:
+    """There, torch's own check would end the process's use of the device."""
+    return checked_index(nodes, size) if nodes.is_cuda else nodes
+
+
+def _features_of_loops(
+    edge_index: Tensor, edge_attr: Tensor, fill_value: _Fill, size: int
+) -> Tensor:
+    if isinstance(fill_value, str):  # a reduction over the edges into each node
+        edge_index = _checked_on_gpu(edge_index[1], size).expand(2, -1)
+    return compute_loop_attr(edge_index, edge_attr, size, False, fill_value)
+
+
 def _with_remaining_loops(
     plan: IndexPlan, edge_index: Tensor, edge_attr: Tensor, fill_value: _Fill, size: int
 ) -> Tensor:
     """A loop that was there keeps its features."""
-    of_loops = compute_loop_attr(edge_index, edge_attr, size, False, fill_value)
+    of_loops = _features_of_loops(edge_index, edge_attr, fill_value, size)
     if (others := other_positions(plan)) is not None:
         loops = loop_positions(plan)
-        of_loops[edge_index[0, loops]] = edge_attr.index_select(0, loops)
+        of_loops[_checked_on_gpu(edge_index[0, loops], size)] = edge_attr.index_select(0, loops)
         edge_attr = edge_attr.index_select(0, others)
     return torch.cat([edge_attr, of_loops])
 

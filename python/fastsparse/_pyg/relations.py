@@ -16,6 +16,7 @@ from .._ops.sort import group_index, index_sort
 from .._plan.derived import Derived
 from .._plan.index_plan import IndexPlan, extents_of, plan_of
 from .._plan.plan import new_plan
+from .._runtime.errors import IndexRangeError
 from ..tensor import SparseTensor
 from .fused_call import Adjacency, FusedCall, require_shape
 from .graph import GraphOptions
@@ -40,8 +41,13 @@ class _Groups:
         self.types = types
         (source, target), (num_sources, num_targets) = ends, options[:2]
         extents = extents_of([source, target, types.index])
-        require(extents[0] <= num_sources and extents[1] <= num_targets, "an index is out of range")
         require(extents[2] <= num_relations, "an edge type is out of range")
+        is_in_range = extents[0] <= num_sources and extents[1] <= num_targets
+        if source.is_cuda and not is_in_range:  # PyG's code would stop the device
+            raise IndexRangeError(
+                f"edge_index names a node outside {num_sources} sources or {num_targets} targets"
+            )
+        require(is_in_range, "an index is out of range")
         relation, num_groups = types.index.long(), num_relations * num_targets
         if reads_table:
             source, num_sources = relation * num_sources + source, num_relations * num_sources

@@ -5,6 +5,8 @@ import torch
 from pretend_gpu import Stream, pretend_autocast, pretend_gpu
 from pyg_support import NODES, WIDTH, acceleration, operators_run_by, outcomes, pyg, random_edges
 
+from fastsparse._runtime.errors import IndexRangeError
+
 pytestmark = pytest.mark.filterwarnings("ignore:.*(beta state|pyg-lib|torch.jit|invariant)")
 
 
@@ -50,3 +52,15 @@ def test_edge_index_sends_float32_values_and_half_features_to_the_aliases(reduce
 
     with pretend_gpu():
         assert f"torch_sparse::spmm_{reduce}" in operators_run_by(check)
+
+
+@pytest.mark.parametrize("case", ["old_loop", "reduced_features", "relations"])
+def test_a_bad_index_never_reaches_torchs_own_indexing(case):
+    x, edge_index = torch.randn(6, WIDTH), torch.tensor([[0, 9, 1], [1, 9, 2]])
+    calls = {
+        "old_loop": lambda: pyg.nn.GCNConv(WIDTH, WIDTH, cached=True)(x, edge_index, torch.ones(3)),
+        "reduced_features": lambda: pyg.utils.add_self_loops(edge_index, torch.ones(3), "mean", 6),
+        "relations": lambda: pyg.nn.RGCNConv(WIDTH, WIDTH, 2)(x, edge_index, torch.zeros(3).long()),
+    }
+    with pretend_gpu(), acceleration(), pytest.raises(IndexRangeError):
+        calls[case]()
