@@ -11,12 +11,11 @@ from torch.compiler import is_dynamo_compiling
 from .._ops.gather import sum_of_groups
 from .._runtime.errors import IndexRangeError
 from .._runtime.modes import is_eager
+from .._runtime.torch_private import is_unwrapped
 from .sorted_index import SortedIndex
 
-# Up to this many elements torch's serial sum of a vector is quicker than ours. Its autograd node is
-# quicker too, which repays a longer sum.
-_FEW = 1 << 12
-_FEW_WITH_GRADIENT = 1 << 15
+# Up to this many elements torch's serial sum is quicker for a vector, and so is its autograd node.
+_FEW = 4096
 _DTYPES = torch.float32, torch.float64
 _EXACT_IN_FLOAT32 = 1 << 24
 
@@ -40,11 +39,8 @@ def quick_sum(src: Any, index: Any, dim: Any, size: Any) -> Tensor | None:
         return None
     if index.shape != ((count,) if rank == 1 else src.shape[:1]):
         return None
-    if rank == 1:
-        few = _FEW_WITH_GRADIENT if src.requires_grad else _FEW
-    else:
-        few = _FEW if src.requires_grad else 0
-    if count <= few and 0 < size <= few and src.is_cpu:
+    is_small = count <= _FEW and 0 < size <= _FEW and (rank == 1 or src.requires_grad)
+    if is_small and src.is_cpu and is_unwrapped(index):  # vmap cannot add a batch into one tensor
         return _sum_in_torch(src, index, size)
     return sum_of_groups(src, 0, size, index, None, None)
 

@@ -221,6 +221,12 @@ def test_nan_and_infinity_stay_in_their_groups(width, dtype, device):
     torch.testing.assert_close(out.cpu(), expected, equal_nan=True)
 
 
+def test_vmap_over_the_index_of_a_small_sum():
+    src, indices = small_integers(30), torch.randint(5, (3, 30))
+    sums = torch.vmap(lambda index: fastsparse.scatter_sum(src, index, 0, dim_size=5))(indices)
+    assert_matches(sums, src @ torch.nn.functional.one_hot(indices, 5).double())
+
+
 def test_sums_of_bool_and_complex(device):
     index = torch.tensor([1, 0, 1], device=device)
     flags = torch.tensor([True, False, True], device=device)
