@@ -31,6 +31,11 @@ target_compile_options(fastsparse_core INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
 
 add_subdirectory(csrc/cpu)
+if(FASTSPARSE_SANITIZE)
+  # Only here, so that the other builds still notice a missing #include.
+  target_precompile_headers(fastsparse_cpu_kernels PRIVATE <algorithm> <array> <atomic> <cmath>
+    <functional> <memory> <numeric> <optional> <span> <string> <variant> <vector>)
+endif()
 
 if(FASTSPARSE_OPERATORS)
   include(cmake/Torch.cmake)

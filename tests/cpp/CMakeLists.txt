@@ -10,6 +10,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(fastsparse_kernel_tests OBJECT ${sources})
 target_include_directories(fastsparse_kernel_tests PUBLIC .)
 target_link_libraries(fastsparse_kernel_tests PUBLIC fastsparse_core GTest::gmock GTest::gtest_main)
+# Parsing it is half the work of compiling a test.
+target_precompile_headers(fastsparse_kernel_tests PUBLIC <gmock/gmock.h>)
 
 file(GLOB sources CONFIGURE_DEPENDS cpu/*.cpp)
 add_executable(fastsparse_cpu_tests ${sources})
