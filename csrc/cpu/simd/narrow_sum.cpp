@@ -60,7 +60,7 @@ class NarrowSum {
   template <int... kLane>
   FS_INLINE static Values weighed(Values x, const Acc* weights, Sequence<kLane...> /*lanes*/) {
     const auto own = Pack<Acc, kEntries>::load(weights);
-    return x * Values{own[kLane / kWidth]...};
+    return x * __builtin_shufflevector(own, own, (kLane / kWidth)...);
   }
 
   FS_INLINE static void store_terms(Values x, const Acc* weights, int64_t entry, Acc* terms) {
