@@ -104,6 +104,8 @@ def public_copy(index: Tensor) -> Tensor:
     """A copy for a caller of a tensor that no one writes. It is free while it is only read."""
     if not torch.jit.is_scripting():
         if type(index) is Tensor and index.is_cpu and is_eager() and not index.is_inference():
+            if not torch.is_inference_mode_enabled():
+                return copy_on_write(index)
             with torch.inference_mode(False):
                 return copy_on_write(index)
     return private_copy(index)
