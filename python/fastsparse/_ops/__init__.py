@@ -19,7 +19,8 @@ kept while that tensor lives, and reused for equal indices. No result depends on
 - `spmm_sum(rowptr, col, value, x, cache=None)` is `A @ x`.
 - `spmm_mean(...)` divides that by each row's number of entries.
 - `spmm_min(...)` and `spmm_max(...)` give the extremum of `value * x` and the winning entry, or 0
-  and nnz for an empty row. The first entry wins a tie, and NaN is skipped beside numbers.
+  and nnz for an empty row. The first entry wins a tie, and NaN is skipped beside numbers. They
+  ignore `cache`.
 - `spmm_transposed(rowptr, col, value, x, num_cols, cache=None)` is `A.t() @ x`.
 - `sddmm(rowptr, col, a, b, heads=False, cache=None)` is `a[row] . b[col]` for each entry, summed
   over batches or kept for each head. Floating only.

@@ -43,9 +43,10 @@ def accelerate_pyg(enabled: bool = True) -> None:
     weights. Every use compares the index with the copy, so any edit is noticed, also one through
     NumPy or `.data`. One storage keeps this for its last 12 views, and one view keeps 24 results.
 
-    On a GPU, calls follow edits by torch's own operators, and an edit through `.data` or outside
-    torch raises. Each stream has a copy of its own. Inductor's code and a CUDA graph sort at each
-    call, as does any call with an index that was made in inference mode.
+    On a GPU, calls follow edits by torch's own operators, and an edit through `.data`, outside
+    torch or by the replay of a CUDA graph raises. That holds for PyG's functions on self loops too.
+    Each stream has a copy of its own. Inductor's code and a CUDA graph sort at each call, as does
+    any call with an index that was made in inference mode.
 
     PyG's layers and functions
     --------------------------
