@@ -1,4 +1,11 @@
 // Plans a neighbour search: a tree or a scan for each example, and the threads' shares of queries.
+//
+// The tree is a k-d tree with leaves of 16 and eight boxes to a node, so a vector tests a whole
+// node. It is cut by count, so no clump or outlier unbalances it, and it serves farthest point
+// sampling too. Queries go in the tree's order, and each starts from the last one's reach.
+//
+// A scan of wide points is bound by its arithmetic: 512-bit registers, or bounding the points first
+// by minima of groups, gain under a tenth.
 #include <algorithm>
 #include <atomic>
 #include <memory>

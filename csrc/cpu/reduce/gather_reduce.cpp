@@ -1,5 +1,31 @@
 // Walks a pattern window by window. A row too long for a window is reduced to states, which are
 // merged.
+//
+// Registers. A row's result stays in up to sixteen vector registers, so on AVX2 a row of up to 112
+// features is one tile, and its columns are read once. A column is checked in the loop that reads
+// it, at the cost of one branch that is never taken.
+//
+// Threads. They are torch's. Tasks hold equal numbers of rows plus entries, and idle threads take
+// over the tasks of others. Long rows are cut as in core/long_rows.h.
+//
+// Memory. Rows of x are prefetched (cpu/prefetch.h), and an x beyond the caches may be summed in
+// feature tiles (feature_tiles.h). Large outputs get huge pages and streaming stores.
+//
+// These were measured, and are left out:
+// - Copying x into aligned rows, or into tiles that are read less often: the copy costs what it
+//   saves.
+// - A second, unchecked format of the indices, or int32 ones: at most 1.1x.
+// - Clustering the rows: it gains only where x outgrows L3, 1.09x on one graph of eight.
+// - Summing similar rows together, or by blocks of columns in L1: 1.2x to 1.55x on the two densest
+//   graphs only, and they need that second format.
+// - Visiting a window's rows by length: sorting and reading out of order lose a quarter.
+// - Checking a window's columns in a pass of their own: it gains under 5% on short narrow rows, and
+//   loses up to 15% on long ones.
+// - Keeping a wide row's sums in L1: no quicker than tiles in registers.
+// - Aligned loads and shuffles for rows that straddle cache lines: they cost more than split loads.
+// - Comparing kept values inside this loop: no quicker than a pass of its own.
+// - A pool of output buffers: a storage with its own deleter cannot be resized, which PyG's
+//   reversible layers do.
 #include <cstddef>
 #include <cstring>
 #include <vector>

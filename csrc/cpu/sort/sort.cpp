@@ -1,3 +1,6 @@
+// Stable sorts by counting. Many scattered keys are first partitioned by their high bits, and a
+// bound far above the length is sorted digit by digit, so it needs no memory of its size. A private
+// sort for each thread gains nothing, since the join costs what the shared cache lines did.
 #include <bit>
 
 #include "cpu/kernels.h"
