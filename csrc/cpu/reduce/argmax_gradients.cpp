@@ -33,6 +33,7 @@ void run(Context& context, const ArgmaxGradientOfX& problem) {
       }
     }
   });
+  context.faults().raise_if_any(context.operator_name());
 }
 
 void run(Context& context, const ArgmaxGradientOfValues& problem) {
