@@ -56,7 +56,8 @@ struct GridCells {
       const int64_t count = static_cast<int64_t>(last) + 1;
       for (int64_t point = range.begin; point < range.end; ++point) {
         const double own = sides_to(points.row<Real>(point)[axis]);
-        if (!(own > -1 && own < kMostCells && static_cast<int64_t>(own) < count)) {
+        const bool is_on_grid = own > -1 && own < kMostCells && static_cast<int64_t>(own) < count;
+        if (!is_on_grid) {
           faults.report(Fault{Fault::Kind::kOffGrid, points.name, point, axis});
           return;
         }

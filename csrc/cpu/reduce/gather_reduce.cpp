@@ -3,7 +3,7 @@
 //
 // Registers. A row's result stays in up to sixteen vector registers, so on AVX2 a row of up to 112
 // features is one tile, and its columns are read once. A column is checked in the loop that reads
-// it, at the cost of one branch that is never taken.
+// it, at the cost of one branch that is never taken. One or two features go to simd/narrow_sum.cpp.
 //
 // Threads. They are torch's. Tasks hold equal numbers of rows plus entries, and idle threads take
 // over the tasks of others. Long rows are cut as in core/long_rows.h.
@@ -24,6 +24,8 @@
 // - Keeping a wide row's sums in L1: no quicker than tiles in registers.
 // - Aligned loads and shuffles for rows that straddle cache lines: they cost more than split loads.
 // - Comparing kept values inside this loop: no quicker than a pass of its own.
+// - Shorter windows for rows of several tiles, or fetching the whole row with its first tile: no
+//   quicker.
 // - A pool of output buffers: a storage with its own deleter cannot be resized, which PyG's
 //   reversible layers do.
 #include <cstddef>
