@@ -32,5 +32,7 @@ def to_symmetric(matrix: Matrix, reduce: str) -> Matrix:
     size = largest([matrix.plan.sizes[0], matrix.plan.sizes[1]])
     if value is not None:
         value = torch.cat([value, value])
-    both = from_coo(torch.cat([row, col]), torch.cat([col, row]), value, (size, size), False)
+    # An element and its mirror image get their terms in one order, and so round alike.
+    low, high = torch.minimum(row, col), torch.maximum(row, col)
+    both = from_coo(torch.cat([low, high]), torch.cat([high, low]), value, (size, size), False)
     return coalesce(both, reduce)

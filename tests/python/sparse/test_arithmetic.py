@@ -132,6 +132,13 @@ def test_statistics():
     assert (empty.density(), empty.bandwidth(), empty.avg_bandwidth()) == (0, 0, 0)
 
 
+@pytest.mark.parametrize("reduce", ["sum", "mean"])
+def test_repeated_entries_become_symmetric_to_the_bit(reduce, device):
+    row, col = torch.randint(6, (2, 400), device=device)
+    matrix = SparseTensor(row=row, col=col, value=torch.randn(400, device=device))
+    assert matrix.to_symmetric(reduce).is_symmetric()
+
+
 def test_equality_and_symmetry(device):
     matrix = random_entries(5, 5).sparse(device)
     assert matrix == matrix.clone()
