@@ -63,11 +63,9 @@ class _Groups:
         is_first = keys.diff(prepend=keys[:1] - 1) != 0
         counts = scatter_sum(is_first.long(), 0, num_relations, take(relation, order), None, None)
         self.most_per_relation, *self.per_relation = torch.cat([most[None], counts]).tolist()
-        starts = is_first.nonzero_static(size=sum(self.per_relation) + 1, fill_value=len(keys))[
-            :, 0
-        ]
+        sizes = sum(self.per_relation), num_sources
+        starts = is_first.nonzero_static(size=sizes[0] + 1, fill_value=len(keys)).view(-1)
         col = take(source, order)
-        sizes = len(starts) - 1, num_sources
         self.edges = Edges(new_plan(None, starts.to(col.dtype), col, sizes), None)
         targets = take(keys, starts[:-1]) % max(num_targets, 1)
         self._by_target = num_targets, targets, *group_index(targets, num_targets)
