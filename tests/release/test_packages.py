@@ -54,7 +54,9 @@ class Environment:
         assert "No problems found." in self.run("fastsparse-doctor")
 
     def check_python_tests(self):
-        self.run("python", "-m", "pytest", "-q", ROOT / "tests/python", ROOT / "tests/install")
+        tests = ROOT / "tests/python", ROOT / "tests/install"
+        options = "--quiet", "-n", "auto", "--dist", "loadfile"
+        self.run("python", "-m", "pytest", *options, *tests, OMP_WAIT_POLICY="PASSIVE")
 
 
 @pytest.fixture
