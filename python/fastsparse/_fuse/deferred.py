@@ -24,7 +24,8 @@ from .._runtime.modes import is_eager
 from . import report
 from .calls import Caller, Variable, mapped
 from .pending import Pending, autograd_context
-from .rules import ON_TENSORS
+from .programs.expressions import WIDE
+from .rules import ALLOCATING, ON_TENSORS
 
 # `tensor.data = value` does not ask the value's `__torch_function__`.
 _SET_DATA = Tensor.data.__set__  # type: ignore[attr-defined]
@@ -117,7 +118,19 @@ _CALLER = Caller(Deferred.of, _running_line)
 def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """The function's result, which is deferred if it is a message."""
     is_done, result = try_rule(function, args, kwargs)
-    return result if is_done else function(*result[0], **result[1])
+    out = result if is_done else function(*result[0], **result[1])
+    if type(out) is Tensor and function in ALLOCATING and (is_done or result[0] is args):
+        _note_allocation(function, out, is_declined=not is_done)
+    return out
+
+
+def _note_allocation(function: Any, tensor: Tensor, is_declined: bool) -> None:
+    """A gather that ran as written takes as much memory as a stored message, and so does noise."""
+    scope = _STATE.scope
+    if scope is None or not tensor.is_floating_point() or tensor._base is not None:
+        return
+    if scope.num_edges in tensor.shape and tensor.numel() >= WIDE * scope.num_edges > 0:
+        report.note_allocated(function.__name__, is_declined, _running_line(), tensor.nbytes)
 
 
 @torch.compiler.disable

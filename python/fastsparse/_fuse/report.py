@@ -142,6 +142,7 @@ class LayerCall:
         self.has_fused = False
         self.bytes_avoided = 0
         self.bytes_stored: dict[str, int] = {}
+        self.bytes_allocated: dict[str, int] = {}  # these count as stored if anything is fused
         self.reason = "no gather was seen"
         self.lasting_obstacle: str | None = None
 
@@ -153,6 +154,8 @@ class LayerCall:
     def __exit__(self, *_: object) -> None:
         _CURRENT.call = self._outer
         self.seconds = time.perf_counter() - self._start
+        if self.has_fused:
+            self.bytes_stored |= self.bytes_allocated
         if self._outer is not None:
             self._outer.reason = "it leaves its messages to the layers in it"
         _TALLY.record(self.layer, self)
@@ -181,6 +184,12 @@ def note_stored(obstacle: str, size: int) -> None:
     if (call := _CURRENT.call) is not None:
         call.bytes_stored[obstacle] = call.bytes_stored.get(obstacle, 0) + size
         call.bytes_avoided = max(call.bytes_avoided - size, 0)
+
+
+def note_allocated(function: str, is_declined: bool, line: str, size: int) -> None:
+    if (call := _CURRENT.call) is not None:
+        obstacle = f"{function} ({call.reason}){line}" if is_declined else function + line
+        call.bytes_allocated[obstacle] = call.bytes_allocated.get(obstacle, 0) + size
 
 
 def note_declined(reason: str) -> None:

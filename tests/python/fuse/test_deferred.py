@@ -374,3 +374,22 @@ def test_the_report_names_the_line_that_stopped_a_fusion():
         2 * size,
     )
     assert f"2 stored 0.0 MB: {obstacle}" in str(fastsparse.pyg_report())
+
+
+@pytest.mark.parametrize(
+    ("other", "obstacle"),
+    [
+        (lambda x, src: torch.randn_like(x[src]), "randn_like at"),
+        (lambda x, src: x.gather(0, src[:, None].repeat(1, WIDTH)), "gather (the index is not a"),
+        (lambda x, src: x[src.expand(2, -1)].sum(0), "__getitem__ (the index is no int32 or"),
+    ],
+    ids=["noise", "repeated index", "both ends"],
+)
+def test_the_report_names_a_tensor_by_edge_that_was_no_message(other, obstacle):
+    def layer(x, src, dst):
+        return added(x[dst] * other(x, src), dst)
+
+    assert_same_when_fused(layer, randn(NODES, WIDTH), *ends(), outcome="partly fused")
+    ((line, size),) = fastsparse.pyg_report()["Layer"].bytes_stored.items()
+    assert line.startswith(obstacle)
+    assert size >= EDGES * WIDTH * 8

@@ -74,7 +74,7 @@ FEATURES = {
     "repeat": lambda a: a.view(-1, 2, 12).repeat(1, 2, 3),
     "power of tensors": lambda a: a.sigmoid() ** a.cos(),
     "in place": lambda a: functional.relu(a.clone().mul_(2).add_(a), inplace=True).sigmoid(),
-    "dropout": lambda a: functional.dropout(a, 0.4) + torch.rand_like(a),
+    "dropout": lambda a: functional.dropout(a, 0.4) + a.new_empty(a.shape).uniform_(),
 }
 
 

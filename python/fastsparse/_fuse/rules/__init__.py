@@ -5,9 +5,10 @@ messages or tensors, or raises UnsupportedError before it has changed anything.
 """
 
 from . import elementwise, features, gathers, norms, products, scatters, views
-from .table import IN_PLACE, ON_TENSORS, RULES
+from .table import ALLOCATING, IN_PLACE, ON_TENSORS, RULES
 
 __all__ = [
+    "ALLOCATING",
     "IN_PLACE",
     "ON_TENSORS",
     "RULES",

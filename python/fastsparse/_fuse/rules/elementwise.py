@@ -197,14 +197,14 @@ def _addcmul(x: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Message:
 
 @rule("sign")
 def _sign(x: Message) -> Message:
-    require(not x.requires_grad, "the gradient is zero")
+    require(not x.requires_grad, "its input has a gradient; detach it")
     _require_rounded(x)
     return floating(sign, x)
 
 
 @rule("floor")
 def _floor(x: Message) -> Message:
-    require(not x.requires_grad, "the gradient is zero")
+    require(not x.requires_grad, "its input has a gradient; detach it")
     _require_rounded(x)
     return floating(_op("floor"), x)
 

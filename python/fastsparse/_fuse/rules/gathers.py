@@ -17,19 +17,22 @@ from ..checks import (
 )
 from ..message import Message, is_row_major
 from ..programs.operands import Operand
-from .table import rule
+from .table import ALLOCATING, functions_named, rule
 from .views import view_of
+
+ALLOCATING.update(functions_named("index_select"), functions_named("gather"))
+ALLOCATING.update([Tensor.__getitem__, functional.embedding])
 
 
 def gather(x: Any, dim: Any, index: Any, is_subscript: bool = False) -> Message:
     require(not isinstance(x, Message), "it selects edges")
     require_dense(x)
-    is_gather = isinstance(index, Tensor) and index.dim() == 1 and index.dtype != torch.bool
+    is_gather = isinstance(index, Tensor) and index.dim() > 0 and index.dtype != torch.bool
     require(is_gather and x.dim() > 1, "")
     require(x.is_floating_point(), "the features are not floating numbers")
     axis = axis_of(dim, x.dim())
     width = math.prod(x.shape[:axis] + x.shape[axis + 1 :])
-    require_large(index.size(0), x.size(axis), width, x.is_cuda)
+    require_large(index.numel(), x.size(axis), width, x.is_cuda)
     require(not is_subscript or is_row_major(x), "an operand is transposed")
     by = index_of(index, x.size(axis), x, is_subscript)
     return Message.read(Operand.snapshot(x, axis, by), index.size(0))

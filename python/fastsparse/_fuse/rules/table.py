@@ -17,6 +17,8 @@ RULES: dict[Any, Rule] = {}
 IN_PLACE: set[Any] = set()
 # The gathers and scatters, whose rules also take calls without a message.
 ON_TENSORS: set[Any] = set()
+# The functions that may return a new tensor with a row for each edge, without reading a message.
+ALLOCATING: set[Any] = set()
 
 
 def functions_named(name: str) -> list[Any]:

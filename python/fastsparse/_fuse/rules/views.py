@@ -16,7 +16,7 @@ from ..._runtime.torch_private import example_of, without_dispatch_modes
 from ..checks import UnsupportedError, is_same_size, require, static
 from ..message import Message, expanded, is_row_major
 from ..programs.expressions import Node, part
-from .table import functions_named, rule
+from .table import ALLOCATING, functions_named, rule
 
 _VIEWS = (
     *("view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", "expand", "broadcast_to"),
@@ -143,6 +143,7 @@ for _function in (
     rule(_function)(functools.partial(_without_data, _function))
 for _name in _LIKE:
     rule(getattr(torch, _name))(functools.partial(_new_like, getattr(torch, _name)))
+    ALLOCATING.add(getattr(torch, _name))
 for _name in "view", "reshape", "expand":
     rule(getattr(Tensor, _name + "_as"))(functools.partial(_shaped_as, getattr(Tensor, _name)))
 rule(Tensor.requires_grad.__get__)(lambda x: x.requires_grad)  # type: ignore[attr-defined]
