@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
+import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
@@ -14,16 +15,18 @@ from .._sparse import arithmetic, elementwise, matmul
 if TYPE_CHECKING:
     from ..tensor import SparseTensor
 
-_ARITHMETIC = {"matmul", "add", "sub", "mul", "div", "truediv"}
+# Not by name, which Dynamo cannot read from a method on torch 2.13.
+_ARITHMETIC = tuple(
+    getattr(home, name)
+    for stem in ("matmul", "add", "sub", "mul", "div", "truediv")
+    for name in (stem, f"{stem}_", f"r{stem}", f"__{stem}__", f"__r{stem}__", f"__i{stem}__")
+    for home in (Tensor, torch)
+    if hasattr(home, name)
+)
 _CANNOT_COMPILE = (
     "torch.compile cannot tell on which side of an operator a SparseTensor stands. Write "
     "A.matmul(x) for A @ x, A.rmatmul(x) for x @ A, A.mul(x) for A * x and A.add(x) for A + x"
 )
-
-
-def _is_arithmetic(function: Callable[..., Any]) -> bool:
-    name = getattr(function, "__name__", "").strip("_")
-    return name in _ARITHMETIC or (name[:1] in ("r", "i") and name[1:] in _ARITHMETIC)
 
 
 def _name_the_methods(
@@ -37,7 +40,7 @@ def _name_the_methods(
 
     Dynamo passes `A @ x` and `x @ A` alike, so neither can be served here.
     """
-    if is_dynamo_compiling() and _is_arithmetic(function):
+    if is_dynamo_compiling() and function in _ARITHMETIC:
         break_graph(_CANNOT_COMPILE)
         raise TypeError(_CANNOT_COMPILE)
     return call_without_torch_function(function, args, kwargs or {})
