@@ -38,9 +38,12 @@ class Table:
         return self.title(case) if is_here and is_compared else ""
 
     def rows(self, results: list[Result]) -> dict[str, Row]:
+        """Operations come in the order of their registry, whenever they were measured."""
+        places = {name: place for place, name in enumerate(_GROUP_OF)}
+        ordered = sorted(results, key=lambda case: places.get(case.name, 0))
         by_title = {
             title: cases
-            for title, cases in grouped(results, self.row_of).items()
+            for title, cases in grouped(ordered, self.row_of).items()
             if title and self.is_whole(cases)
         }
         by_machine: dict[str, list[Result]] = defaultdict(list)
